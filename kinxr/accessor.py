@@ -1,0 +1,43 @@
+"""``ds.kin``: the functions of kinxr as methods of a dataset."""
+
+from types import MethodType
+from typing import Any
+
+import xarray as xr
+
+import kinxr
+
+
+class _Method:
+    """The kinxr function of the same name, with the dataset as its first argument."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, accessor: "KinAccessor | None", owner: type) -> Any:
+        function = getattr(kinxr, self._name)
+        return function if accessor is None else MethodType(function, accessor._dataset)
+
+
+@xr.register_dataset_accessor("kin")
+class KinAccessor:
+    """Kin finding on a cohort, and questions to a model."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    # Of a cohort
+    info = _Method()
+    model = _Method()
+    log_lr = _Method()
+    pairs = _Method()
+    contributions = _Method()
+    planted_pairs = _Method()
+    with_samples = _Method()
+
+    # Of a model
+    frequency_table = _Method()
+    locus_tables = _Method()
+
+    # Of either
+    save = _Method()

@@ -1,0 +1,1 @@
+"""NumPy and numba routines on plain arrays. Nothing here knows of Dask or xarray."""

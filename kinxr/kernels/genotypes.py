@@ -1,0 +1,48 @@
+"""The numbering of diploid genotypes, and their probabilities in pairs of relatives."""
+
+import numpy as np
+
+
+def count_genotypes(n_alleles: np.ndarray) -> np.ndarray:
+    """How many unordered genotypes the alleles of each locus form."""
+    alleles = n_alleles.astype(np.int64)
+    return alleles * (alleles + 1) // 2
+
+
+def genotype_alleles(n_alleles: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and higher allele of each genotype, in VCF order: 0/0, 0/1, 1/1, 0/2, ..."""
+    high, low = np.tril_indices(n_alleles)
+    return low, high
+
+
+def hardy_weinberg(frequencies: np.ndarray) -> np.ndarray:
+    """(loci, genotypes) frequencies from (loci, alleles) frequencies."""
+    low, high = genotype_alleles(frequencies.shape[1])
+    return frequencies[:, low] * frequencies[:, high] * np.where(low == high, 1, 2)
+
+
+def pair_probabilities(frequencies: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """P(two observed genotypes | 0, 1, 2 shared copies), as (loci, genotypes, genotypes, 3).
+
+    ``errors[locus, true, observed]`` is the error matrix.
+    """
+    n_loci, n_alleles = frequencies.shape
+    low, high = genotype_alleles(n_alleles)
+    genotypes = hardy_weinberg(frequencies)
+    given_allele = np.zeros((n_loci, n_alleles, len(low)))
+    given_allele[:, low, np.arange(len(low))] = frequencies[:, high]
+    given_allele[:, high, np.arange(len(low))] = frequencies[:, low]
+
+    # Given what they share, the two observations are independent.
+    def joint(prior: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        product = observed.transpose(0, 2, 1) @ (prior[:, :, None] * observed)
+        return (product + product.transpose(0, 2, 1)) / 2  # symmetric to the last bit
+
+    return np.stack(
+        [
+            joint(np.ones((n_loci, 1)), genotypes[:, None, :] @ errors),
+            joint(frequencies, given_allele @ errors),
+            joint(genotypes, errors),
+        ],
+        axis=-1,
+    )

@@ -1,0 +1,17 @@
+"""The one place where compilation options are chosen."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def jit(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # numba found no writable cache directory
+        return cast(Function, numba.njit(**options)(function))

@@ -1,0 +1,84 @@
+"""Names of samples, loci and alleles: keeping them unique and joining by them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
+
+
+def as_text(values: Iterable[Any]) -> np.ndarray:
+    """An object array of Python strings, whatever string type the values had."""
+    array = np.asarray(values if hasattr(values, "__len__") else list(values))
+    if array.dtype.kind == "O" and pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string":
+        return array
+    texts = [
+        value.decode() if isinstance(value, bytes) else str(value)
+        for value in array.ravel().tolist()
+    ]
+    return np.array(texts, dtype=object).reshape(array.shape)
+
+
+def is_repeated(names: np.ndarray) -> np.ndarray:
+    """Which entries share their name with another."""
+    return pd.Index(names, dtype=object).duplicated(keep=False)
+
+
+def make_unique(names: np.ndarray) -> np.ndarray:
+    """Number every use of a repeated name in file order: ``a#1``, ``a#2``."""
+    unique = names.copy()
+    taken = set(names)
+    uses: Counter[str] = Counter()
+    for position in np.flatnonzero(is_repeated(names)):
+        name = names[position]
+        while unique[position] in taken:
+            uses[name] += 1
+            unique[position] = f"{name}#{uses[name]}"
+        taken.add(unique[position])
+    return unique
+
+
+def positions(wanted: Iterable[Any], available: np.ndarray) -> np.ndarray:
+    """Where each wanted name stands among unique available names, or -1."""
+    return pd.Index(available, dtype=object).get_indexer(pd.Index(as_text(wanted), dtype=object))
+
+
+def fold(label: object) -> str:
+    """A label without the differences that retyping or a spreadsheet introduces."""
+    text = str(label).strip().casefold()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def count_alleles(alleles: np.ndarray) -> np.ndarray:
+    """The number of allele slots each locus uses, in a (variants, alleles) array of labels."""
+    listed = (alleles != "") & (alleles != ".")
+    return (listed * np.arange(1, alleles.shape[1] + 1)).max(axis=1, initial=1)
+
+
+def pad_alleles(alleles: Iterable[Iterable[str]]) -> np.ndarray:
+    """Lists of allele labels as one (variants, alleles) array, padded with empty strings."""
+    rows = [list(row) for row in alleles]
+    padded = np.full((len(rows), max(map(len, rows), default=1) or 1), "", dtype=object)
+    for locus, row in enumerate(rows):
+        padded[locus, : len(row)] = row
+    return padded
+
+
+def match_alleles(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For each allele label of ``source``, its slot at the same locus of ``target``, or -1."""
+    slots = np.arange(source.shape[1], dtype=np.int16)
+    matched = np.where(slots < count_alleles(source)[:, None], slots, np.int16(-1))
+    width = min(source.shape[1], target.shape[1])
+    identical = (source[:, :width] == target[:, :width]).all(axis=1)
+    identical &= (matched[:, width:] < 0).all(axis=1)
+    for locus in np.flatnonzero(~identical):
+        exact = {label: slot for slot, label in enumerate(target[locus]) if label}
+        # An exact match wins, so that a locus with both A and a keeps them apart.
+        loose = {fold(label): slot for label, slot in exact.items() if label not in source[locus]}
+        matched[locus] = [exact.get(label, loose.get(fold(label), -1)) for label in source[locus]]
+    return matched
