@@ -14,7 +14,10 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
 def as_text(values: Iterable[Any]) -> np.ndarray:
     """An object array of Python strings, whatever string type the values had."""
     array = np.asarray(values if hasattr(values, "__len__") else list(values))
-    if array.dtype.kind == "O" and pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string":
+    if (
+        array.dtype.kind == "O"
+        and pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string"
+    ):
         return array
     texts = [
         value.decode() if isinstance(value, bytes) else str(value)

@@ -1,5 +1,6 @@
 """The variables of a cohort, and the checks that every cohort passes on the way in."""
 
+import sys
 from collections.abc import Hashable
 from typing import Any
 
@@ -38,17 +39,19 @@ RESERVED_NAMES = frozenset(
 _TEXT_VARIABLES = ("sample_id", "sample_name", "variant_id", "variant_allele", "contig_id")
 
 
-def read_small(variable: xr.DataArray) -> np.ndarray:
+def read_small(variable: xr.DataArray | xr.Variable) -> np.ndarray:
     """The values of a variable that is small enough to plan with, such as labels.
 
     They are read in this thread, so that planning never waits on a scheduler.
     """
     if variable.chunks is None:
         return variable.to_numpy()
+    if "distributed" in sys.modules and sys.modules["distributed"].futures_of(variable.data):
+        return variable.to_numpy()  # persisted on a cluster, which alone can supply it
     from dask.core import get
 
     array = variable.data.rechunk(-1)
-    return np.asarray(get(dict(array.__dask_graph__()), (array.name,) + (0,) * array.ndim))
+    return np.asarray(get(dict(array.__dask_graph__()), [(array.name,) + (0,) * array.ndim])[0])
 
 
 def read_text(dataset: xr.Dataset, name: str) -> np.ndarray:

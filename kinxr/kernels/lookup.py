@@ -28,7 +28,7 @@ class PairTotals:
     """
 
     def __init__(self, n_queries: int, n_targets: int, dtype: type, triangle: bool) -> None:
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype = np.dtype(dtype)
         self.lanes = ROW_BYTES // self.dtype.itemsize
         self.triangle = triangle
         shape = (-(-n_queries // self.lanes), n_targets, self.lanes)
@@ -76,7 +76,7 @@ def _plan(
         if locus == 0 or full or bound > limit:
             passes[n_passes] = locus
             n_passes += 1
-            group, first_row, stride, bound = 0, 0, 1, np.int64(bounds[locus])
+            group, first_row, stride, bound = 0, 0, 1, int(bounds[locus])
         layout[locus, 0], layout[locus, 1], layout[locus, 2] = group, first_row, stride
         stride *= size
         n_rows = max(n_rows, first_row + stride)

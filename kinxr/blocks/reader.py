@@ -1,0 +1,117 @@
+"""Reading parts of a lazy array from inside a task.
+
+Dask's own graph for an all-pairs product has a task for every pair of chunks, or holds whole rows
+of chunks in memory. Tasks that read their own slices need neither.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.core import get
+from dask.optimization import cull
+from dask.task_spec import Task
+
+
+class BlockReader:
+    """Reads rows and columns of a NumPy or Dask array, one stored chunk at a time.
+
+    Whatever graph the array has is run as it stands, so subsets and derived arrays are respected.
+    """
+
+    def __init__(self, array: Any) -> None:
+        self.shape: tuple[int, ...] = array.shape
+        self.dtype: np.dtype = array.dtype
+        self._values: np.ndarray | None = None
+        if isinstance(array, da.Array):
+            array = array.rechunk(dict.fromkeys(range(2, array.ndim), -1))
+            self.chunks: tuple[tuple[int, ...], ...] = array.chunks
+            self._name = array.name
+            self._graph = _without_futures(array)
+        else:
+            self.chunks = tuple((size,) for size in self.shape)
+            self._values = np.asarray(array)
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The memory that one stored chunk takes while it is read."""
+        if self._values is not None:
+            return 0
+        return int(np.prod([max(sizes) for sizes in self.chunks])) * self.dtype.itemsize
+
+    def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The given positions of the first two axes, as a C-contiguous array. Do not modify it."""
+        row_parts = list(_by_chunk(rows, self.chunks[0]))
+        column_parts = list(_by_chunk(columns, self.chunks[1]))
+        block = None
+        for row_chunk, row_source, row_place in row_parts:
+            for column_chunk, column_source, column_place in column_parts:
+                part = _select(self._chunk(row_chunk, column_chunk), row_source, column_source)
+                if len(row_parts) == len(column_parts) == 1:
+                    return np.ascontiguousarray(part)
+                if block is None:
+                    block = self._empty(rows, columns)
+                if not isinstance(row_place, slice) and not isinstance(column_place, slice):
+                    block[row_place[:, None], column_place] = part
+                else:
+                    block[row_place, column_place] = part
+        return self._empty(rows, columns) if block is None else block
+
+    def _empty(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)
+
+    def _chunk(self, row: int, column: int) -> np.ndarray:
+        if self._values is not None:
+            return self._values
+        key = (self._name, row, column) + (0,) * (len(self.shape) - 2)
+        return np.asarray(get(cull(self._graph, [key])[0], [key])[0])
+
+
+def _by_chunk(index: np.ndarray, sizes: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
+    """Each chunk that an index touches, the positions in it, and their places in the index."""
+    ends = np.cumsum(sizes)
+    owners = np.searchsorted(ends, index, side="right")
+    for chunk in np.unique(owners):
+        places = np.flatnonzero(owners == chunk)
+        start = ends[chunk] - sizes[chunk]
+        yield int(chunk), _as_slice(index[places] - start), _as_slice(places)
+
+
+def _as_slice(index: np.ndarray) -> slice | np.ndarray:
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def _select(chunk: np.ndarray, rows: slice | np.ndarray, columns: slice | np.ndarray) -> np.ndarray:
+    if isinstance(columns, slice):
+        return chunk[rows, columns]
+    return chunk[rows].take(columns, axis=1)
+
+
+def _without_futures(array: da.Array) -> dict[Any, Any]:
+    """An array's graph, in which chunks persisted on a cluster are fetched when needed."""
+    graph = dict(array.__dask_graph__())
+    if "distributed" in sys.modules:
+        for future in sys.modules["distributed"].futures_of(array):
+            graph[future.key] = Task(future.key, _fetch, _Key(future.key))
+    return graph
+
+
+class _Key:
+    """A key that Dask will not mistake for a dependency."""
+
+    def __init__(self, key: Any) -> None:
+        self.key = key
+
+
+def _fetch(key: _Key) -> Any:
+    from distributed import Future, get_client, get_worker, worker_client
+
+    try:
+        get_worker()
+    except ValueError:
+        return Future(key.key, get_client()).result()
+    # Stepping aside lets this thread's slot compute the chunk, should it still be pending.
+    with worker_client() as client:
+        return Future(key.key, client).result()

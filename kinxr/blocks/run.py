@@ -1,0 +1,109 @@
+"""Running a job's independent tasks on whichever scheduler is active."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.task_spec import DataNode
+from threadpoolctl import threadpool_limits
+
+from kinxr.blocks.budget import active_client, total_threads
+from kinxr.blocks.progress import Progress, run_reporting
+
+_TASKS_PER_THREAD = 32
+
+
+def opaque(value: Any) -> Delayed:
+    """A value as one node of a graph, which Dask neither searches, hashes nor copies per task."""
+    key = f"{type(value).__name__}-{uuid.uuid4().hex}"
+    return Delayed(key, {key: DataNode(key, value)})
+
+
+@dataclass(frozen=True)
+class Job:
+    """``function(shared, task)`` for each of many tasks.
+
+    ``shared`` is lazy. It is computed once, and stays where the tasks run.
+    """
+
+    description: str
+    function: Callable[[Any, Any], Any]
+    shared: Delayed
+    tasks: Sequence[Any]
+    costs: Sequence[float] | None = None
+
+    def run(self, receive: Callable[[int, Any], None]) -> None:
+        """Pass each task's position and result to ``receive``, in whatever order they finish.
+
+        Only a few tasks per thread are in the graph at once. An exception from ``receive``
+        stops the job.
+        """
+        costs = [1.0] * len(self.tasks) if self.costs is None else self.costs
+        client = active_client()
+        with Progress(self.description, costs) as progress, threadpool_limits(1):
+            shared = self.shared.persist()
+            call = dask.delayed(run_reporting, pure=False)
+            waiting = (
+                (position, call(progress.name, position, self.function, shared, opaque(task)))
+                for position, task in enumerate(self.tasks)
+            )
+
+            def finish(position: int, result: Any) -> None:
+                receive(position, result)
+                progress.reach(position, 1.0)
+
+            if client is None:
+                _run_locally(waiting, finish)
+            else:
+                _run_on_cluster(client, waiting, finish)
+
+    def results(self) -> list[Any]:
+        """Every task's result, in the order of the tasks."""
+        received: dict[int, Any] = {}
+        self.run(received.__setitem__)
+        return [received[position] for position in range(len(self.tasks))]
+
+
+_Waiting = Iterator[tuple[int, Delayed]]
+
+
+def _run_locally(waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:
+    pending: dict[Any, int] = {}
+
+    def after_task(key: Any, result: Any, *_: Any) -> None:
+        if key in pending:
+            finish(pending.pop(key), result)
+
+    while batch := list(itertools.islice(waiting, _TASKS_PER_THREAD * total_threads())):
+        pending.update({task.key: position for position, task in batch})
+        with Callback(posttask=after_task):
+            results = dask.compute(*(task for _, task in batch), optimize_graph=False)
+        # Not every scheduler calls back.
+        for (_, task), result in zip(batch, results, strict=True):
+            after_task(task.key, result)
+
+
+def _run_on_cluster(client: Any, waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:
+    from distributed import as_completed
+
+    running = as_completed()
+    pending: dict[Any, int] = {}
+
+    def submit(count: int) -> None:
+        for position, task in itertools.islice(waiting, count):
+            future = client.compute(task, optimize_graph=False)
+            pending[future] = position
+            running.add(future)
+
+    try:
+        submit(4 * total_threads())
+        for future in running:
+            submit(1)
+            finish(pending.pop(future), future.result())
+    finally:
+        client.cancel(list(pending))

@@ -1,0 +1,39 @@
+"""The ``kinxr`` command. Its modules import nothing heavy until a command runs."""
+
+import logging
+from typing import Any
+
+import click
+
+from kinxr.cli.data import convert, info
+from kinxr.messages import KinxrError, logger
+from kinxr.version import __version__
+
+
+class _Commands(click.Group):
+    """Shows notices on standard error, and a user's mistake as a message without a traceback."""
+
+    def invoke(self, context: click.Context) -> Any:
+        handler = logging.StreamHandler()
+        logger.addHandler(handler)
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (KinxrError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        finally:
+            logger.removeHandler(handler)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="kinxr")
+def main() -> None:
+    """Likelihood inference on genotype cohorts larger than memory.
+
+    Results go to a file or standard output; progress and notices go to standard error.
+    """
+
+
+for _command in (convert, info):
+    main.add_command(_command)

@@ -1,0 +1,44 @@
+"""Commands that describe and convert genotype files."""
+
+import json
+from typing import Any
+
+import click
+
+import kinxr
+from kinxr.cli.options import overwrite_option, reading_options, resource_options
+from kinxr.messages import counted, logger
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@reading_options
+@resource_options
+def info(source: str, as_json: bool, reading: dict[str, Any]) -> None:
+    """Show what a genotype file holds and how it was read."""
+    summary = kinxr.info(kinxr.open_dataset(source, **reading))
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+        return
+    for name, value in summary.items():
+        separator = "\n" + " " * 16 if name == "read_as" else ", "
+        text = separator.join(value) if isinstance(value, list) else value
+        click.echo(f"{name:<16}{text}")
+
+
+@click.command()
+@click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("store")
+@reading_options
+@overwrite_option
+@resource_options
+def convert(sources: tuple[str, ...], store: str, reading: dict[str, Any], overwrite: bool) -> None:
+    """Write genotype files to a Zarr store.
+
+    Several inputs are joined by label. They hold either other loci of the same samples, such as
+    one file per chromosome, or other samples.
+    """
+    sizes = kinxr.convert(sources, store, overwrite=overwrite, **reading).sizes
+    samples, variants = counted(sizes["samples"], "sample"), counted(sizes["variants"], "variant")
+    logger.info(f"Wrote {samples} by {variants} to {store}.")

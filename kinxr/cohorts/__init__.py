@@ -1,0 +1,1 @@
+"""Joining, selecting from and describing cohorts, whatever file they came from."""

@@ -1,0 +1,61 @@
+"""The ways a user names some of a cohort's samples."""
+
+from collections.abc import Collection
+from typing import TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from kinxr.labels import as_text, fold, positions
+from kinxr.messages import KinxrError, counted, some
+from kinxr.schema import read_small, read_text, sample_groups
+
+Selection: TypeAlias = str | Collection[str] | Collection[bool] | xr.DataArray
+"""``"stage=adult"``, a mask along ``samples``, or sample ids."""
+
+
+def select_samples(cohort: xr.Dataset, selection: Selection) -> np.ndarray:
+    """The positions of the selected samples, in cohort order."""
+    ids = read_text(cohort, "sample_id")
+    if isinstance(selection, str):
+        is_id = "=" not in selection and selection in set(ids)
+        return find_samples(cohort, [selection]) if is_id else _matching(cohort, selection)
+    if isinstance(selection, xr.DataArray):
+        values = read_small(selection)
+    else:
+        values = np.asarray(selection if hasattr(selection, "dtype") else list(selection))
+    if values.dtype == bool:
+        if values.shape != ids.shape:
+            raise KinxrError(f"The mask has {values.size:,} values for {len(ids):,} samples.")
+        chosen = np.flatnonzero(values)
+    else:
+        chosen = np.unique(find_samples(cohort, values))
+    if not len(chosen):
+        raise KinxrError("The selection holds no samples.")
+    return chosen
+
+
+def find_samples(cohort: xr.Dataset, wanted: Collection[object]) -> np.ndarray:
+    """The position of each wanted sample id. An unknown or ambiguous one is an error."""
+    names = as_text(wanted)
+    found = positions(names, read_text(cohort, "sample_id"))
+    if (found < 0).any():
+        unknown = list(dict.fromkeys(names[found < 0]))
+        if "sample_name" in cohort and unknown[0] in set(read_text(cohort, "sample_name")):
+            name = unknown[0]
+            raise KinxrError(f"Several samples are named {name}. Choose {name}#1, {name}#2, ...")
+        raise KinxrError(f"{counted(len(unknown), 'sample')} not in the cohort: {some(unknown)}.")
+    return found
+
+
+def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:
+    column, equals, wanted = (part.strip() for part in condition.partition("="))
+    if not equals:
+        raise KinxrError(f"Select samples as COLUMN=VALUE, such as stage=adult, not {condition!r}.")
+    groups = np.array([fold(group) for group in sample_groups(cohort, column)], dtype=object)
+    values = [wanted] if fold(wanted) in set(groups) else wanted.split(",")
+    for value in values:
+        if fold(value) not in set(groups):
+            present = sorted(set(sample_groups(cohort, column)) - {""})
+            raise KinxrError(f"No sample has {column}={value}; the values are {some(present, 10)}.")
+    return np.flatnonzero(np.isin(groups, [fold(value) for value in values]))

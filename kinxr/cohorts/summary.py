@@ -1,0 +1,55 @@
+"""What a cohort holds."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.progress import lazy_progress
+from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
+from kinxr.labels import count_alleles
+from kinxr.schema import ABSENT, EVIDENCE, as_cohort, contig_names, read_text, sample_columns
+
+
+def info(cohort: xr.Dataset) -> dict[str, Any]:
+    """Describe a cohort and how its file was read. Counting missing calls reads them all.
+
+    ``missing_calls`` have no allele called, ``half_calls`` lack some, and ``haploid_calls`` have a
+    single gene copy.
+    """
+    cohort = as_cohort(cohort)
+    summary: dict[str, Any] = {
+        "format": cohort.attrs.get("format", "xarray"),
+        "samples": cohort.sizes["samples"],
+        "variants": cohort.sizes["variants"],
+        "evidence": [name for name in EVIDENCE if name in cohort],
+    }
+    if "call_genotype" in cohort:
+        summary["ploidy"] = cohort.sizes["ploidy"]
+        kinds = _count_kinds(da.asarray(cohort["call_genotype"].data))
+        summary |= {f"{kind}_calls": kinds[kind] for kind in CALL_KINDS[1:]}
+    if "variant_allele" in cohort:
+        summary["most_alleles"] = int(count_alleles(read_text(cohort, "variant_allele")).max())
+    if (contigs := contig_names(cohort)) is not None:
+        summary["contigs"] = len(set(contigs))
+    summary["sample_columns"] = sample_columns(cohort)
+    summary["read_as"] = list(cohort.attrs.get("read_as", []))
+    return summary
+
+
+def _count_kinds(calls: da.Array) -> dict[str, int]:
+    meta = np.empty((0, 0, 0), np.int64)
+    per_chunk = calls.rechunk({2: -1}).map_blocks(_kinds_in_chunk, chunks=(1, 1, 4), meta=meta)
+    with lazy_progress("Counting"):
+        return dict(zip(CALL_KINDS, per_chunk.sum(axis=(0, 1)).compute().tolist(), strict=True))
+
+
+def _kinds_in_chunk(calls: np.ndarray) -> np.ndarray:
+    if calls.shape[2] != 2:
+        # Two copies that make the same kind of call: the highest, and the worst of the rest.
+        ordered = np.sort(calls, axis=2)
+        rest = ordered[:, :, :-1]
+        worst = np.where((rest == -1).any(axis=2), -1, rest.max(axis=2, initial=ABSENT))
+        calls = np.stack([ordered[:, :, -1], worst], axis=2)
+    return count_call_kinds(np.ascontiguousarray(calls, dtype=np.int8))[None, None]

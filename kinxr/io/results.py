@@ -1,0 +1,72 @@
+"""Writing a table of results as CSV, TSV, Parquet or Zarr."""
+
+import json
+import os
+import re
+from typing import IO
+
+import fsspec
+import pandas as pd
+import xarray as xr
+
+from kinxr.io.files import Source, check_output, writing
+from kinxr.io.store import save
+from kinxr.messages import KinxrError, import_extra
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_FORMULA = re.compile(r"^(?![+-]\d+\.?\d*$)(?=[=+\-@\t\r])")
+
+
+def check_table_output(target: Source, overwrite: bool) -> None:
+    """Refuse an output that cannot be written, before the work that would fill it."""
+    if _suffix(target) == ".parquet":
+        import_extra("pyarrow", "parquet", "Writing Parquet")
+    check_output(target, overwrite)
+
+
+def _suffix(target: Source) -> str:
+    name = os.fspath(target).rstrip("/").casefold()
+    for suffix in (".parquet", ".zarr", *_SEPARATORS):
+        if name.endswith(suffix) or (suffix in _SEPARATORS and name.endswith(suffix + ".gz")):
+            return suffix
+    raise KinxrError(f"Name the output {target} with .csv, .tsv, .parquet or .zarr at the end.")
+
+
+def as_frame(result: xr.Dataset, dimension: str) -> pd.DataFrame:
+    """The variables of a result that lie along one dimension, as columns."""
+    columns = {name: result[name] for name in result.data_vars if result[name].dims == (dimension,)}
+    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
+    frame.attrs = dict(result.attrs)
+    return frame
+
+
+def write_table(frame: pd.DataFrame, target: Source, *, overwrite: bool = False) -> None:
+    """Write a table in the format that the target's suffix names."""
+    suffix = _suffix(target)
+    if suffix == ".zarr":
+        columns = {name: ("rows", column.to_numpy()) for name, column in frame.items()}
+        save(xr.Dataset(columns, attrs=frame.attrs), target, overwrite=overwrite)
+        return
+    with writing(target, overwrite) as partial:
+        if suffix == ".parquet":
+            frame.attrs = json.loads(json.dumps(frame.attrs, default=str))
+            frame.to_parquet(partial, index=False)
+            return
+        compression = "gzip" if os.fspath(target).casefold().endswith(".gz") else None
+        with fsspec.open(partial, "wt", compression, encoding="utf-8", newline="") as stream:
+            write_text(frame, stream, _SEPARATORS[suffix])
+
+
+def write_text(frame: pd.DataFrame, stream: IO[str], separator: str = ",") -> None:
+    """Write delimited text, with an apostrophe before what a spreadsheet would run as a formula."""
+    safe = frame.copy(deep=False)
+    for name, column in frame.items():
+        if column.dtype.kind not in "biuf":
+            safe[name] = column.map(_as_text_cell, na_action="ignore")
+    safe.rename(columns=_as_text_cell).to_csv(
+        stream, sep=separator, index=False, lineterminator="\n"
+    )
+
+
+def _as_text_cell(value: object) -> str:
+    return _FORMULA.sub("'", str(value))

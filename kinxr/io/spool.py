@@ -1,0 +1,94 @@
+"""Arrays that grow as a file is read once from start to end, in bounded memory."""
+
+import shutil
+import tempfile
+import weakref
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+from numcodecs import Blosc
+
+_HELD_BYTES = 2**25
+COMPRESSOR = Blosc("zstd", clevel=3, shuffle=Blosc.BITSHUFFLE)
+VARIANT_CHUNK = 1024
+SAMPLE_CHUNK = 4096
+
+
+def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
+    """The chunks of a (variants, samples, ...) array: at most 8 MB each, or thereabouts."""
+    samples = min(shape[1], SAMPLE_CHUNK)
+    variants = VARIANT_CHUNK
+    while variants > 16 and variants * samples * np.prod(shape[2:]) * itemsize > 2**23:
+        variants //= 2
+    return (max(1, min(shape[0], variants)), samples, *shape[2:])
+
+
+class Spool:
+    """A (variants, samples, width) array, appended to along one of its first two axes.
+
+    It stays in memory while small, then moves to a temporary Zarr array that lasts as long as
+    anything refers to it. Narrow blocks are padded with ``fill`` to the width of the widest.
+    """
+
+    def __init__(self, axis: int, fill: Any) -> None:
+        self._axis = axis
+        self._fill = fill
+        self._held: list[np.ndarray] = []
+        self._held_bytes = 0
+        self._stored: zarr.Array | None = None
+
+    def append(self, block: np.ndarray) -> None:
+        self._held.append(block)
+        self._held_bytes += block.nbytes
+        if self._held_bytes > _HELD_BYTES:
+            self._store(self._take_held())
+
+    def finish(self) -> da.Array:
+        """Everything appended, as a lazy array."""
+        if self._stored is None:
+            values = self._take_held()
+            return da.from_array(values, call_chunks(values.shape, values.itemsize), name=False)
+        if self._held:
+            self._store(self._take_held())
+        return da.from_array(self._stored, (*self._stored.chunks[:2], -1), name=False)
+
+    def _take_held(self) -> np.ndarray:
+        blocks, self._held, self._held_bytes = self._held, [], 0
+        width = max(block.shape[2] for block in blocks)
+        return np.concatenate([self._widen(block, width) for block in blocks], axis=self._axis)
+
+    def _widen(self, block: np.ndarray, width: int) -> np.ndarray:
+        if block.shape[2] == width:
+            return block
+        return np.pad(
+            block, [(0, 0), (0, 0), (0, width - block.shape[2])], constant_values=self._fill
+        )
+
+    def _store(self, block: np.ndarray) -> None:
+        if self._stored is None:
+            self._stored = self._create(block)
+        start = self._stored.shape[self._axis]
+        shape = [*block.shape[:2], max(block.shape[2], self._stored.shape[2])]
+        shape[self._axis] += start
+        self._stored.resize(tuple(shape))
+        region = [slice(None), slice(None), slice(block.shape[2])]
+        region[self._axis] = slice(start, None)
+        self._stored[tuple(region)] = block
+
+    def _create(self, block: np.ndarray) -> zarr.Array:
+        folder = tempfile.mkdtemp(prefix="kinxr-")
+        shape = list(block.shape)
+        shape[self._axis] = 0
+        stored = zarr.create_array(
+            folder,
+            shape=tuple(shape),
+            chunks=call_chunks(block.shape, block.itemsize),
+            dtype=block.dtype,
+            fill_value=self._fill,
+            compressors=COMPRESSOR,
+            zarr_format=2,
+        )
+        weakref.finalize(stored.store, shutil.rmtree, folder, ignore_errors=True)
+        return stored

@@ -1,0 +1,156 @@
+"""Small tables with named columns, from a file or a pandas frame."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kinxr.io.files import Source
+from kinxr.io.text import Row, Sheet
+from kinxr.labels import as_text
+from kinxr.messages import KinxrError, some
+
+TableSource: TypeAlias = Source | pd.DataFrame
+
+NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
+_NUMBER = re.compile(r"[+-]?(\d[\d.,']*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_CODE = re.compile(r"0\d.*|\d{16,}")
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{decimal}\d*)?")
+    for mark, decimal in (",.", ".,")
+}
+
+
+def heading_key(heading: str) -> str:
+    """A heading without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", heading).casefold()
+
+
+def find_heading(headings: Sequence[str], spellings: Sequence[str]) -> int | None:
+    """The position of the heading that has the earliest of some spellings."""
+    keys = [heading_key(heading) for heading in headings]
+    return next((keys.index(key) for key in map(heading_key, spellings) if key in keys), None)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as trimmed text, with what a message needs to point at one."""
+
+    name: str
+    headings: list[str]
+    cells: np.ndarray
+    lines: np.ndarray
+    separator: str = ","
+
+    @classmethod
+    def from_rows(cls, sheet: Sheet, headings: list[str], rows: Sequence[Row]) -> "Table":
+        cells = np.array([list(map(_plain, row.cells)) for row in rows], dtype=object)
+        lines = np.array([row.line for row in rows])
+        cells = cells.reshape(len(rows), len(headings))
+        return cls(str(sheet.source), headings, cells, lines, sheet.separator)
+
+    @classmethod
+    def from_sheet(cls, sheet: Sheet, header: Row) -> "Table":
+        return cls.from_rows(sheet, sheet.headings(header), list(sheet.records(header)))
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> "Table":
+        if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+            frame = frame.reset_index()
+        cells = as_text(frame.astype(object).where(frame.notna(), "").to_numpy())
+        return cls("the table", list(map(str, frame.columns)), cells, np.arange(len(frame)) + 1)
+
+    def find(self, spellings: Sequence[str]) -> int | None:
+        return find_heading(self.headings, spellings)
+
+    def require(self, spellings: Sequence[str]) -> int:
+        column = self.find(spellings)
+        if column is None:
+            raise KinxrError(
+                f"There is no column {spellings[0]!r} in {self.name}, "
+                f"which has {some(self.headings, 10)}."
+            )
+        return column
+
+    def fault(self, row: int, cause: str) -> KinxrError:
+        return KinxrError(f"{self.name}, line {self.lines[row]}: {cause}.")
+
+    def numbers(self, column: int) -> np.ndarray:
+        """A column as floats, NaN where it is empty. Anything else in it is an error."""
+        codes, distinct = pd.factorize(self.cells[:, column])
+        texts = [text.replace("\N{MINUS SIGN}", "-").replace("'", "") for text in distinct]
+        grouping = self._grouping_mark(column, texts)
+        values = np.full(len(texts), np.nan)
+        for code, text in enumerate(texts):
+            if text.casefold() in NO_VALUE:
+                continue
+            if grouping and _GROUPED[grouping].fullmatch(text):
+                text = text.replace(grouping, "")
+            try:
+                values[code] = float(text.replace(",", ".") if _NUMBER.fullmatch(text) else "?")
+            except ValueError:
+                cause = f"{self.headings[column]} is {distinct[code]!r}, which is not a number"
+                raise self.fault(int(np.argmax(codes == code)), cause) from None
+        return values[codes]
+
+    def _grouping_mark(self, column: int, texts: list[str]) -> str | None:
+        """The mark that separates thousands in a column, if one does."""
+        for mark, other in (",.", ".,"):
+            marked = [text for text in texts if mark in text]
+            if not marked or not all(_GROUPED[mark].fullmatch(text) for text in marked):
+                continue
+            if any(text.count(mark) > 1 for text in marked) or any(other in t for t in texts):
+                return mark
+            if mark == "," and self.separator != ";":
+                row = next(row for row, text in enumerate(self.cells[:, column]) if "," in text)
+                cause = f"the comma in {marked[0]} could mark decimals or thousands"
+                raise self.fault(row, f"{cause}. Write {self.headings[column]} without commas")
+        return None
+
+    def typed(self, column: int) -> np.ndarray:
+        """A column as numbers where that loses nothing, and otherwise as text."""
+        texts = self.cells[:, column]
+        filled = [text for text in pd.unique(texts) if text.casefold() not in NO_VALUE]
+        if filled and all(map(_is_quantity, filled)):
+            values = self.numbers(column)
+            return values.astype(np.int64) if all(map(_is_whole, texts)) else values
+        return np.where(np.isin(texts, ["NA", "#N/A", "<NA>"]), "", texts).astype(object)
+
+
+def _is_quantity(text: str) -> bool:
+    text = text.replace("\N{MINUS SIGN}", "-")
+    is_date = text.count(".") > 1 and not _GROUPED["."].fullmatch(text)
+    is_list = text.count(",") > 1 and not _GROUPED[","].fullmatch(text)
+    return bool(_NUMBER.fullmatch(text)) and not (is_date or is_list or _CODE.fullmatch(text))
+
+
+def _is_whole(text: str) -> bool:
+    return text.lstrip("+-").isdecimal()
+
+
+def _plain(cell: str) -> str:
+    """A cell without padding, or the apostrophe that keeps a spreadsheet from running it."""
+    cell = cell.strip()
+    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
+
+
+def read_table(source: TableSource, required: Mapping[str, Sequence[str]]) -> Table:
+    """A table whose header has one of the spellings of each required column."""
+    if isinstance(source, pd.DataFrame):
+        table = Table.from_frame(source)
+    else:
+        sheet = Sheet(source)
+
+        def matches(row: Row) -> int:
+            return sum(find_heading(row.cells, names) is not None for names in required.values())
+
+        header = max(sheet.preview, key=lambda row: (matches(row), len(row.cells)))
+        table = Table.from_sheet(sheet, header)
+    for name, spellings in required.items():
+        table.require([name, *spellings])
+    if not len(table.cells):
+        raise KinxrError(f"There are no rows in {table.name}.")
+    return table

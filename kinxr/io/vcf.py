@@ -1,0 +1,142 @@
+"""VCF and BCF, read once from start to end, so that they need no index and no order."""
+
+import codecs
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.progress import progress_bar
+from kinxr.io.files import Source, is_local, locate, open_bytes, read_head
+from kinxr.io.spool import Spool
+from kinxr.labels import pad_alleles
+from kinxr.messages import KinxrError, import_extra
+from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
+
+_FIXED_COLUMNS = 9
+_BGZF_START = b"\x1f\x8b\x08\x04"
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+
+def read_vcf(source: Source) -> xr.Dataset:
+    """Read the calls of a VCF or BCF file, in file order."""
+    _check_complete(source)
+    calls = Spool(axis=0, fill=ABSENT)
+    sites: list[tuple[str, int, str, list[str]]] = []
+    with _open(source) as (names, records):
+        for record in records:
+            alleles = [record.REF, *record.ALT]
+            sites.append((record.CHROM, record.POS, record.ID or ".", alleles))
+            calls.append(_genotypes(record, len(alleles), len(names), source)[None])
+    if not sites:
+        raise KinxrError(f"{source} has no variants.")
+    contigs, places, ids, alleles_by_site = zip(*sites, strict=True)
+    contig, contig_id = pd.factorize(np.array(contigs, dtype=object))
+    return xr.Dataset(
+        {
+            "call_genotype": (("variants", "samples", "ploidy"), calls.finish()),
+            "variant_id": ("variants", np.array(ids, dtype=object)),
+            "variant_allele": (("variants", "alleles"), pad_alleles(alleles_by_site)),
+            "variant_contig": ("variants", contig.astype(np.int32)),
+            "variant_position": ("variants", np.array(places, dtype=np.int64)),
+            "contig_id": ("contigs", contig_id),
+            "sample_id": ("samples", np.array(names, dtype=object)),
+        },
+        attrs={"read_as": ["calls from GT, in every record whatever its FILTER"]},
+    )
+
+
+def _genotypes(record: Any, n_alleles: int, n_samples: int, source: Source) -> np.ndarray:
+    place = f"{source}, {record.CHROM}:{record.POS}"
+    if n_alleles > MAX_ALLELES:
+        raise KinxrError(f"{place} has {n_alleles} alleles, and the limit is {MAX_ALLELES}.")
+    if "GT" not in record.FORMAT:
+        return np.full((n_samples, 2), MISSING, dtype=np.int8)
+    copies = record.genotype.array()[:, :-1]  # the last column is the phase
+    if copies.max() >= n_alleles:
+        raise KinxrError(f"{place} has a call of allele {copies.max()}, which it does not list.")
+    return copies.astype(np.int8)
+
+
+def _check_complete(source: Source) -> None:
+    """A blocked gzip file cut between two blocks would otherwise read as a shorter one."""
+    filesystem, path = locate(source)
+    if filesystem.head(path, 4) == _BGZF_START and filesystem.tail(path, 28) != _BGZF_END:
+        raise KinxrError(f"{source} is cut short: it lacks the marker that ends a bgzip file.")
+
+
+@contextmanager
+def _open(source: Source) -> Iterator[tuple[list[str], Iterator[Any]]]:
+    """The sample names and the records of a file."""
+    with np.errstate():  # importing cyvcf2 changes NumPy's error settings
+        cyvcf2 = import_extra("cyvcf2", "vcf", "Reading VCF and BCF")
+    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    with tempfile.TemporaryDirectory(prefix="kinxr-") as folder:
+        path, names = _local_copy(source, Path(folder))
+        try:
+            reader = cyvcf2.VCF(path)
+        except Exception as error:  # cyvcf2 raises nothing more specific
+            raise KinxrError(f"The header of {source} is not valid VCF.") from error
+        try:
+            if not reader.samples:
+                raise KinxrError(f"{source} has no samples.")
+            yield names or reader.samples, _records(reader, source)
+        finally:
+            reader.close()
+
+
+def _records(reader: Any, source: Source) -> Iterator[Any]:
+    last, count = "the header", 0
+    with progress_bar("Reading", unit=" variants") as bar:
+        while True:
+            try:
+                record = next(reader)
+            except StopIteration:
+                return
+            except Exception as error:  # cyvcf2 raises nothing more specific
+                raise KinxrError(
+                    f"{source}: record {count + 1:,}, after {last}, is malformed or cut short. "
+                    f"Each needs {_FIXED_COLUMNS + len(reader.samples):,} tab-separated columns."
+                ) from error
+            if not record.REF or record.POS < 0 or not record.FORMAT:
+                if record.CHROM.strip():
+                    raise KinxrError(
+                        f"{source}: record {count + 1:,}, after {last}, is incomplete."
+                    )
+                continue
+            last, count = f"{record.CHROM}:{record.POS}", count + 1
+            bar.update()
+            yield record
+
+
+def _local_copy(source: Source, folder: Path) -> tuple[str, list[str] | None]:
+    """A path that htslib can read, and the sample names if the file there has others.
+
+    htslib refuses a byte-order mark and repeated sample names, so those are copied without.
+    """
+    copy = folder / "copy"
+    if read_head(source, 3) != b"BCF":
+        with open_bytes(source) as stream:
+            header = [stream.readline()]
+            while header[-1].startswith((b"##", codecs.BOM_UTF8)) or header[-1].isspace():
+                header.append(stream.readline())
+            columns = header[-1].rstrip().split(b"\t")
+            names = [name.decode(errors="backslashreplace") for name in columns[_FIXED_COLUMNS:]]
+            if len(set(names)) < len(names) or header[0].startswith(codecs.BOM_UTF8):
+                columns[_FIXED_COLUMNS:] = [b"%d" % number for number in range(len(names))]
+                with copy.open("wb") as out:
+                    out.write(b"".join(header[:-1]).removeprefix(codecs.BOM_UTF8))
+                    out.write(b"\t".join(columns) + b"\n")
+                    shutil.copyfileobj(stream, out)
+                return str(copy), names
+    filesystem, path = locate(source)
+    if is_local(source):
+        return path, None
+    filesystem.get_file(path, str(copy))
+    return str(copy), None

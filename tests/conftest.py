@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import dask
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from kinxr.cli import main
+
+settings.register_profile(
+    "kinxr",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("kinxr")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real genotype files and reference results."""
+    if not os.environ.get("KINXR_TEST_DATA"):
+        pytest.skip("KINXR_TEST_DATA does not name the folder of real data")
+    return Path(os.environ["KINXR_TEST_DATA"])
+
+
+@pytest.fixture
+def run():
+    """Run a kinxr command in this process, and check its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def no_computing():
+    """A context in which any Dask computation fails the test."""
+
+    def refuse(*arguments, **options):
+        raise AssertionError("a lazy result was computed")
+
+    return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A real scheduler with two worker processes, on loopback."""
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
