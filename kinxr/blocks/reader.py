@@ -4,6 +4,7 @@ Dask's own graph for an all-pairs product has a task for every pair of chunks, o
 of chunks in memory. Tasks that read their own slices need neither.
 """
 
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -58,6 +59,12 @@ class BlockReader:
                 else:
                     block[row_place, column_place] = part
         return self._empty(rows, columns) if block is None else block
+
+    def each_chunk(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Every stored chunk in turn, with the rows and columns that it holds."""
+        edges = [itertools.pairwise(np.cumsum([0, *sizes])) for sizes in self.chunks[:2]]
+        for (row, rows), (column, columns) in itertools.product(*map(enumerate, edges)):
+            yield slice(*rows), slice(*columns), self._chunk(row, column)
 
     def _empty(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)

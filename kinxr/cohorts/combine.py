@@ -102,7 +102,7 @@ def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = Fal
             calls = da.where((at < 0)[:, None, None], np.int8(MISSING), calls)
         parts.append(xr.Variable(_CALL_DIMS, calls))
     stacked = loci.assign(
-        _columns(cohorts, "samples"), call_genotype=_concatenate(parts, "samples")
+        {**_columns(cohorts, "samples"), "call_genotype": _concatenate(parts, "samples")}
     )
     return stacked.assign_attrs(cohorts[0].attrs)
 

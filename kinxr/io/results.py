@@ -9,8 +9,8 @@ import fsspec
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.files import Source, check_output, writing
-from kinxr.io.store import save
+from kinxr.io.files import Source, check_output, read_head, writing
+from kinxr.io.store import is_store, read_store, save
 from kinxr.messages import KinxrError, import_extra
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -55,6 +55,16 @@ def write_table(frame: pd.DataFrame, target: Source, *, overwrite: bool = False)
         compression = "gzip" if os.fspath(target).casefold().endswith(".gz") else None
         with fsspec.open(partial, "wt", compression, encoding="utf-8", newline="") as stream:
             write_text(frame, stream, _SEPARATORS[suffix])
+
+
+def read_columns(source: Source) -> xr.Dataset | None:
+    """A result that was written as Zarr or Parquet, or None for any other file."""
+    if is_store(source):
+        return read_store(source)
+    if read_head(source, 4) != b"PAR1":
+        return None
+    import_extra("pyarrow", "parquet", "Reading Parquet")
+    return pd.read_parquet(os.fspath(source)).to_xarray()
 
 
 def write_text(frame: pd.DataFrame, stream: IO[str], separator: str = ",") -> None:

@@ -1,4 +1,7 @@
-"""Double-precision scores and genotype comparisons for a list of pairs."""
+"""Double-precision scores and genotype comparisons for a list of pairs.
+
+``states`` is (loci, samples), and ``columns`` is (2, pairs): the two samples of each pair.
+"""
 
 import numpy as np
 
@@ -12,41 +15,43 @@ def add_pair_scores(
     sums: np.ndarray,
     tables: np.ndarray,
     n_states: np.ndarray,
-    states_0: np.ndarray,
-    states_1: np.ndarray,
+    states: np.ndarray,
+    columns: np.ndarray,
 ) -> None:
-    """Add (loci, pairs) states to (terms, pairs) sums.
+    """Add a block of loci to (terms, pairs) sums.
 
     Loci are added one by one, in order, so that no sum depends on where blocks begin.
     """
-    for term in range(len(tables)):
-        start = 0
-        for locus in range(len(n_states)):
-            size = n_states[locus]
-            for pair in range(sums.shape[1]):
-                cell = start + states_0[locus, pair] * size + states_1[locus, pair]
-                sums[term, pair] += tables[term, cell]
-            start += size * size
+    first, second = columns[0], columns[1]
+    cells = np.empty(len(first), dtype=np.uint32)
+    start = 0
+    for locus in range(len(n_states)):
+        size, row = n_states[locus], states[locus]
+        for pair in range(len(cells)):
+            cells[pair] = row[first[pair]] * size + row[second[pair]]
+        for term in range(len(tables)):
+            table, out = tables[term, start:], sums[term]
+            for pair in range(len(cells)):
+                out[pair] += table[cells[pair]]
+        start += size * size
 
 
 @jit
-def compare_genotypes(
-    states_0: np.ndarray, states_1: np.ndarray, state_alleles: np.ndarray
-) -> np.ndarray:
-    """Flags of shape (3, loci, pairs), in the order of ``PAIR_COUNTS``.
+def add_pair_counts(
+    counts: np.ndarray, states: np.ndarray, columns: np.ndarray, state_alleles: np.ndarray
+) -> None:
+    """Add a block of loci to (3, pairs) counts, in the order of ``PAIR_COUNTS``.
 
     A locus is shared when both are called, a mismatch when their genotypes also differ, and
     incompatible when they have no allele in common.
     """
-    n_loci, n_pairs = states_0.shape
-    flags = np.empty((3, n_loci, n_pairs), dtype=np.bool_)
-    for locus in range(n_loci):
-        for pair in range(n_pairs):
-            left, right = states_0[locus, pair], states_1[locus, pair]
+    first, second = columns[0], columns[1]
+    for row in states:
+        for pair in range(len(first)):
+            left, right = row[first[pair]], row[second[pair]]
             a, b = state_alleles[left, 0], state_alleles[left, 1]
             c, d = state_alleles[right, 0], state_alleles[right, 1]
             shared = (left > 0) & (right > 0)
-            flags[0, locus, pair] = shared
-            flags[1, locus, pair] = shared & (left != right)
-            flags[2, locus, pair] = shared & (a != c) & (a != d) & (b != c) & (b != d)
-    return flags
+            counts[0, pair] += shared
+            counts[1, pair] += shared & (left != right)
+            counts[2, pair] += shared & (a != c) & (a != d) & (b != c) & (b != d)

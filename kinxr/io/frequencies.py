@@ -1,0 +1,81 @@
+"""Tables of allele frequencies: a row for each allele, or PLINK's row for each variant."""
+
+import numpy as np
+import pandas as pd
+
+from kinxr.io.tables import Table, TableSource, read_table
+from kinxr.messages import KinxrError
+
+LOCUS = ("locus", "variant", "variant id", "marker", "snp", "rsid", "id", "name")
+_ALLELE = ("allele", "variant allele", "haplotype")
+_FREQUENCY = ("frequency", "freq", "allele frequency", "af", "proportion")
+_COUNT = ("count", "n", "allele count")
+_POPULATION = ("population", "pop", "clst")
+# The other allele, the alleles whose frequencies are given, and those frequencies.
+_WIDE_LAYOUTS = (
+    (["ref"], ["alt", "alt1"], ["alt freqs", "alt1 freq", "alt freq", *_FREQUENCY]),
+    (["a2"], ["a1"], ["maf", "a1 freq"]),
+)
+
+
+def read_frequencies(source: TableSource) -> pd.DataFrame:
+    """Columns ``locus``, ``allele``, ``frequency`` and ``population`` (empty if there is none)."""
+    table = read_table(source, {"locus": LOCUS})
+    for layout in _WIDE_LAYOUTS:
+        if table.find(_ALLELE) is None and None not in map(table.find, layout):
+            rows = _from_wide(table, *map(table.require, layout))
+            break
+    else:
+        rows = _from_long(table)
+    population = table.find(_POPULATION)
+    rows["locus"] = table.cells[rows.index, table.require(LOCUS)]
+    rows["population"] = "" if population is None else table.cells[rows.index, population]
+    rows = rows[rows["frequency"].notna() & (rows["allele"] != ".")]
+    keys = ["population", "locus", "allele"]
+    for faulty, cause in (
+        (rows["frequency"] < 0, "the frequency is negative"),
+        ((rows["locus"] == "") | (rows["allele"] == ""), "the locus or the allele is blank"),
+        (rows.duplicated(keys) & ~rows.duplicated(), "the allele has another frequency above"),
+    ):
+        if faulty.any():
+            raise table.fault(rows.index[faulty][0], cause)
+    rows = rows.drop_duplicates()
+    if rows.empty:
+        raise KinxrError(f"There are no frequencies in {table.name}.")
+    return rows.assign(frequency=_as_shares(table, rows)).reset_index(drop=True)
+
+
+def _from_long(table: Table) -> pd.DataFrame:
+    allele = table.require(_ALLELE)
+    column = table.require([*_FREQUENCY, *_COUNT])
+    return pd.DataFrame({"allele": table.cells[:, allele], "frequency": table.numbers(column)})
+
+
+def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.DataFrame:
+    alleles = pd.Series(table.cells[:, listed]).str.split(",").explode()
+    if alleles.index.is_unique:
+        values = pd.Series(table.numbers(frequency))
+    else:
+        texts = pd.Series(table.cells[:, frequency]).str.split(",").explode()
+        if not texts.index.equals(alleles.index):
+            raise KinxrError(f"{table.name} does not give one frequency for each allele.")
+        values = pd.to_numeric(texts, errors="coerce")
+    rest = (1 - values.groupby(level=0).sum(min_count=1)).round(12)
+    rest[rest.between(-1e-4, 0)] = 0.0
+    parts = [(table.cells[:, other], rest), (alleles.to_numpy(), values)]
+    frames = [pd.DataFrame({"allele": a, "frequency": f.to_numpy()}, f.index) for a, f in parts]
+    return pd.concat(frames).sort_index(kind="stable")
+
+
+def _as_shares(table: Table, rows: pd.DataFrame) -> np.ndarray:
+    values = rows["frequency"].to_numpy()
+    sums = rows.groupby(["population", "locus"])["frequency"].transform("sum").to_numpy()
+    if table.find(_FREQUENCY) is None and table.find(_COUNT) is not None:
+        return values / np.maximum(sums, 1e-300)
+    unit = 100 if 95 < np.median(sums) < 105 else 1
+    if (excess := sums / unit > 1.05).any():
+        cause = (
+            f"the frequencies of {rows['locus'].to_numpy()[excess][0]} sum to {sums[excess][0]:.4g}"
+        )
+        raise table.fault(rows.index[excess][0], cause)
+    return values / unit

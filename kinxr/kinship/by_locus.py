@@ -1,0 +1,88 @@
+"""What each locus contributes to the Λ of some pairs."""
+
+from collections.abc import Sequence
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.run import opaque
+from kinxr.kernels.lookup import table_starts
+from kinxr.kinship.listed import STATE_ALLELES, Batch, population_of_pairs
+from kinxr.kinship.pair_lists import PairList, find_pairs
+from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel
+from kinxr.kinship.scope import Scope
+from kinxr.messages import KinxrError
+from kinxr.models.build import as_model
+from kinxr.models.ratios import parse_ratios
+from kinxr.provenance import provenance
+from kinxr.schema import read_text
+
+_CHUNK_PAIRS = 512
+_FLAGS = ("shared", "mismatch", "incompatible")
+
+
+def contributions(
+    cohort: xr.Dataset,
+    tests: str | Sequence[str],
+    model: xr.Dataset,
+    pair_list: PairList,
+    *,
+    against: xr.Dataset | None = None,
+) -> xr.Dataset:
+    """Each locus's part in the Λ of each listed pair, as lazy (pairs, variants) arrays.
+
+    There is a variable for each test, which sums over ``variants`` to the pair's Λ. The flag
+    ``shared`` marks the loci called in both, ``mismatch`` those where their genotypes differ, and
+    ``incompatible`` those where they have no allele in common. The arguments are those of
+    ``pairs``, whose result may serve as the list.
+    """
+    model = as_model(model)
+    ratios = parse_ratios(tests, model)
+    if mixtures := [str(ratio) for ratio in ratios if ratio.is_mixture]:
+        raise KinxrError(f"{mixtures[0]} is not a sum over loci. Ask for its components instead.")
+    scope = Scope.of(cohort, None, None, against)
+    join = Join.of(scope.cohort, model)
+    listed = find_pairs(scope, pair_list)
+    rows = np.column_stack([listed, population_of_pairs(join, listed)])
+    n_fields = len(ratios) + len(_FLAGS)
+    fields = da.blockwise(
+        _fields_of_block, "fpv",
+        da.from_array(rows, chunks=(_CHUNK_PAIRS, -1)), "pc",
+        da.arange(len(join.loci), chunks=BLOCK_LOCI), "v",
+        join.lazy_panel(ratios), None,
+        opaque(n_fields), None,
+        new_axes={"f": n_fields},
+        concatenate=True,
+        meta=np.empty((0, 0, 0)),
+    )  # fmt: skip
+    dims = ("pairs", "variants")
+    variables = {ratio.column: (dims, fields[number]) for number, ratio in enumerate(ratios)}
+    variables |= {name: (dims, fields[at] > 0) for at, name in enumerate(_FLAGS, len(ratios))}
+    ids = read_text(scope.cohort, "sample_id")
+    coords = {
+        "sample_0": ("pairs", ids[listed[:, 0]]),
+        "sample_1": ("pairs", ids[listed[:, 1]]),
+        "variant_id": ("variants", read_text(scope.cohort, "variant_id")[join.loci]),
+    }
+    return xr.Dataset(variables, coords, provenance(model))
+
+
+def _fields_of_block(rows: np.ndarray, loci: np.ndarray, panel: Panel, n_fields: int) -> np.ndarray:
+    fields = np.zeros((n_fields, len(rows), len(loci)))
+    block = slice(loci[0], loci[-1] + 1)
+    n_states = panel.n_states(block)
+    for population in np.unique(rows[rows[:, 2] >= 0, 2]):
+        own = rows[:, 2] == population
+        _, states, columns = next(Batch(population, rows[own, :2]).states(panel, [block]))
+        left, right = states.T[columns]
+        tables = panel.tables(population, block, [ratio.terms[0] for ratio in panel.ratios])
+        shared = (left > 0) & (right > 0)
+        in_common = STATE_ALLELES[left][..., None] == STATE_ALLELES[right][..., None, :]
+        fields[:, own] = [
+            *tables[:, table_starts(n_states) + left * n_states + right],
+            shared,
+            shared & (left != right),
+            shared & ~in_common.any(axis=(2, 3)),
+        ]
+    return fields

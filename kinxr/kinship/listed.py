@@ -1,0 +1,92 @@
+"""Exact scores for a list of pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.budget import task_memory
+from kinxr.blocks.progress import steps
+from kinxr.blocks.run import Job
+from kinxr.kernels.genotypes import genotype_alleles
+from kinxr.kernels.listed_pairs import PAIR_COUNTS, add_pair_counts, add_pair_scores
+from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel
+from kinxr.models.ratios import combine_all, terms_of
+from kinxr.schema import MAX_ALLELES
+
+_MOST_SAMPLES = 8192
+_MOST_PAIRS = 2**16
+STATE_ALLELES = np.vstack([[-1, -1], np.column_stack(genotype_alleles(MAX_ALLELES))]).astype(
+    np.int8
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pairs of one population, among few enough samples to read at once."""
+
+    population: int
+    pairs: np.ndarray
+
+    def states(
+        self, panel: Panel, blocks: list[slice]
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Each block, the states of the samples, and the (2, pairs) columns of the pairs."""
+        samples, columns = np.unique(self.pairs.T, return_inverse=True)
+        for block in steps(blocks):
+            yield block, panel.states(self.population, block, samples), columns.astype(np.uint32)
+
+
+def population_of_pairs(join: Join, pairs: np.ndarray) -> np.ndarray:
+    """Each pair's population, or -1 where its members have none in common."""
+    first, second = join.population[pairs.T]
+    return np.where(first == second, first, -1)
+
+
+def batch_pairs(join: Join, pairs: np.ndarray) -> list[tuple[np.ndarray, Batch]]:
+    """The pairs that can be scored, in batches that read few chunks, with their rows in the list."""
+    per_sample = 6 * min(BLOCK_LOCI, len(join.loci))
+    most_samples = task_memory(_MOST_SAMPLES * per_sample, join.shared_bytes) // per_sample
+    population = population_of_pairs(join, pairs)
+    region = np.sort(pairs, axis=1) // (most_samples // 2)
+    order = np.lexsort((pairs[:, 0], region[:, 1], region[:, 0], population))
+    order = order[population[order] >= 0]
+    batches = []
+    while len(order):
+        rows = order[:_MOST_PAIRS]
+        rows = rows[population[rows] == population[rows[0]]]
+        first_use = np.sort(np.unique(pairs[rows], return_index=True)[1])
+        if len(first_use) > most_samples:
+            rows = rows[: first_use[most_samples] // 2]
+        batches.append((rows, Batch(int(population[rows[0]]), pairs[rows])))
+        order = order[len(rows) :]
+    return batches
+
+
+def score_pairs(
+    join: Join, panel: Delayed, pairs: np.ndarray, n_ratios: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(ratios, pairs) Λ in double precision, and counts in the order of ``PAIR_COUNTS``."""
+    scores = np.full((n_ratios, len(pairs)), np.nan)
+    counts = np.zeros((len(PAIR_COUNTS), len(pairs)), dtype=np.int32)
+    batches = batch_pairs(join, pairs)
+
+    def keep(position: int, result: tuple[np.ndarray, np.ndarray]) -> None:
+        rows = batches[position][0]
+        scores[:, rows], counts[:, rows] = result
+
+    costs = [len(rows) for rows, _ in batches]
+    Job("Scoring", _score_batch, panel, [batch for _, batch in batches], costs).run(keep)
+    return scores, counts
+
+
+def _score_batch(panel: Panel, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    terms = terms_of(panel.ratios)
+    sums = np.zeros((len(terms), len(batch.pairs)))
+    counts = np.zeros((len(PAIR_COUNTS), len(batch.pairs)), dtype=np.int32)
+    for block, states, columns in batch.states(panel, panel.blocks):
+        tables = panel.tables(batch.population, block, terms)
+        add_pair_scores(sums, tables, panel.n_states(block), states, columns)
+        add_pair_counts(counts, states, columns, STATE_ALLELES)
+    return np.where(counts[0] > 0, combine_all(panel.ratios, sums), np.nan), counts

@@ -1,0 +1,104 @@
+"""The lazy matrix of Λ."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.run import opaque
+from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.scope import Group, Scope
+from kinxr.kinship.tiles import PRECISE, Tile, TileScores, count_shared_loci, tile_edge
+from kinxr.models.build import as_model
+from kinxr.models.ratios import parse_ratio
+from kinxr.provenance import provenance
+from kinxr.schema import read_text
+
+_DIMS = ("samples_0", "samples_1")
+
+
+def log_lr(
+    cohort: xr.Dataset,
+    test: str,
+    model: xr.Dataset,
+    *,
+    between: Sequence[Group] | None = None,
+    within: Group | None = None,
+    against: xr.Dataset | None = None,
+) -> xr.DataArray:
+    """The lazy (samples_0, samples_1) matrix of Λ, labelled by sample id.
+
+    The lazy coordinate ``n_loci`` counts the loci that each pair shares. Λ is NaN for a pair that
+    shares none, or whose members are of different populations.
+
+    Parameters
+    ----------
+    cohort
+        The genotypes.
+    test
+        Two hypotheses, such as ``"HS/U"`` or ``"FS+HS/U"``.
+    model
+        From ``model`` or ``open_model``.
+    between
+        The rows and the columns. Each is a condition such as ``"stage=adult"``, a mask, a list of
+        sample ids, or a cohort.
+    within
+        One such group, for both rows and columns.
+    against
+        Another cohort, for the columns. It is aligned by locus and allele label.
+    """
+    model = as_model(model)
+    ratio = parse_ratio(test, model)
+    scope = Scope.of(cohort, between, within, against)
+    join = Join.of(scope.cohort, model)
+    n_pairs = len(scope.first) * len(scope.second)
+    edge = tile_edge(join, n_pairs, 24 + 8 * len(ratio.terms), largest=2048)
+    rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
+    shared = (join.lazy_panel([ratio]), None, opaque(join.population), None)
+
+    def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:
+        meta: np.ndarray = np.empty((0, 0), dtype)
+        return da.blockwise(function, "ij", rows, "i", columns, "j", *shared, meta=meta)
+
+    ids = read_text(scope.cohort, "sample_id")
+    coords = {
+        "samples_0": ids[scope.first],
+        "samples_1": ids[scope.second],
+        "n_loci": (_DIMS, lazy(_count_block, np.int32)),
+    }
+    attrs = provenance(model, test=str(ratio))
+    return xr.DataArray(lazy(_score_block, np.float64), coords, _DIMS, ratio.column, attrs)
+
+
+def _by_population(
+    rows: np.ndarray, columns: np.ndarray, population: np.ndarray
+) -> Iterator[tuple[Any, Tile]]:
+    for number in np.intersect1d(population[rows], population[columns]):
+        if number >= 0:
+            own_rows, own_columns = population[rows] == number, population[columns] == number
+            whole = own_rows.all() and own_columns.all()
+            place = ... if whole else np.ix_(own_rows, own_columns)
+            yield place, Tile(number, rows[own_rows], columns[own_columns])
+
+
+def _score_block(
+    rows: np.ndarray, columns: np.ndarray, panel: Panel, population: np.ndarray
+) -> np.ndarray:
+    block = np.full((len(rows), len(columns)), np.nan)
+    for place, tile in _by_population(rows, columns, population):
+        values = block[place]
+        for first, strip in TileScores(panel, tile, PRECISE).strips():
+            values[first : first + strip.shape[1]] = strip.T
+        block[place] = values
+    return block
+
+
+def _count_block(
+    rows: np.ndarray, columns: np.ndarray, panel: Panel, population: np.ndarray
+) -> np.ndarray:
+    block = np.zeros((len(rows), len(columns)), dtype=np.int32)
+    for place, tile in _by_population(rows, columns, population):
+        block[place] = count_shared_loci(panel, tile)
+    return block

@@ -1,0 +1,140 @@
+"""Which pairs are compared."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.tiling import split_along_chunks
+from kinxr.cohorts.combine import stack_samples
+from kinxr.cohorts.selection import Selection, select_samples
+from kinxr.kinship.tiles import Tile
+from kinxr.labels import positions
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.schema import as_cohort, diploid_calls, read_text
+
+Group: TypeAlias = Selection | xr.Dataset
+"""Some samples of the cohort, or a cohort of its own."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Each of the ``first`` samples of a cohort against each of the ``second``."""
+
+    cohort: xr.Dataset
+    first: np.ndarray
+    second: np.ndarray
+    is_stacked: bool = False
+    """Whether the cohort is two cohorts joined, in which a sample may appear twice."""
+
+    @classmethod
+    def of(
+        cls,
+        cohort: xr.Dataset,
+        between: Sequence[Group] | None,
+        within: Group | None,
+        against: xr.Dataset | None,
+    ) -> "Scope":
+        if sum(option is not None for option in (between, within, against)) > 1:
+            raise KinxrError("Give only one of between, within and against.")
+        if against is not None:
+            between = (cohort, against)
+        if isinstance(within, xr.Dataset):
+            cohort, within = within, None
+        cohort = as_cohort(cohort)
+        if between is None:
+            everyone = np.arange(cohort.sizes["samples"])
+            chosen = everyone if within is None else select_samples(cohort, within)
+            return cls(cohort, chosen, chosen)
+        if isinstance(between, str | xr.Dataset) or len(between) != 2:
+            raise KinxrError("between takes two groups, such as ('stage=adult', 'stage=juvenile').")
+        if not any(isinstance(group, xr.Dataset) for group in between):
+            return cls(cohort, *(select_samples(cohort, group) for group in between))  # type: ignore[arg-type]
+        return cls._of_two([_as_own_cohort(cohort, group) for group in between])
+
+    @classmethod
+    def _of_two(cls, cohorts: list[xr.Dataset]) -> "Scope":
+        for cohort in cohorts:
+            diploid_calls(cohort)
+        loci = [read_text(cohort, "variant_id") for cohort in cohorts]
+        n_shared = int((positions(*loci) >= 0).sum())
+        if not n_shared:
+            raise KinxrError(
+                f"The two cohorts have no locus in common. One has {some(loci[0], 3)}; "
+                f"the other has {some(loci[1], 3)}."
+            )
+        if n_shared < max(map(len, loci)):
+            notice(
+                f"The two cohorts share {n_shared:,} of {len(loci[0]):,} and {len(loci[1]):,} loci."
+            )
+        stacked = stack_samples(cohorts, shared_loci_only=True)
+        first, second = np.split(np.arange(stacked.sizes["samples"]), [cohorts[0].sizes["samples"]])
+        return cls(stacked, first, second, is_stacked=True)
+
+    def without_twins(self) -> "Scope":
+        """Count as one any sample that both cohorts hold, with the same id and the same calls."""
+        ids = read_text(self.cohort, "sample_id")
+        namesake = positions(ids[self.second], ids[self.first])
+        named = np.flatnonzero(namesake >= 0)
+        if not self.is_stacked or not len(named):
+            return self
+        same = _have_same_calls(self.cohort, self.first[namesake[named]], self.second[named])
+        if same.any():
+            notice(f"{counted(same.sum(), 'sample')} in both cohorts; none is paired with itself.")
+        if not same.all():
+            notice(
+                f"{counted((~same).sum(), 'id')} in both cohorts with other calls, taken as "
+                f"different samples: {some(ids[self.second[named[~same]]])}."
+            )
+        second = self.second.copy()
+        second[named[same]] = self.first[namesake[named[same]]]
+        return replace(self, second=np.sort(second))
+
+    @property
+    def samples(self) -> np.ndarray:
+        return np.union1d(self.first, self.second)
+
+    def regions(self, population: np.ndarray | None = None) -> list[Tile]:
+        """The pairs, each once and within a population, as a few rectangles and triangles."""
+        if population is None:
+            population = np.zeros(self.cohort.sizes["samples"], dtype=int)
+        regions = []
+        for number in range(population.max() + 1):
+            first, second = (side[population[side] == number] for side in (self.first, self.second))
+            both = np.intersect1d(first, second)
+            regions += [
+                Tile(number, np.setdiff1d(first, both), second),
+                Tile(number, both, np.setdiff1d(second, both)),
+                Tile(number, both, both, triangle=True),
+            ]
+        return [region for region in regions if region.n_pairs]
+
+
+def cut_into_tiles(region: Tile, chunks: Sequence[int], edge: int) -> Iterator[Tile]:
+    rows = split_along_chunks(region.queries, chunks, edge)
+    columns = rows if region.triangle else split_along_chunks(region.targets, chunks, edge)
+    for row, queries in enumerate(rows):
+        for column, targets in enumerate(columns):
+            if not region.triangle or column >= row:
+                yield Tile(region.population, queries, targets, region.triangle and row == column)
+
+
+def _as_own_cohort(cohort: xr.Dataset, group: Group) -> xr.Dataset:
+    if isinstance(group, xr.Dataset):
+        return as_cohort(group)
+    return cohort.isel(samples=select_samples(cohort, group))
+
+
+def _have_same_calls(cohort: xr.Dataset, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    reader = BlockReader(cohort["call_genotype"].data)
+    same = np.ones(len(left), dtype=bool)
+    for part in np.array_split(np.arange(len(left)), len(left) // 4096 + 1):
+        for loci in split_along_chunks(np.arange(reader.shape[0]), reader.chunks[0], 2048):
+            if (undecided := part[same[part]]).size:
+                one, other = (reader.read(loci, side[undecided]) for side in (left, right))
+                alike = (one == other).all(axis=2) | (one == other[:, :, ::-1]).all(axis=2)
+                same[undecided] = alike.all(axis=0)
+    return same

@@ -1,0 +1,94 @@
+"""Counting the calls that cannot be scored, so that none is dropped in silence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.progress import steps
+from kinxr.blocks.run import Job
+from kinxr.blocks.tiling import split_along_chunks
+from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
+from kinxr.kinship.panel import Join, Panel, read_only
+from kinxr.kinship.tiles import tile_edge
+from kinxr.messages import counted, notice, some
+from kinxr.schema import read_text
+
+_REASONS = {
+    "half_calls": "half call",
+    "haploid_calls": "haploid call",
+    "calls_without_frequency": "call with an allele that has no frequency",
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    n_scored: np.ndarray
+    """For each sample of the cohort, the number of loci at which it can be scored."""
+    counts: dict[str, int]
+
+
+def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
+    """Tally the calls of some samples, and give notice of those set aside."""
+    samples = samples[join.population[samples] >= 0]
+    edge = tile_edge(join, len(samples) ** 2 // 2, 0)
+    tasks = [
+        (population, run)
+        for population in np.unique(join.population[samples])
+        for run in split_along_chunks(
+            samples[join.population[samples] == population], join.calls.chunks[1], edge
+        )
+    ]
+    n_scored = np.zeros(len(join.population), dtype=np.int64)
+    kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
+    lowest, highest = np.full(len(join.loci), 2**16), np.zeros(len(join.loci), dtype=int)
+
+    def add(position: int, result: tuple[np.ndarray, ...]) -> None:
+        n_scored[tasks[position][1]] = result[0]
+        np.add(kinds, result[1], out=kinds)
+        np.minimum(lowest, result[2], out=lowest)
+        np.maximum(highest, result[3], out=highest)
+
+    Job("Checking calls", _survey_samples, panel, tasks).run(add)
+    first_alleles = np.sqrt(8 * highest + 1) % 1 == 0  # a homozygote's state is a triangular number
+    counts = {f"{kind}_calls": int(n) for kind, n in zip(CALL_KINDS[1:], kinds[1:], strict=True)}
+    counts |= {
+        "calls_without_frequency": int(kinds[0] - n_scored.sum()),
+        "loci": int((highest > 0).sum()),
+        "loci_left_out": join.cohort.sizes["variants"] - int((highest > 0).sum()),
+        "monomorphic_loci": int(((lowest == highest) & first_alleles & (highest > 0)).sum()),
+        "samples_without_calls": int((n_scored[samples] == 0).sum()),
+    }
+    _give_notice(counts, read_text(join.cohort, "sample_id")[samples[n_scored[samples] == 0]])
+    return Survey(n_scored, counts)
+
+
+def _survey_samples(panel: Panel, task: tuple[int, np.ndarray]) -> tuple[np.ndarray, ...]:
+    population, samples = task
+    n_scored = np.zeros(len(samples), dtype=np.int64)
+    kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
+    lowest, highest = [], []
+    for block in steps(panel.blocks):
+        calls = panel.read(block, samples)
+        kinds += count_call_kinds(read_only(calls))
+        states = panel.encode(population, block, calls)
+        n_scored += np.minimum(states, 1).sum(axis=0, dtype=np.uint16)
+        highest.append(states.max(axis=1))
+        lowest.append((states - np.uint16(1)).min(axis=1).astype(int) + 1)  # missing wraps around
+    return n_scored, kinds, np.concatenate(lowest), np.concatenate(highest)
+
+
+def _give_notice(counts: dict[str, int], empty_samples: np.ndarray) -> None:
+    reasons = [
+        counted(counts[key], reason, reason.replace("call", "calls", 1))
+        for key, reason in _REASONS.items()
+        if counts[key]
+    ]
+    if reasons:
+        notice(f"Treated as missing: {'; '.join(reasons)}.")
+    if n := counts["monomorphic_loci"]:
+        notice(f"{n:,} of {counted(counts['loci'], 'locus', 'loci')} monomorphic in these samples.")
+    if len(empty_samples):
+        notice(
+            f"{counted(len(empty_samples), 'sample')} with no calls to score: {some(empty_samples)}."
+        )

@@ -1,0 +1,1 @@
+"""What is assumed of the loci: frequencies, relationships, genotyping error and the map."""

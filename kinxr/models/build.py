@@ -1,0 +1,197 @@
+"""Putting a model together, and reopening one."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from kinxr.io.files import Source
+from kinxr.io.store import is_store, read_store
+from kinxr.io.tables import TableSource
+from kinxr.labels import as_text, positions
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.models.contigs import autosomal_loci
+from kinxr.models.errors import Error
+from kinxr.models.frequencies import (
+    allele_labels,
+    complete_frequencies,
+    count_frequencies,
+    given_frequencies,
+    match_populations,
+)
+from kinxr.models.maps import Genome, map_variables, places_from, places_in
+from kinxr.models.relationships import Relationship, relationship_variables
+from kinxr.models.tables import with_tables
+from kinxr.schema import as_cohort, contig_names, diploid_calls, read_text, sample_groups
+
+_REQUIRED = ("variant_id", "variant_allele", "variant_first_cell", "kappa", "pair_probability")
+
+
+def model(
+    cohort: xr.Dataset | None = None,
+    *,
+    error: Error = 0.005,
+    frequencies: TableSource | xr.Dataset | None = None,
+    population: str | None = None,
+    relationships: Mapping[str, Relationship] | None = None,
+    map: TableSource | None = None,
+    cm_per_mb: float | None = None,
+    genome: Genome | None = None,
+    keep_sex_chromosomes: bool = False,
+    min_samples: int = 20,
+) -> xr.Dataset:
+    """Build the lazy model against which pairs are scored.
+
+    Parameters
+    ----------
+    cohort
+        The genotypes. It may be left out when ``frequencies`` are given.
+    error
+        A number is the rate of the ``TGIE`` model. It may also be another ``ErrorModel``, a
+        matrix, a ``function(alleles, frequencies)`` that returns one, or a mapping from locus id
+        (or ``"*"`` for the rest) to any of these.
+    frequencies
+        A table with columns ``locus``, ``allele`` and ``frequency``, a PLINK frequency report, or
+        another model. By default, alleles are counted in the cohort.
+    population
+        A sample column. Each of its groups gets its own frequencies, and only samples of one
+        group are compared.
+    relationships
+        More relationships by name: a ``Pedigree``, three kappas, or (variants, 3) kappas.
+    map
+        A table with columns ``locus``, ``chrom`` and ``pos_cm`` or ``pos_bp``, or a PLINK map. By
+        default the cohort's own cM are used, or else its base pairs.
+    cm_per_mb
+        The rate that turns base pairs into cM, 1 by default. Giving it overrides any cM.
+    genome
+        The ``Genome`` over which to spread the loci, in place of the cohort's positions. A
+        typical one is used when the cohort has none that make a map.
+    keep_sex_chromosomes
+        Whether to use contigs named X, Y, Z, W or as an organelle.
+    min_samples
+        The fewest samples from which a population's frequencies may be counted.
+    """
+    given = None if frequencies is None else _read(frequencies)
+    if cohort is not None:
+        source = cohort = as_cohort(cohort)
+        diploid_calls(cohort)
+    elif given is not None:
+        source = given
+    else:
+        raise KinxrError("A model needs a cohort, or frequencies.")
+    all_loci = read_text(source, "variant_id")
+    kept = np.arange(len(all_loci))
+    if not keep_sex_chromosomes:
+        kept = autosomal_loci(contig_names(source), kept)
+    if given is not None:
+        kept = _with_frequencies(all_loci, kept, given)
+    if map is None:
+        places = places_in(source).iloc[kept]
+    else:
+        places = places_from(map, all_loci[kept]).set_axis(kept)
+        if not keep_sex_chromosomes:
+            kept = kept[autosomal_loci(places["chrom"].to_numpy(), np.arange(len(kept)))]
+    if given is None:
+        groups = _groups(source, population)
+        _check_sample_sizes(groups, population, min_samples)
+        counted_or_given = count_frequencies(source, kept, groups)
+    else:
+        given = given.isel(variants=positions(all_loci[kept], read_text(given, "variant_id")))
+        own = None if cohort is None else allele_labels(cohort, given.sizes["alleles"])[kept]
+        counted_or_given = complete_frequencies(given, own)
+    parts = [
+        _by_population(counted_or_given, cohort, population),
+        relationship_variables(relationships or {}, all_loci, kept),
+        map_variables(places.loc[kept], stated=map is not None, cm_per_mb=cm_per_mb, genome=genome),
+    ]
+    built = xr.merge(parts, compat="override", join="exact", combine_attrs="no_conflicts")
+    built.attrs |= {
+        "frequencies": "counted" if given is None else "given",
+        "keep_sex_chromosomes": int(keep_sex_chromosomes),
+    }
+    return with_tables(built, error, all_loci)
+
+
+def _read(frequencies: TableSource | xr.Dataset) -> xr.Dataset:
+    if isinstance(frequencies, str | os.PathLike) and is_store(frequencies):
+        frequencies = open_model(frequencies)
+    return given_frequencies(frequencies)
+
+
+def _groups(cohort: xr.Dataset, population: str | None) -> np.ndarray:
+    if population is None:
+        return np.full(cohort.sizes["samples"], "all", dtype=object)
+    groups = sample_groups(cohort, population)
+    if (groups == "").all():
+        raise KinxrError(f"No sample has a value for {population}.")
+    return groups
+
+
+def _check_sample_sizes(groups: np.ndarray, population: str | None, min_samples: int) -> None:
+    small = {
+        name: size for name, size in Counter(groups[groups != ""]).items() if size < min_samples
+    }
+    if not small:
+        return
+    if population is None:
+        cause = f"The cohort has {counted(len(groups), 'sample')}"
+    else:
+        cause = "The population " + some([f"{name} has {size}" for name, size in small.items()])
+        cause += " samples"
+    raise KinxrError(
+        f"{cause}, and allele frequencies counted in fewer than {min_samples} would bias every "
+        "likelihood ratio. Give frequencies from a larger sample with --frequencies."
+    )
+
+
+def _with_frequencies(all_loci: np.ndarray, kept: np.ndarray, given: xr.Dataset) -> np.ndarray:
+    loci, listed = all_loci[kept], read_text(given, "variant_id")
+    found = positions(loci, listed) >= 0
+    if not found.any():
+        raise KinxrError(
+            f"No locus of the cohort has a frequency. The cohort has {some(loci, 3)}; "
+            f"the frequencies are for {some(listed, 3)}."
+        )
+    if (lacking := loci[~found]).size:
+        notice(
+            f"Left out {counted(len(lacking), 'locus', 'loci')} with no frequency: {some(lacking)}."
+        )
+    return kept[found]
+
+
+def _by_population(built: xr.Dataset, cohort: xr.Dataset | None, column: str | None) -> xr.Dataset:
+    """Keep the ``populations`` dimension only where a sample column chooses among them."""
+    populations = read_text(built, "populations")
+    if column is None:
+        if len(populations) > 1:
+            raise KinxrError(
+                f"The frequencies are for several populations ({some(populations)}). Name the "
+                "sample column that holds them with --population."
+            )
+        return built.isel(populations=0, drop=True)
+    if cohort is not None:
+        groups = sample_groups(cohort, column)
+        if populations.tolist() == [""]:
+            names = as_text(sorted(set(groups) - {""}))
+            built = built.isel(populations=[0] * len(names)).assign_coords(populations=names)
+        else:
+            used = np.unique(match_populations(groups, populations))
+            built = built.isel(populations=used[used >= 0])
+    return built.assign_attrs(population=column)
+
+
+def as_model(dataset: xr.Dataset) -> xr.Dataset:
+    """Check that a dataset is a model, and return it with its labels in memory."""
+    if not isinstance(dataset, xr.Dataset) or any(name not in dataset for name in _REQUIRED):
+        raise KinxrError("Expected a model, as made by ds.kin.model() or kinxr.open_model.")
+    labels = ("variant_id", "variant_allele", "pedigree")
+    return dataset.assign({name: (dataset[name].dims, read_text(dataset, name)) for name in labels})
+
+
+def open_model(source: Source) -> xr.Dataset:
+    """Open a saved model lazily."""
+    if not is_store(source):
+        raise KinxrError(f"There is no Zarr store at {source}.")
+    return as_model(read_store(source))

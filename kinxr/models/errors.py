@@ -1,0 +1,175 @@
+"""Genotyping error: the chance of each observed genotype, given the true one."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
+from kinxr.labels import as_text, fold
+from kinxr.messages import KinxrError, some
+
+
+class ErrorModel(abc.ABC):
+    """A rule that gives each locus its error matrix."""
+
+    @abc.abstractmethod
+    def matrices(self, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        """(loci, true, observed) chances, from (loci, alleles) labels and positive frequencies."""
+
+    def problem(self, alleles: Sequence[str]) -> str | None:
+        """Why the rule cannot apply to a locus with these alleles, if it cannot."""
+        return None
+
+    def matrix(self, frequencies: Mapping[str, float]) -> pd.DataFrame:
+        """The labelled matrix of one locus: a row for each true genotype."""
+        alleles = as_text(list(frequencies))
+        if cause := self.problem(alleles.tolist()):
+            raise KinxrError(f"{cause}.")
+        values = np.array([list(frequencies.values())], dtype=float)
+        labels = genotype_labels(alleles)
+        return pd.DataFrame(self.matrices(alleles[None], values / values.sum())[0], labels, labels)
+
+
+def genotype_labels(alleles: np.ndarray) -> np.ndarray:
+    """``A/A``, ``A/B``, ``B/B``, ... in VCF order."""
+    low, high = genotype_alleles(len(alleles))
+    return alleles[low] + "/" + alleles[high]
+
+
+def check_rate(name: str, value: Any, highest: float = 1.0) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= highest:
+        raise KinxrError(f"The {name} must be a number from 0 to {highest:g}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class TGIE(ErrorModel):
+    """True-genotype-independent error, which suits any marker and is what a number means.
+
+    With chance ``rate`` a call is wrong, and is then any other genotype, in proportion to its
+    frequency.
+    """
+
+    rate: float = 0.005
+
+    def __post_init__(self) -> None:
+        check_rate("error rate", self.rate, 0.5)
+
+    def matrices(self, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        genotypes = hardy_weinberg(frequencies)
+        same = np.eye(genotypes.shape[1])
+        if len(same) == 1:
+            return np.ones((len(genotypes), 1, 1))
+        others = genotypes[:, None, :] * (1 - same)
+        others *= self.rate / others.sum(axis=2, keepdims=True)
+        return others + (1 - self.rate) * same
+
+
+ErrorFunction: TypeAlias = Callable[[list[str], np.ndarray], Any]
+LocusError: TypeAlias = float | ErrorModel | np.ndarray | pd.DataFrame | ErrorFunction
+Error: TypeAlias = LocusError | Mapping[str, LocusError]
+"""A TGIE rate, a model, a matrix, a function, or one of those for each locus id and ``"*"``."""
+
+
+class OwnMatrix(ErrorModel):
+    """A user's matrix: labelled like ``A/B``, or in VCF order over the alleles a locus lists."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._values = np.array(matrix, dtype=float)
+        shape = self._values.shape
+        if len(shape) != 2 or shape[0] != shape[1]:
+            raise KinxrError(f"An error matrix must be square, not of shape {shape}.")
+        if not (self._values >= 0).all() or np.abs(self._values.sum(axis=1) - 1).max() > 1e-6:
+            raise KinxrError(
+                "Each row of an error matrix is a true genotype, and holds chances that sum to 1; "
+                f"these rows sum to {some(self._values.sum(axis=1).round(6))}."
+            )
+        self._labels: list[dict[tuple[str, ...], int]] | None = None
+        if isinstance(matrix, pd.DataFrame) and all("/" in str(label) for label in matrix.index):
+            self._labels = [
+                {_key(label): at for at, label in enumerate(axis)} for axis in matrix.axes
+            ]
+
+    def __repr__(self) -> str:
+        return f"a {len(self._values)} by {len(self._values)} matrix"
+
+    def problem(self, alleles: Sequence[str]) -> str | None:
+        genotypes = genotype_labels(as_text(alleles))
+        if self._labels is None:
+            fits = len(genotypes) in (1, len(self._values))
+            return None if fits else f"It has {len(genotypes)} genotypes, but the error is {self}"
+        lacking = [g for g in genotypes if not all(_key(g) in axis for axis in self._labels)]
+        return f"The error matrix lacks {some(lacking)}" if lacking else None
+
+    def matrices(self, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        if alleles.shape[1] == 1:
+            return np.ones((len(alleles), 1, 1))
+        if self._labels is None:
+            return np.broadcast_to(self._values, (len(alleles), *self._values.shape))
+        keys = [list(map(_key, genotype_labels(row))) for row in alleles]
+        rows, columns = (
+            np.array([[axis[k] for k in locus] for locus in keys]) for axis in self._labels
+        )
+        return self._values[rows[:, :, None], columns[:, None, :]]
+
+
+def _key(genotype: object) -> tuple[str, ...]:
+    return tuple(
+        sorted(fold(a) if a.strip().isdecimal() else a.strip() for a in str(genotype).split("/"))
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class OwnFunction(ErrorModel):
+    """A user's ``function(alleles, frequencies)``, which returns the matrix of one locus."""
+
+    function: ErrorFunction
+
+    def __repr__(self) -> str:
+        return f"the function {getattr(self.function, '__name__', '')}".strip()
+
+    def matrices(self, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        if alleles.shape[1] == 1:
+            return np.ones((len(alleles), 1, 1))
+        stack = []
+        for labels, values in zip(alleles, frequencies, strict=True):
+            own = OwnMatrix(self.function(labels.tolist(), values.copy()))
+            if cause := own.problem(labels):
+                raise KinxrError(f"At a locus with alleles {some(labels)}: {cause}.")
+            stack.append(own.matrices(labels[None], values[None])[0])
+        return np.array(stack)
+
+
+def as_error_model(error: LocusError) -> ErrorModel:
+    if isinstance(error, ErrorModel):
+        return error
+    if callable(error):
+        return OwnFunction(error)
+    return TGIE(error) if np.ndim(error) == 0 else OwnMatrix(error)  # type: ignore[arg-type]
+
+
+def assign_error_models(
+    error: Error, loci: np.ndarray, known: np.ndarray
+) -> tuple[list[ErrorModel], np.ndarray]:
+    """The distinct error models, and the one that each locus uses.
+
+    A mapping may also name ``known`` loci that are not among these.
+    """
+    if isinstance(error, pd.Series):
+        error = error.to_dict()
+    if not isinstance(error, Mapping):
+        return [as_error_model(error)], np.zeros(len(loci), dtype=int)
+    given = {str(locus): value for locus, value in error.items()}
+    if unknown := sorted(given.keys() - {*known, "*"}):
+        raise KinxrError(f"Errors are given for loci that do not exist: {some(unknown)}.")
+    if "*" not in given and (lacking := [locus for locus in loci if locus not in given]):
+        raise KinxrError(f'No error is given for {some(lacking)}. Use the key "*" for the rest.')
+    chosen = [given[locus if locus in given else "*"] for locus in loci]
+    keys = [value if isinstance(value, Real) else (id(value),) for value in chosen]
+    distinct = dict(zip(keys, chosen, strict=True))
+    numbers = {key: number for number, key in enumerate(distinct)}
+    return list(map(as_error_model, distinct.values())), np.array([numbers[key] for key in keys])

@@ -1,0 +1,179 @@
+"""Allele frequencies: counted in a cohort, or taken from a table or another model."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.run import opaque
+from kinxr.io.frequencies import read_frequencies
+from kinxr.io.tables import TableSource
+from kinxr.kernels import calls as call_kernels
+from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.schema import MAX_ALLELES, diploid_calls, read_text
+
+UNLISTED = "(unlisted)"
+"""The allele that stands for all those a table leaves out of a locus."""
+_ROUNDING = 0.02
+_DIMS = ("populations", "variants", "alleles")
+
+
+def allele_labels(cohort: xr.Dataset, width: int | None = None) -> np.ndarray:
+    """A cohort's (variants, alleles) labels. Alleles without labels are known by their index.
+
+    Unless ``width`` says how many there may be, finding that out reads the calls.
+    """
+    if "variant_allele" in cohort:
+        labels = read_text(cohort, "variant_allele")
+        used = count_alleles(labels)
+        if used.max() > MAX_ALLELES:
+            locus = read_text(cohort, "variant_id")[used.argmax()]
+            raise KinxrError(f"{locus} has {used.max()} alleles, and the limit is {MAX_ALLELES}.")
+        return labels[:, : used.max()]
+    used = np.full(cohort.sizes["variants"], width or 1)
+    if width is None:
+        for loci, _, calls in BlockReader(diploid_calls(cohort).data).each_chunk():
+            used[loci] = np.maximum(used[loci], calls.max(axis=(1, 2)).astype(int) + 1)
+    slots = np.arange(used.max())
+    return np.where(slots < used[:, None], as_text(slots), "")
+
+
+def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) -> xr.Dataset:
+    """Lazy frequencies among the complete calls of each group; a blank group is left out."""
+    labels = allele_labels(cohort)[loci]
+    group_of, names = pd.factorize(np.where(groups == "", None, groups), sort=True)
+    calls = da.asarray(diploid_calls(cohort).data).rechunk({2: -1})
+    per_chunk = da.blockwise(
+        _count_in_chunk, "sgva",
+        calls, "vsp",
+        da.from_array(group_of, chunks=(calls.chunks[1],)), "s",
+        opaque((len(names), labels.shape[1])), None,
+        new_axes={"g": len(names), "a": labels.shape[1]},
+        adjust_chunks={"s": 1},
+        concatenate=True,
+        meta=np.empty((0, 0, 0, 0), np.int64),
+    )  # fmt: skip
+    counts = per_chunk.sum(axis=0)
+    if len(loci) < cohort.sizes["variants"]:
+        counts = counts[:, loci]
+    counts = counts.rechunk({1: 2**15})
+    listed = np.arange(labels.shape[1]) < count_alleles(labels)[:, None]
+    counts = counts * da.from_array(listed, chunks=counts.chunks[1:])
+    frequencies = counts / da.maximum(counts.sum(axis=2, keepdims=True), 1)
+    variables: dict[str, Any] = {
+        "variant_id": ("variants", read_text(cohort, "variant_id")[loci]),
+        "variant_allele": (("variants", "alleles"), labels),
+        "allele_count": (_DIMS, counts),
+        "allele_frequency": (_DIMS, frequencies),
+    }
+    return xr.Dataset(variables, {"populations": as_text(names)})
+
+
+def _count_in_chunk(calls: np.ndarray, group_of: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    counts = np.zeros((1, shape[0], len(calls), shape[1]), dtype=np.int64)
+    for group in np.unique(group_of[group_of >= 0]):
+        members = group_of == group
+        own = calls if members.all() else calls.compress(members, axis=1)
+        counts[0, group] = call_kernels.count_alleles(np.ascontiguousarray(own, np.int8), shape[1])
+    return counts
+
+
+def given_frequencies(source: TableSource | xr.Dataset) -> xr.Dataset:
+    """The frequencies in a table or a model, with a ``populations`` dimension."""
+    if isinstance(source, xr.Dataset):
+        if "allele_frequency" not in source:
+            raise KinxrError("Frequencies come from a table or a model, and this is neither.")
+        given = source[["variant_id", "variant_allele", "allele_frequency"]]
+        if "populations" not in given.dims:
+            given["allele_frequency"] = given["allele_frequency"].expand_dims(populations=[""])
+        return given.drop_vars(set(given.coords) - {"populations"}).drop_encoding().drop_attrs()
+    rows = read_frequencies(source)
+    population, populations = pd.factorize(rows["population"], sort=True)
+    locus, loci = pd.factorize(rows["locus"])
+    slot = rows.assign(number=rows.groupby(["locus", "allele"], sort=False).ngroup())
+    slot = slot.groupby("locus")["number"].rank(method="dense").to_numpy(dtype=int) - 1
+    if slot.max() >= MAX_ALLELES:
+        raise KinxrError(f"{loci[locus[slot.argmax()]]} has over {MAX_ALLELES} alleles, the limit.")
+    labels = np.full((len(loci), slot.max() + 1), "", dtype=object)
+    labels[locus, slot] = rows["allele"].to_numpy(dtype=object)
+    frequencies = np.zeros((len(populations), *labels.shape))
+    frequencies[population, locus, slot] = rows["frequency"]
+    return _dataset(as_text(populations), as_text(loci), labels, frequencies)
+
+
+def _dataset(
+    populations: np.ndarray, loci: np.ndarray, labels: np.ndarray, frequencies: np.ndarray
+) -> xr.Dataset:
+    variables = {
+        "variant_id": ("variants", loci),
+        "variant_allele": (("variants", "alleles"), labels),
+        "allele_frequency": (_DIMS, frequencies),
+    }
+    return xr.Dataset(variables, {"populations": populations})
+
+
+def complete_frequencies(given: xr.Dataset, own_labels: np.ndarray | None) -> xr.Dataset:
+    """Make each locus sum to 1, by undoing rounding or by naming what a table left out.
+
+    Where the cohort has exactly one allele that the table lacks, the remainder is that allele's.
+    """
+    if given["allele_frequency"].chunks is not None:
+        return given
+    labels, values = read_text(given, "variant_allele"), given["allele_frequency"].to_numpy()
+    sums = values.sum(axis=2)
+    rest = np.where((sums > 0) & (sums < 1 - _ROUNDING), 1 - sums, 0)
+    loci = read_text(given, "variant_id")
+    if (short := np.flatnonzero(rest.any(axis=0))).size:
+        used = count_alleles(labels)
+        rows = [row[:n].tolist() for row, n in zip(labels, used, strict=True)]
+        for locus in short:
+            own = labels[[locus]] if own_labels is None else own_labels[[locus]]
+            lacking = own[(match_alleles(own, labels[[locus]]) < 0) & (own != "") & (own != ".")]
+            rows[locus].append(lacking[0] if len(lacking) == 1 else UNLISTED)
+        labels = pad_alleles(rows)
+        values = np.pad(values, [(0, 0), (0, 0), (0, 1)])[:, :, : labels.shape[1]]
+        values[:, short, used[short]] = rest[:, short]
+        notice(
+            f"The frequencies sum to less than 1 at {counted(len(short), 'locus', 'loci')} "
+            f"({some(loci[short], 3)}). The rest is taken to belong to alleles not listed."
+        )
+    values = values / np.maximum(values.sum(axis=2, keepdims=True), 1e-300)
+    return _dataset(read_text(given, "populations"), loci, labels, values)
+
+
+def match_populations(groups: np.ndarray, populations: np.ndarray) -> np.ndarray:
+    """The population of each sample's group, or -1 where the group is blank."""
+    group_of, names = pd.factorize(groups)
+    loose = {fold(name): number for number, name in enumerate(populations)}
+    found = positions(names, populations)
+    found = np.where(found >= 0, found, [loose.get(fold(name), -1) for name in names])
+    if unknown := [name for name in names[found < 0] if name]:
+        raise KinxrError(
+            f"There are no frequencies for the population {some(unknown)}, "
+            f"only for {some(populations, 10)}."
+        )
+    return found[group_of]
+
+
+def frequency_table(model: xr.Dataset) -> pd.DataFrame:
+    """A model's frequencies, with a row for each allele, as ``frequencies=`` reads them."""
+    values = model[
+        [name for name in ("allele_count", "allele_frequency") if name in model]
+    ].compute()
+    labels = read_text(model, "variant_allele")
+    frequencies = values["allele_frequency"].transpose(..., "variants", "alleles").to_numpy()
+    *population, locus, slot = found = np.nonzero(frequencies)
+    table = pd.DataFrame(
+        {"locus": read_text(model, "variant_id")[locus], "allele": labels[locus, slot]}
+    )
+    if population:
+        table.insert(0, "population", read_text(model, "populations")[population[0]])
+    if "allele_count" in values:
+        table["count"] = (
+            values["allele_count"].transpose(..., "variants", "alleles").to_numpy()[found]
+        )
+    return table.assign(frequency=frequencies[found])

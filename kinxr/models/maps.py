@@ -1,0 +1,126 @@
+"""Where the loci lie along the chromosomes, in centimorgans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.io.maps import read_map
+from kinxr.io.tables import TableSource
+from kinxr.labels import as_text, positions
+from kinxr.messages import KinxrError, counted, some
+from kinxr.models.contigs import bare_name
+from kinxr.schema import contig_names, read_small
+
+_UNPLACED = frozenset(["", ".", "0", "NA", "U", "UN", "UNK", "UNKNOWN", "UNPLACED"])
+# An assembly is a map if this few contigs hold this share of the loci, and span this many bases.
+_MOST_CHROMOSOMES, _PLACED_SHARE, _LEAST_SPAN = 64, 0.9, 5e6
+
+
+@dataclass(frozen=True)
+class Genome:
+    """Chromosomes of equal length, over which loci without a map are spread evenly."""
+
+    chromosomes: int = 20
+    morgans: float = 25.0
+
+    def __post_init__(self) -> None:
+        if not (self.chromosomes >= 1 and 0 < self.morgans < np.inf):
+            raise KinxrError("A genome needs at least one chromosome and a positive length.")
+
+    def __str__(self) -> str:
+        return f"{counted(self.chromosomes, 'chromosome')} and {self.morgans:g} Morgans"
+
+    def spread(self, n_loci: int) -> tuple[np.ndarray, np.ndarray]:
+        """The chromosome and cM of each locus."""
+        number, share = np.divmod((np.arange(n_loci) + 0.5) * self.chromosomes / n_loci, 1)
+        names = as_text(np.arange(1, self.chromosomes + 1))
+        return names[number.astype(int)], share * 100 * self.morgans / self.chromosomes
+
+
+def places_in(cohort: xr.Dataset) -> pd.DataFrame:
+    """The positions that a cohort records, in the form of ``read_map``."""
+    places = pd.DataFrame(
+        {"chrom": "", "cm": np.nan, "bp": np.nan}, range(cohort.sizes["variants"])
+    )
+    if (contigs := contig_names(cohort)) is not None:
+        places["chrom"] = contigs
+    for column, name in (("cm", "variant_cm"), ("bp", "variant_position")):
+        if name in cohort:
+            with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
+                places[column] = read_small(cohort[name]).astype(float)
+    return places
+
+
+def places_from(source: TableSource, loci: np.ndarray) -> pd.DataFrame:
+    """The positions that a map gives to some loci, all of which it must have."""
+    markers = read_map(source)
+    found = positions(loci, as_text(markers.index))
+    if (found < 0).any():
+        lacking = loci[found < 0]
+        raise KinxrError(
+            f"The map lacks {len(lacking):,} of the {counted(len(loci), 'locus', 'loci')}: "
+            f"{some(lacking)}. List those without a known position on chromosome 0."
+        )
+    return markers.iloc[found].reset_index(drop=True)
+
+
+def map_variables(
+    places: pd.DataFrame, *, stated: bool, cm_per_mb: float | None, genome: Genome | None
+) -> xr.Dataset:
+    """A model's map. Positions that the user ``stated`` are believed; a cohort's are judged."""
+    if cm_per_mb is not None and not 0 < cm_per_mb < np.inf:
+        raise KinxrError(f"The rate in cM per Mb must be positive, not {cm_per_mb}.")
+    contig, names = pd.factorize(places["chrom"])
+    placed = places[~np.isin([bare_name(name) for name in names], list(_UNPLACED))[contig]]
+    found = None if genome and not stated else _centimorgans(placed, len(places), stated, cm_per_mb)
+    if found is not None:
+        cm, source = found[0].reindex(places.index).to_numpy(), found[1]
+    elif stated or cm_per_mb is not None:
+        raise KinxrError("The loci have no positions that differ along a chromosome.")
+    else:
+        genome = genome or Genome()
+        chromosomes, cm = genome.spread(len(places))
+        contig, names = pd.factorize(chromosomes)
+        source = f"none; loci spread over a typical genome of {genome}"
+    variables = {
+        "variant_contig": ("variants", contig.astype(np.int32)),
+        "variant_cm": ("variants", cm),
+        "contig_id": ("contigs", as_text(names)),
+    }
+    return xr.Dataset(variables, attrs={"map": source, "map_is_real": int(found is not None)})
+
+
+def _centimorgans(
+    placed: pd.DataFrame, n_loci: int, stated: bool, cm_per_mb: float | None
+) -> tuple[pd.Series, str] | None:
+    """Positions in cM and where they came from, if the placed loci make a map."""
+    by_chromosome = placed.groupby("chrom")[["cm", "bp"]]
+    span = (by_chromosome.max() - by_chromosome.min()).sum()
+    assembled = by_chromosome.size().nlargest(_MOST_CHROMOSOMES).sum() >= _PLACED_SHARE * n_loci
+    origin = "the map" if stated else "the data"
+    if span["cm"] > 0 and cm_per_mb is None and (stated or assembled):
+        # PLINK allows either unit, and no species recombines at a twentieth of a cM per Mb.
+        if span["cm"] < 0.05e-6 * span["bp"] and placed["cm"].max() < 10:
+            return placed["cm"] * 100, f"Morgans in {origin}"
+        return placed["cm"], f"cM in {origin}"
+    believed = stated or cm_per_mb is not None
+    if span["bp"] > 0 and (believed or (assembled and span["bp"] >= _LEAST_SPAN)):
+        rate = 1.0 if cm_per_mb is None else cm_per_mb
+        return placed["bp"] * rate / 1e6, f"base pairs in {origin}, at {rate:g} cM per Mb"
+    if stated and len(placed):
+        return placed["cm"].fillna(0), "the chromosomes in the map"
+    return None
+
+
+def map_order(model: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The loci in map order, and each one's distance in Morgans from the one before.
+
+    The distance is infinite at the start of a chromosome and for a locus without a position.
+    """
+    contig, cm = read_small(model["variant_contig"]), read_small(model["variant_cm"])
+    order = np.lexsort((cm, contig))
+    morgans = np.diff(cm[order], prepend=np.nan) / 100
+    starts = np.isnan(morgans) | (np.diff(contig[order], prepend=-1) != 0)
+    return order, np.where(starts, np.inf, morgans)

@@ -1,0 +1,104 @@
+"""Likelihood ratios as users write them: ``HS/U``, or ``0.3*FS + 0.7*HS / U`` for a mixture."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from kinxr.messages import KinxrError
+from kinxr.models.relationships import NAME, find_relationship
+
+_COMPONENT = re.compile(rf"(?:(\d+\.?\d*|\.\d+)\s*\*?\s*)?({NAME})")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A relationship, or a mixture: the pair is wholly one of several, with these chances."""
+
+    names: tuple[str, ...]
+    weights: tuple[float, ...]
+
+    def __str__(self) -> str:
+        if len(set(self.weights)) == 1:
+            return "+".join(self.names)
+        return "+".join(f"{w:.4g}*{n}" for w, n in zip(self.weights, self.names, strict=True))
+
+    def mix(self, log_ratios: np.ndarray) -> np.ndarray:
+        """The hypothesis's Λ against unrelated, from its components' along the first axis."""
+        log_weights = np.log(self.weights).reshape(-1, *[1] * (log_ratios.ndim - 1))
+        return np.logaddexp.reduce(log_ratios + log_weights, axis=0)
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A test of one hypothesis against another."""
+
+    numerator: Hypothesis
+    denominator: Hypothesis
+
+    def __str__(self) -> str:
+        return f"{self.numerator}/{self.denominator}"
+
+    @property
+    def column(self) -> str:
+        return f"{self.numerator}_{self.denominator}"
+
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.numerator.names) + len(self.denominator.names) > 2
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        """The simple ratios, each a sum over loci, from which this one is made."""
+        if not self.is_mixture:
+            return [(self.numerator.names[0], self.denominator.names[0])]
+        return [(name, "U") for name in self.numerator.names + self.denominator.names]
+
+    def combine(self, sums: np.ndarray) -> np.ndarray:
+        """Λ from the sums of the terms, which lie along the first axis."""
+        if not self.is_mixture:
+            return sums[0]
+        split = len(self.numerator.names)
+        with np.errstate(invalid="ignore"):  # impossible under both is NaN
+            return self.numerator.mix(sums[:split]) - self.denominator.mix(sums[split:])
+
+
+def parse_hypothesis(text: str, model: xr.Dataset) -> Hypothesis:
+    parts = [_COMPONENT.fullmatch(part.strip()) for part in text.strip().strip("()").split("+")]
+    matches = [part for part in parts if part]
+    if len(matches) < len(parts):
+        raise KinxrError(f"Write a hypothesis like HS, FS+HS or 0.3*FS+0.7*HS, not {text!r}.")
+    names = tuple(find_relationship(model, match[2]) for match in matches)
+    weights = np.array([float(match[1] or 1) for match in matches])
+    if len({match[1] is None for match in matches}) > 1 or not weights.all():
+        raise KinxrError(f"In {text!r}, give a positive weight to every relationship or to none.")
+    if len(set(names)) < len(names):
+        raise KinxrError(f"{text!r} names a relationship twice.")
+    return Hypothesis(names, tuple((weights / weights.sum()).tolist()))
+
+
+def parse_ratio(text: str, model: xr.Dataset) -> Ratio:
+    if not isinstance(text, str) or text.count("/") != 1:
+        raise KinxrError(f"Write a test as NUMERATOR/DENOMINATOR, such as PO/U, not {text!r}.")
+    return Ratio(*(parse_hypothesis(side, model) for side in text.split("/")))
+
+
+def parse_ratios(tests: str | Sequence[str], model: xr.Dataset) -> list[Ratio]:
+    """One test or several, without repeats."""
+    texts = [tests] if isinstance(tests, str) else tests
+    if not len(texts):
+        raise KinxrError("Name at least one test, such as PO/U.")
+    return list(dict.fromkeys(parse_ratio(text, model) for text in texts))
+
+
+def terms_of(ratios: Sequence[Ratio]) -> list[tuple[str, str]]:
+    """The simple ratios that several tests need between them."""
+    return list(dict.fromkeys(term for ratio in ratios for term in ratio.terms))
+
+
+def combine_all(ratios: Sequence[Ratio], sums: np.ndarray) -> np.ndarray:
+    """Each test's Λ, from the sums of ``terms_of(ratios)`` along the first axis."""
+    terms = terms_of(ratios)
+    return np.stack([ratio.combine(sums[list(map(terms.index, ratio.terms))]) for ratio in ratios])

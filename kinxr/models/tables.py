@@ -1,0 +1,159 @@
+"""A model's per-locus tables.
+
+A locus with G genotypes has G² *cells*, one for each pair of them. The cells of all loci lie end
+to end along one dimension, so a locus with many alleles costs its neighbours nothing.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.delayed import Delayed
+
+from kinxr.blocks.run import opaque
+from kinxr.blocks.tiling import split_by_cost
+from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, pair_probabilities
+from kinxr.kernels.lookup import table_starts
+from kinxr.labels import count_alleles, positions
+from kinxr.messages import KinxrError
+from kinxr.models.errors import Error, ErrorModel, OwnMatrix, assign_error_models, genotype_labels
+from kinxr.schema import read_small, read_text
+
+_CHUNK_CELLS = 2**18
+
+
+def with_tables(
+    model: xr.Dataset, error: Error, known_loci: np.ndarray | None = None
+) -> xr.Dataset:
+    """A model with the lazy tables that its frequencies and an error model give."""
+    loci, alleles = read_text(model, "variant_id"), read_text(model, "variant_allele")
+    n_alleles = count_alleles(alleles)
+    rules, rule_of = assign_error_models(error, loci, loci if known_loci is None else known_loci)
+    _check_rules(rules, rule_of, loci, alleles, n_alleles)
+    n_genotypes = count_genotypes(n_alleles)
+    runs = split_by_cost(n_genotypes**2, _CHUNK_CELLS)
+    outer = tuple(dim for dim in model["allele_frequency"].dims if dim == "populations")
+    frequencies = da.asarray(model["allele_frequency"].transpose(*outer, "variants", ...).data)
+    frequencies = frequencies if outer else frequencies[None]
+    frequencies = frequencies.rechunk((-1, tuple(run.stop - run.start for run in runs), -1))
+    cells = frequencies.map_blocks(
+        _cells_of_run,
+        opaque((runs, alleles, rules, rule_of)),
+        chunks=(len(frequencies), tuple(int((n_genotypes[run] ** 2).sum()) for run in runs), 4),
+        meta=np.empty((0, 0, 0)),
+    ).rechunk({1: _CHUNK_CELLS})
+    cells = cells if outer else cells[0]
+    described = repr(rules[0]) if len(rules) == 1 else "given by locus"
+    return (
+        model.drop_vars(["error_matrix", "pair_probability"], errors="ignore")
+        .assign(
+            variant_first_cell=("variants", table_starts(n_genotypes)),
+            error_matrix=((*outer, "cells"), cells[..., 3]),
+            pair_probability=((*outer, "cells", "shared_copies"), cells[..., :3]),
+        )
+        .assign_attrs(error=described)
+    )
+
+
+def _check_rules(
+    rules: Sequence[ErrorModel],
+    rule_of: np.ndarray,
+    loci: np.ndarray,
+    alleles: np.ndarray,
+    n_alleles: np.ndarray,
+) -> None:
+    particular = np.array([type(rule).problem is not ErrorModel.problem for rule in rules])
+    checked = set()
+    for locus in np.flatnonzero(particular[rule_of] & (n_alleles > 1)):
+        labels = alleles[locus, : n_alleles[locus]].tolist()
+        if (case := (rule_of[locus], *labels)) not in checked:
+            checked.add(case)
+            if cause := rules[rule_of[locus]].problem(labels):
+                raise KinxrError(f"The error model does not fit {loci[locus]}. {cause}.")
+
+
+def _cells_of_run(frequencies: np.ndarray, plan: Any, block_id: Any = None) -> np.ndarray:
+    """(populations, cells, 4): the pair probabilities, then the error matrix."""
+    runs, alleles, rules, rule_of = plan
+    alleles, rule_of = alleles[runs[block_id[1]]], rule_of[runs[block_id[1]]]
+    n_alleles = count_alleles(alleles)
+    n_genotypes = count_genotypes(n_alleles)
+    starts = table_starts(n_genotypes)
+    cells = np.zeros((len(frequencies), (n_genotypes**2).sum(), 4))
+    for out, population in zip(cells, np.nan_to_num(frequencies), strict=True):
+        # Loci with the same rule and the same alleles present are computed together.
+        kinds = np.column_stack([rule_of, n_alleles, np.packbits(population > 0, axis=1)])
+        _, kind_of = np.unique(kinds, axis=0, return_inverse=True)
+        order = np.argsort(kind_of, kind="stable")
+        for loci in np.split(order, np.cumsum(np.bincount(kind_of))[:-1]):
+            width = n_alleles[loci[0]]
+            values = population[loci, :width]
+            errors = _error_matrices(rules[rule_of[loci[0]]], alleles[loci, :width], values)
+            places = starts[loci, None] + np.arange(errors[0].size)
+            out[places, :3] = pair_probabilities(values, errors).reshape(len(loci), -1, 3)
+            out[places, 3] = errors.reshape(len(loci), -1)
+    return cells
+
+
+def _error_matrices(rule: ErrorModel, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Error matrices in which an allele without a frequency is neither true nor read."""
+    present = frequencies[0] > 0
+    low, high = genotype_alleles(len(present))
+    possible = present[low] & present[high]
+    # A fixed matrix is laid out over every allele that the locus lists.
+    if present.all() or isinstance(rule, OwnMatrix):
+        return rule.matrices(alleles, frequencies) * (possible[:, None] & possible)
+    errors = np.zeros((len(alleles), len(low), len(low)))
+    if present.any():
+        inner = np.ix_(np.arange(len(alleles)), possible, possible)
+        errors[inner] = rule.matrices(alleles[:, present], frequencies[:, present])
+    return errors
+
+
+def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
+    """The (populations, cells, 3) pair probabilities of some loci, in the order given."""
+    starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
+    sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")[loci])) ** 2
+    first, end = int(starts.min()), int((starts + sizes).max())
+    table = (
+        model["pair_probability"].transpose(..., "cells", "shared_copies").data[..., first:end, :]
+    )
+    lazy = table if isinstance(table, da.Array) else opaque(table)
+    return dask.delayed(_gather)(lazy, opaque((starts - first, sizes)))
+
+
+def _gather(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    starts, sizes = runs
+    shifts = starts - (np.cumsum(sizes) - sizes)
+    if shifts.any():
+        table = table[..., np.repeat(shifts, sizes) + np.arange(sizes.sum()), :]
+    return np.ascontiguousarray(table if table.ndim == 3 else table[None])
+
+
+def locus_tables(model: xr.Dataset, locus: str) -> xr.Dataset:
+    """The tables of one locus, lazy and labelled by genotype.
+
+    ``error_matrix`` is P(observed | true). ``pair_probability`` is the chance of observing two
+    genotypes, given that the pair shares 0, 1 or 2 copies by descent.
+    """
+    position = positions([locus], read_text(model, "variant_id"))[0]
+    if position < 0:
+        raise KinxrError(f"The model has no locus {locus!r}.")
+    alleles = read_text(model, "variant_allele")[[position]]
+    labels = genotype_labels(alleles[0, : count_alleles(alleles)[0]])
+    start = int(read_small(model["variant_first_cell"])[position])
+    axes = {
+        "error_matrix": ("true", "observed"),
+        "pair_probability": ("genotypes_0", "genotypes_1"),
+    }
+    tables = {
+        name: model[name].variable.isel(cells=slice(start, start + len(labels) ** 2))
+        .unstack(cells=dict.fromkeys(dims, len(labels)))
+        for name, dims in axes.items()
+    }  # fmt: skip
+    coords = {dim: labels for dims in axes.values() for dim in dims}
+    kept = {name: model[name] for name in ("populations", "shared_copies") if name in model.coords}
+    return xr.Dataset(tables, coords | kept)
