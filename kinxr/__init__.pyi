@@ -4,10 +4,10 @@ from .io.opening import convert as convert
 from .io.opening import open_dataset as open_dataset
 from .io.samples import with_samples as with_samples
 from .io.store import save as save
-from .messages import KinxrError as KinxrError
 from .kinship.by_locus import contributions as contributions
 from .kinship.matrix import log_lr as log_lr
 from .kinship.search import pairs as pairs
+from .messages import KinxrError as KinxrError
 from .models.build import model as model
 from .models.build import open_model as open_model
 from .models.errors import TGIE as TGIE
@@ -22,3 +22,10 @@ from .models.pedigree import Pedigree as Pedigree
 from .models.simulate import planted_pairs as planted_pairs
 from .models.simulate import simulate_cohort as simulate_cohort
 from .models.tables import locus_tables as locus_tables
+from .plots.rates import plot_error_rates as plot_error_rates
+from .plots.rates import plot_log_lr as plot_log_lr
+from .rates.design import locus_information as locus_information
+from .rates.design import power_by_loci as power_by_loci
+from .rates.design import snp_panel_power as snp_panel_power
+from .rates.error_rates import error_rates as error_rates
+from .rates.simulation import simulate_log_lr as simulate_log_lr

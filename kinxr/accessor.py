@@ -38,6 +38,10 @@ class KinAccessor:
     # Of a model
     frequency_table = _Method()
     locus_tables = _Method()
+    error_rates = _Method()
+    simulate_log_lr = _Method()
+    locus_information = _Method()
+    power_by_loci = _Method()
 
     # Of either
     save = _Method()

@@ -24,6 +24,11 @@ def opaque(value: Any) -> Delayed:
     return Delayed(key, {key: DataNode(key, value)})
 
 
+def as_node(array: Any) -> Any:
+    """An array as an argument of a lazy call, whether it is lazy itself or in memory."""
+    return array if dask.is_dask_collection(array) else opaque(array)
+
+
 @dataclass(frozen=True)
 class Job:
     """``function(shared, task)`` for each of many tasks.

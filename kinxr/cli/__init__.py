@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from kinxr.cli.data import convert, info
+from kinxr.cli.kin import demo, frequencies, pairs
+from kinxr.cli.power import design, power
 from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
 
@@ -35,5 +37,5 @@ def main() -> None:
     """
 
 
-for _command in (convert, info):
+for _command in (convert, demo, design, frequencies, info, pairs, power):
     main.add_command(_command)

@@ -72,6 +72,13 @@ class Output:
 
             check_table_output(self.path, self.overwrite)
 
+    def beside(self, *paths: str | None) -> list["Output"]:
+        """Further outputs of the same command, checked likewise."""
+        named = [path for path in (self.path, *paths) if path is not None]
+        if len(set(named)) < len(named):
+            raise click.UsageError("Two outputs have the same name.")
+        return [Output(path, self.overwrite) for path in paths]
+
     def write(self, table: "pd.DataFrame") -> None:
         from kinxr.io.results import write_table, write_text
 

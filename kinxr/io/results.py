@@ -1,8 +1,10 @@
 """Writing a table of results as CSV, TSV, Parquet or Zarr."""
 
 import json
+import math
 import os
 import re
+from collections.abc import Hashable
 from typing import IO
 
 import fsspec
@@ -14,6 +16,8 @@ from kinxr.io.store import is_store, read_store, save
 from kinxr.messages import KinxrError, import_extra
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_COLUMN_NAMES: dict[Hashable, str] = {"populations": "population", "variant_id": "variant"}
+_MOST_EXPANDED_ROWS = 10_000_000
 _FORMULA = re.compile(r"^(?![+-]\d+\.?\d*$)(?=[=+\-@\t\r])")
 
 
@@ -32,10 +36,21 @@ def _suffix(target: Source) -> str:
     raise KinxrError(f"Name the output {target} with .csv, .tsv, .parquet or .zarr at the end.")
 
 
-def as_frame(result: xr.Dataset, dimension: str) -> pd.DataFrame:
-    """The variables of a result that lie along one dimension, as columns."""
-    columns = {name: result[name] for name in result.data_vars if result[name].dims == (dimension,)}
-    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
+def as_frame(result: xr.Dataset, *dimensions: Hashable) -> pd.DataFrame:
+    """The variables of a result that lie along some dimensions, as columns after their labels."""
+    own = result.drop_dims(set(result.dims) - set(dimensions))
+    if (n_rows := math.prod(own.sizes.values())) > _MOST_EXPANDED_ROWS and len(dimensions) > 1:
+        raise KinxrError(
+            f"The table would have {n_rows:,} rows; the limit is {_MOST_EXPANDED_ROWS:,}."
+        )
+    sizes = {dimension: own.sizes[dimension] for dimension in dimensions}
+    own = own.compute()
+    frame = pd.DataFrame(
+        {
+            _COLUMN_NAMES.get(name, name): own[name].variable.set_dims(sizes).to_numpy().ravel()
+            for name in [*own.coords, *own.data_vars]
+        }
+    )
     frame.attrs = dict(result.attrs)
     return frame
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,3 +16,10 @@ def jit(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable cache directory
         return cast(Function, numba.njit(**options)(function))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """numba compiles again for read-only arrays, which workers receive; this makes it once."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -11,12 +11,13 @@ from kinxr.blocks.progress import steps
 from kinxr.blocks.run import Job
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.kernels.listed_pairs import PAIR_COUNTS, add_pair_counts, add_pair_scores
+from kinxr.kinship.chance import Chances
 from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel
 from kinxr.models.ratios import combine_all, terms_of
 from kinxr.schema import MAX_ALLELES
 
 _MOST_SAMPLES = 8192
-_MOST_PAIRS = 2**16
+_MOST_PAIRS = 2**14
 STATE_ALLELES = np.vstack([[-1, -1], np.column_stack(genotype_alleles(MAX_ALLELES))]).astype(
     np.int8
 )
@@ -32,7 +33,7 @@ class Batch:
     def states(
         self, panel: Panel, blocks: list[slice]
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Each block, the states of the samples, and the (2, pairs) columns of the pairs."""
+        """Each block, the samples' states, and the (2, pairs) columns of the pairs."""
         samples, columns = np.unique(self.pairs.T, return_inverse=True)
         for block in steps(blocks):
             yield block, panel.states(self.population, block, samples), columns.astype(np.uint32)
@@ -67,8 +68,11 @@ def batch_pairs(join: Join, pairs: np.ndarray) -> list[tuple[np.ndarray, Batch]]
 def score_pairs(
     join: Join, panel: Delayed, pairs: np.ndarray, n_ratios: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(ratios, pairs) Λ in double precision, and counts in the order of ``PAIR_COUNTS``."""
-    scores = np.full((n_ratios, len(pairs)), np.nan)
+    """Scores in double precision, and counts in the order of ``PAIR_COUNTS``.
+
+    The scores are each test's Λ, then the log of the first's tail probability if it is against U.
+    """
+    scores = np.full((n_ratios + 1, len(pairs)), np.nan)
     counts = np.zeros((len(PAIR_COUNTS), len(pairs)), dtype=np.int32)
     batches = batch_pairs(join, pairs)
 
@@ -85,8 +89,17 @@ def _score_batch(panel: Panel, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     terms = terms_of(panel.ratios)
     sums = np.zeros((len(terms), len(batch.pairs)))
     counts = np.zeros((len(PAIR_COUNTS), len(batch.pairs)), dtype=np.int32)
+    chances = None
+    if panel.ratios[0].is_against_unrelated:
+        chances = Chances(panel, batch.population, len(batch.pairs))
     for block, states, columns in batch.states(panel, panel.blocks):
         tables = panel.tables(batch.population, block, terms)
         add_pair_scores(sums, tables, panel.n_states(block), states, columns)
         add_pair_counts(counts, states, columns, STATE_ALLELES)
-    return np.where(counts[0] > 0, combine_all(panel.ratios, sums), np.nan), counts
+        if chances:
+            chances.add(block, states, columns)
+    scores = np.where(counts[0] > 0, combine_all(panel.ratios, sums), np.nan)
+    log_tails = np.full(len(batch.pairs), np.nan)
+    if chances:
+        log_tails = chances.log_tails(scores[0], batch.states(panel, panel.blocks))
+    return np.vstack([scores, log_tails]), counts

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -52,11 +52,11 @@ def _names(pair_list: PairList) -> np.ndarray:
         table = read_table(pair_list, {"sample_0": first, "sample_1": second})
         for spellings in (_COLUMNS, *_OTHER_SPELLINGS):
             if None not in (columns := [table.find([name]) for name in spellings]):
-                return table.cells[:, columns]
+                return table.cells[:, np.array(columns)]
         raise KinxrError(
             f"A list of pairs needs columns sample_0 and sample_1; {table.name} has not."
         )
-    pairs = list(pair_list)
+    pairs: list[Any] = list(pair_list)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise KinxrError("List pairs as two sample ids each, such as [('a', 'b'), ('a', 'c')].")
     return as_text(np.array(pairs, dtype=object).reshape(-1, 2))

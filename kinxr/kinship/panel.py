@@ -11,10 +11,11 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
+from kinxr.blocks.run import as_node, opaque
 from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kernels.calls import encode_states
 from kinxr.kernels.genotypes import count_genotypes
+from kinxr.kernels.jit import read_only
 from kinxr.kernels.lookup import table_starts
 from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.labels import count_alleles, match_alleles, positions
@@ -60,9 +61,10 @@ class Join:
         labels = allele_labels(cohort, target.shape[1])[loci]
         allele_map = match_alleles(labels, target)
         if (allele_map < 0).all():
+            own, other = (some(row[row != ""]) for row in (labels[0], target[0]))
             raise KinxrError(
                 f"The cohort and the model have no allele in common. At {ids[loci[0]]} the cohort "
-                f"has {some(labels[0][labels[0] != ''])}; the model has {some(target[0][target[0] != ''])}."
+                f"has {own}; the model has {other}."
             )
         return cls(cohort, model, loci, found[loci], allele_map, _populations(cohort, model))
 
@@ -94,7 +96,7 @@ class Join:
         return dask.delayed(_assemble)(
             opaque((fixed, names, self.model_loci)),
             lazy_pair_probability(self.model, self.model_loci),
-            [kappa if dask.is_dask_collection(kappa) else opaque(kappa) for kappa in kappas],
+            list(map(as_node, kappas)),
         )
 
 
@@ -111,7 +113,7 @@ def _populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
 def _assemble(plan: tuple, pair_probability: np.ndarray, kappas: list[np.ndarray]) -> "Panel":
     fixed, names, model_loci = plan
     by_name = {name: kappa[model_loci] for name, kappa in zip(names, kappas, strict=True)}
-    return Panel(*fixed, pair_probability, by_name)
+    return Panel(pair_probability, by_name, *fixed)
 
 
 class Panel:
@@ -119,20 +121,20 @@ class Panel:
 
     def __init__(
         self,
+        pair_probability: np.ndarray,
+        kappas: dict[str, np.ndarray],
         calls: BlockReader,
         loci: np.ndarray,
         n_genotypes: np.ndarray,
         allele_map: np.ndarray,
         blocks: list[slice],
         ratios: list[Ratio],
-        pair_probability: np.ndarray,
-        kappas: dict[str, np.ndarray],
     ) -> None:
         self.calls, self.loci, self.blocks, self.ratios = calls, loci, blocks, ratios
         self.n_genotypes = n_genotypes
         self.pair_probability = pair_probability
         self.kappas = kappas
-        self._starts = np.append(table_starts(n_genotypes), (n_genotypes**2).sum())
+        self.first_cells = np.append(table_starts(n_genotypes), (n_genotypes**2).sum())
         self._allele_maps = [self._usable(allele_map, table) for table in pair_probability]
         self.ranges = [self._ranges(population) for population in range(len(pair_probability))]
         """For each population, what a scan must know of the first test's tables."""
@@ -141,7 +143,7 @@ class Panel:
         """An allele map without the alleles that have no frequency, and so no homozygote."""
         allele = np.maximum(allele_map, 0).astype(np.int64)
         homozygote = allele * (allele + 3) // 2
-        cell = self._starts[:-1, None] + homozygote * (self.n_genotypes[:, None] + 1)
+        cell = self.first_cells[:-1, None] + homozygote * (self.n_genotypes[:, None] + 1)
         return np.where(pair_probability[cell, 0] > 0, allele_map, np.int16(-1))
 
     def _ranges(self, population: int) -> "Ranges":
@@ -172,7 +174,7 @@ class Panel:
     def cells(self, population: int, block: slice) -> np.ndarray:
         """The (cells, 3) pair probabilities of a block."""
         return self.pair_probability[
-            population, self._starts[block.start] : self._starts[block.stop]
+            population, self.first_cells[block.start] : self.first_cells[block.stop]
         ]
 
     def tables(self, population: int, block: slice, terms: Sequence[tuple[str, str]]) -> np.ndarray:
@@ -193,10 +195,3 @@ class Ranges:
 def impossible_cells(tables: np.ndarray) -> np.ndarray:
     """(terms, 2, cells): where the numerator is ruled out, and where the denominator is."""
     return np.stack([~(tables > -np.inf), ~(tables < np.inf)], axis=1)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """numba compiles again for read-only arrays, which workers receive; this makes it once."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

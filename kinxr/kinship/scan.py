@@ -81,7 +81,7 @@ class _Merger:
                 f"The threshold {self._search.threshold:g} passes {share:.1%} of the pairs scanned "
                 f"so far, which would list about {expected:,.0f} of {self._total:,}; the limit is "
                 f"{self._search.max_pairs:,}. Raise --threshold, ask for --best or --histogram, "
-                "or raise --max-pairs. If the samples are from several populations, use --population."
+                "or raise --max-pairs. If the samples are of several populations, use --population."
             )
 
     def findings(self) -> Findings:
@@ -119,7 +119,7 @@ def _above(scores: TileScores, tile: Tile, threshold: float, give_up: bool) -> n
     found, wasted = [np.empty((0, 2), dtype=np.int64)], 0
     for first, values in scores.strips(floor):
         targets, lanes = np.nonzero(values >= floor)
-        wasted += np.count_nonzero(values[targets, lanes] <= threshold)
+        wasted += int((values[targets, lanes] <= threshold).sum())
         if give_up and wasted > 100 + _WASTED_SHARE * tile.n_pairs:
             return None
         found.append(np.column_stack([tile.queries[first + lanes], tile.targets[targets]]))

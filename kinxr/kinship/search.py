@@ -9,6 +9,7 @@ import xarray as xr
 
 from kinxr.blocks.budget import process_memory
 from kinxr.kernels.listed_pairs import PAIR_COUNTS
+from kinxr.kinship.calibration import calibrate, require_unrelated
 from kinxr.kinship.listed import population_of_pairs, score_pairs
 from kinxr.kinship.pair_lists import PairList, find_pairs
 from kinxr.kinship.panel import Join
@@ -38,13 +39,16 @@ def pairs(
     pair_list: PairList | None = None,
     histogram: bool | float = False,
     max_pairs: int | None = None,
+    seed: int = 0,
 ) -> xr.Dataset:
     """Search for kin, or score a list of pairs. The matrix is never held.
 
     The result lies along ``pairs``, best first with ties in sample order. It has ``sample_0``,
     ``sample_1``, ``n_loci``, each test's Λ in double precision (``PO_U``, ...), ``n_mismatch``
     (loci at which the genotypes differ) and ``n_incompatible`` (loci with no allele in common).
-    Its attributes count the comparisons and whatever was set aside.
+    If the first test is against U, ``p_unrelated`` and ``log_p_unrelated`` give the chance that an
+    unrelated pair would score as high on the same loci. The attributes count the comparisons and
+    whatever was set aside.
 
     Parameters
     ----------
@@ -55,7 +59,8 @@ def pairs(
     model
         From ``model`` or ``open_model``.
     threshold
-        Keep the pairs whose Λ is greater.
+        Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
+        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``.
     best
         Keep a pair if it is among this many best of either member, and passes any threshold given.
     between
@@ -74,27 +79,35 @@ def pairs(
     max_pairs
         A search that is heading for more pairs than this stops early. By default 20 million, or
         as many as the memory budget holds.
+    seed
+        Fixes the simulation that chooses the threshold for a mixture.
     """
     model = as_model(model)
     ratios = parse_ratios(tests, model)
     _check_options(threshold, best, histogram)
-    searching = (threshold, best, between, within, histogram or None)
+    searching = (best, between, within, histogram or None)
     if pair_list is not None and any(option is not None for option in searching):
         raise KinxrError(
-            "Every listed pair is scored and kept, so a list of pairs cannot be combined with a "
-            "threshold, best, between, within or a histogram."
+            "Every listed pair is scored and kept, so a list of pairs cannot be combined with "
+            "best, between, within or a histogram."
         )
     scope = Scope.of(cohort, between, within, against)
     join = Join.of(scope.cohort, model)
     if pair_list is not None:
+        if threshold is not None:
+            notice("Every listed pair is kept, whatever the threshold.")
         return _score_list(join, ratios, find_pairs(scope, pair_list))
-    if threshold is None and best is None:
-        raise KinxrError("Give a threshold, or a number of best partners.")
+    if chooses_threshold := threshold is None and best is None:
+        require_unrelated(ratios[0])
     scope = scope.without_twins()
     regions = _regions(scope, join)
     n_comparisons = sum(region.n_pairs for region in regions)
     panel = join.lazy_panel(ratios).persist()
     surveyed = survey(join, panel, scope.samples)
+    rates = {}
+    if chooses_threshold:
+        calibration = calibrate(join, panel, ratios[0], regions, surveyed.n_scored, seed)
+        threshold, rates = calibration.threshold, calibration.attrs(n_comparisons)
     if max_pairs is None:
         pair_bytes = 150 + 24 * len(ratios)
         max_pairs = process_memory(min(n_comparisons, _MAX_PAIRS) * pair_bytes) // pair_bytes
@@ -111,7 +124,7 @@ def pairs(
     keep = np.flatnonzero(~np.isnan(scores[0]) if threshold is None else scores[0] > threshold)
     result = _table(join, ratios, candidates[keep], scores[:, keep], counts[:, keep])
     result.attrs |= provenance(threshold=threshold, best=best, comparisons=n_comparisons)
-    return result.assign(_histogram(found)).assign_attrs(surveyed.counts)
+    return result.assign(_histogram(found)).assign_attrs(rates | surveyed.counts)
 
 
 def _check_options(threshold: Any, best: Any, histogram: Any) -> None:
@@ -159,9 +172,11 @@ def _table(
         "sample_0": ids[listed[:, 0]],
         "sample_1": ids[listed[:, 1]],
         PAIR_COUNTS[0]: counts[0],
-        **{ratio.column: values for ratio, values in zip(ratios, scores, strict=True)},
+        **{ratio.column: values for ratio, values in zip(ratios, scores[:-1], strict=True)},
         **dict(zip(PAIR_COUNTS[1:], counts[1:], strict=True)),
     }
+    if ratios[0].is_against_unrelated:
+        columns |= {"p_unrelated": np.exp(scores[-1]), "log_p_unrelated": scores[-1]}
     attrs = provenance(join.model, tests=[str(ratio) for ratio in ratios])
     return xr.Dataset(
         {name: ("pairs", values[order]) for name, values in columns.items()}, attrs=attrs

@@ -9,7 +9,8 @@ from kinxr.blocks.progress import steps
 from kinxr.blocks.run import Job
 from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
-from kinxr.kinship.panel import Join, Panel, read_only
+from kinxr.kernels.jit import read_only
+from kinxr.kinship.panel import Join, Panel
 from kinxr.kinship.tiles import tile_edge
 from kinxr.messages import counted, notice, some
 from kinxr.schema import read_text
@@ -90,5 +91,5 @@ def _give_notice(counts: dict[str, int], empty_samples: np.ndarray) -> None:
         notice(f"{n:,} of {counted(counts['loci'], 'locus', 'loci')} monomorphic in these samples.")
     if len(empty_samples):
         notice(
-            f"{counted(len(empty_samples), 'sample')} with no calls to score: {some(empty_samples)}."
+            f"{counted(len(empty_samples), 'sample')} with no usable calls: {some(empty_samples)}."
         )

@@ -22,6 +22,7 @@ from kinxr.models.frequencies import (
     match_populations,
 )
 from kinxr.models.maps import Genome, map_variables, places_from, places_in
+from kinxr.models.missingness import pattern_variables
 from kinxr.models.relationships import Relationship, relationship_variables
 from kinxr.models.tables import with_tables
 from kinxr.schema import as_cohort, contig_names, diploid_calls, read_text, sample_groups
@@ -102,7 +103,7 @@ def model(
         own = None if cohort is None else allele_labels(cohort, given.sizes["alleles"])[kept]
         counted_or_given = complete_frequencies(given, own)
     parts = [
-        _by_population(counted_or_given, cohort, population),
+        _by_population(counted_or_given, cohort, kept, population),
         relationship_variables(relationships or {}, all_loci, kept),
         map_variables(places.loc[kept], stated=map is not None, cm_per_mb=cm_per_mb, genome=genome),
     ]
@@ -161,25 +162,28 @@ def _with_frequencies(all_loci: np.ndarray, kept: np.ndarray, given: xr.Dataset)
     return kept[found]
 
 
-def _by_population(built: xr.Dataset, cohort: xr.Dataset | None, column: str | None) -> xr.Dataset:
-    """Keep the ``populations`` dimension only where a sample column chooses among them."""
+def _by_population(
+    built: xr.Dataset, cohort: xr.Dataset | None, kept: np.ndarray, column: str | None
+) -> xr.Dataset:
+    """Frequencies and missing calls, by population only where a sample column names one."""
     populations = read_text(built, "populations")
-    if column is None:
-        if len(populations) > 1:
-            raise KinxrError(
-                f"The frequencies are for several populations ({some(populations)}). Name the "
-                "sample column that holds them with --population."
-            )
-        return built.isel(populations=0, drop=True)
+    if column is None and len(populations) > 1:
+        raise KinxrError(
+            f"The frequencies are for several populations ({some(populations)}). Name the "
+            "sample column that holds them with --population."
+        )
     if cohort is not None:
-        groups = sample_groups(cohort, column)
-        if populations.tolist() == [""]:
+        groups = _groups(cohort, column)
+        if column is None or populations.tolist() == [""]:
             names = as_text(sorted(set(groups) - {""}))
             built = built.isel(populations=[0] * len(names)).assign_coords(populations=names)
-        else:
-            used = np.unique(match_populations(groups, populations))
-            built = built.isel(populations=used[used >= 0])
-    return built.assign_attrs(population=column)
+        used = match_populations(groups, read_text(built, "populations"))
+        built = built.isel(populations=np.unique(used[used >= 0]))
+        population = match_populations(groups, read_text(built, "populations"))
+        built = built.assign(pattern_variables(cohort, kept, population))
+        sizes = np.bincount(population[population >= 0])
+        built.attrs["comparisons"] = max(int((sizes * (sizes - 1) // 2).sum()), 1)
+    return built.assign_attrs(population=column) if column else built.isel(populations=0, drop=True)
 
 
 def as_model(dataset: xr.Dataset) -> xr.Dataset:

@@ -45,7 +45,7 @@ def allele_labels(cohort: xr.Dataset, width: int | None = None) -> np.ndarray:
 def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) -> xr.Dataset:
     """Lazy frequencies among the complete calls of each group; a blank group is left out."""
     labels = allele_labels(cohort)[loci]
-    group_of, names = pd.factorize(np.where(groups == "", None, groups), sort=True)
+    group_of, names = pd.factorize(pd.Series(groups).mask(groups == ""), sort=True)
     calls = da.asarray(diploid_calls(cohort).data).rechunk({2: -1})
     per_chunk = da.blockwise(
         _count_in_chunk, "sgva",

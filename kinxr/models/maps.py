@@ -83,7 +83,7 @@ def map_variables(
         genome = genome or Genome()
         chromosomes, cm = genome.spread(len(places))
         contig, names = pd.factorize(chromosomes)
-        source = f"none; loci spread over a typical genome of {genome}"
+        source = f"no map, so loci are spread over a typical genome of {genome}"
     variables = {
         "variant_contig": ("variants", contig.astype(np.int32)),
         "variant_cm": ("variants", cm),

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinxr.io.pedigrees import read_parents
+from kinxr.io.tables import TableSource
 from kinxr.messages import KinxrError
 
 MAX_MEIOSES = 18
@@ -28,14 +30,14 @@ class SharingChain:
     def kappa(self) -> np.ndarray:
         return np.bincount(self.copies, self.start, minlength=3)
 
-    def transitions(self, morgans: np.ndarray) -> np.ndarray:
-        """(distances, from, to) probabilities. An infinite distance starts a new chromosome."""
+    @functools.cached_property
+    def modes(self) -> np.ndarray:
+        """Matrices such that the transition over d Morgans is sum(modes[k] × exp(-2 k d))."""
         root = np.sqrt(self.start)
         decay, vectors = np.linalg.eigh(root[:, None] * self.rates / root)
-        # Each eigenvalue is -2 per meiosis involved, and rounding makes the zero exact.
-        remaining = np.exp(-2 * morgans[:, None]) ** np.rint(decay / -2)
-        symmetric = np.einsum("ik,dk,jk->dij", vectors, remaining, vectors, optimize=True)
-        return np.maximum(symmetric * root / root[:, None], 0.0)
+        powers = np.rint(decay / -2)  # each meiosis that a mode involves adds -2 to its eigenvalue
+        parts = [vectors[:, powers == power] for power in range(int(powers.max()) + 1)]
+        return np.array([part @ part.T * root / root[:, None] for part in parts])
 
 
 class Pedigree:
@@ -79,6 +81,11 @@ class Pedigree:
 
     def __repr__(self) -> str:
         return f"Pedigree({self.parents}, pair={self.pair})"
+
+    @classmethod
+    def read(cls, table: TableSource, pair: Sequence[str]) -> "Pedigree":
+        """From a table with columns ``id``, ``father`` and ``mother``, or a PLINK .fam file."""
+        return cls(read_parents(table), pair)
 
     def to_json(self) -> str:
         return json.dumps({"parents": self.parents, "pair": self.pair})

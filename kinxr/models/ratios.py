@@ -50,6 +50,10 @@ class Ratio:
         return len(self.numerator.names) + len(self.denominator.names) > 2
 
     @property
+    def is_against_unrelated(self) -> bool:
+        return self.denominator.names == ("U",)
+
+    @property
     def terms(self) -> list[tuple[str, str]]:
         """The simple ratios, each a sum over loci, from which this one is made."""
         if not self.is_mixture:

@@ -112,7 +112,7 @@ def _by_locus(name: str, kappa: Any, all_loci: np.ndarray, kept: np.ndarray) -> 
         if (rows < 0).any():
             lacking = all_loci[kept][rows < 0]
             raise KinxrError(
-                f"{name} lacks kappas for {counted(len(lacking), 'locus', 'loci')}: {some(lacking)}."
+                f"{name} lacks kappas at {counted(len(lacking), 'locus', 'loci')}: {some(lacking)}."
             )
     values = kappa.data if isinstance(kappa, xr.DataArray) else kappa
     if hasattr(values, "dask") and values.shape[1] == 3:

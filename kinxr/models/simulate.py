@@ -84,7 +84,9 @@ def simulate_cohort(
         contig, cm / 100, genome.morgans / genome.chromosomes, linked,
     )  # fmt: skip
     chunks = call_chunks((n_variants, n_samples, 2))
-    calls = generate_calls(functools.partial(_draw, plan), (n_variants, n_samples), chunks[:2])
+    calls = generate_calls(
+        functools.partial(_draw, plan), (n_variants, n_samples), (chunks[0], chunks[1])
+    )
     ids = _numbered("S", n_samples)
     return xr.Dataset(
         {
@@ -193,7 +195,7 @@ def _draw(plan: _Plan, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
     frequencies = plan.frequencies[variants]
     calls = _draw_alleles(rng, frequencies, len(samples))
     inside = (plan.members >= samples[0]) & (plan.members <= samples[-1])
-    for pair in np.flatnonzero(inside.any(axis=1)):
+    for pair in np.flatnonzero(inside.any(axis=1)).tolist():
         own = np.random.default_rng([plan.seed, 1, variants[0], pair])
         both = _draw_alleles(own, frequencies, 2)
         shared = np.arange(2) < _shared_copies(plan, pair, variants, own)[:, None]

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import opaque
+from kinxr.blocks.run import as_node, opaque
 from kinxr.blocks.tiling import split_by_cost
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, pair_probabilities
 from kinxr.kernels.lookup import table_starts
@@ -121,8 +121,7 @@ def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
     table = (
         model["pair_probability"].transpose(..., "cells", "shared_copies").data[..., first:end, :]
     )
-    lazy = table if isinstance(table, da.Array) else opaque(table)
-    return dask.delayed(_gather)(lazy, opaque((starts - first, sizes)))
+    return dask.delayed(_gather)(as_node(table), opaque((starts - first, sizes)))
 
 
 def _gather(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

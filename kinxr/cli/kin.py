@@ -1,0 +1,109 @@
+"""Commands that find kin."""
+
+from typing import Any
+
+import click
+
+import kinxr
+from kinxr.cli.model_options import model_options, seed_option
+from kinxr.cli.options import (
+    Output,
+    output_options,
+    overwrite_option,
+    reading_options,
+    resource_options,
+)
+from kinxr.messages import counted, logger
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.option(
+    "--test",
+    "tests",
+    metavar="A/B",
+    multiple=True,
+    default=["PO/U"],
+    show_default=True,
+    help="A ratio such as HS/U or FS+HS/U. Repeatable; the first decides which pairs are kept.",
+)
+@click.option(
+    "--threshold", type=float, help="Keep pairs above this.  [default: 0.01 expected false pairs]"
+)
+@click.option("--best", metavar="K", type=int, help="Keep each sample's K best partners.")
+@click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="Compare two groups.")
+@click.option("--within", metavar="COLUMN=A", help="Compare the samples of one group.")
+@click.option("--against", metavar="FILE", help="Compare INPUT with another cohort.")
+@click.option(
+    "--pair-list", metavar="FILE", help="Score these pairs (sample_0, sample_1), and keep all."
+)
+@click.option(
+    "--histogram", "histogram_path", metavar="FILE", help="Also write counts of all pairs' Λ."
+)
+@click.option("--bin-width", type=float, help="Of the histogram.")
+@click.option("--per-locus", metavar="FILE", help="Also write each locus's part in each pair's Λ.")
+@click.option("--max-pairs", type=int, help="Stop a search that would list more.")
+@model_options
+@seed_option
+@reading_options
+@output_options
+@resource_options
+def pairs(
+    source: str,
+    tests: tuple[str, ...],
+    against: str | None,
+    histogram_path: str | None,
+    bin_width: float | None,
+    per_locus: str | None,
+    modelling: dict[str, Any],
+    reading: dict[str, Any],
+    output: Output,
+    **search: Any,
+) -> None:
+    """Find pairs of kin, best first."""
+    from kinxr.io.results import as_frame
+
+    histogram_output, locus_output = output.beside(histogram_path, per_locus)
+    cohort = kinxr.open_dataset(source, **reading)
+    other = None if against is None else kinxr.open_dataset(against, **reading)
+    model = kinxr.model(cohort, **modelling)
+    histogram = histogram_path is not None and (True if bin_width is None else bin_width)
+    found = kinxr.pairs(cohort, tests, model, against=other, histogram=histogram, **search)
+    output.write(as_frame(found, "pairs"))
+    if histogram_path:
+        histogram_output.write(as_frame(found, "bins"))
+    if per_locus:
+        parts = kinxr.contributions(cohort, tests, model, found, against=other)
+        locus_output.write(as_frame(parts, "pairs", "variants"))
+    logger.info(
+        f"Listed {counted(found.sizes['pairs'], 'pair')} of {found.attrs['comparisons']:,} "
+        f"compared, on {counted(found.attrs['loci'], 'locus', 'loci')}."
+    )
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@model_options
+@reading_options
+@output_options
+@resource_options
+def frequencies(
+    source: str, modelling: dict[str, Any], reading: dict[str, Any], output: Output
+) -> None:
+    """Count allele frequencies, in the form that --frequencies reads."""
+    model = kinxr.model(kinxr.open_dataset(source, **reading), **modelling)
+    output.write(kinxr.frequency_table(model))
+
+
+@click.command()
+@click.option(
+    "-o", "--output", "folder", metavar="DIR", help="Keep the cohort and the results here."
+)
+@seed_option
+@overwrite_option
+@resource_options
+def demo(folder: str | None, seed: int, overwrite: bool) -> None:
+    """Simulate a cohort, and show the kin found against the kin planted."""
+    from kinxr.workflow.demo import run_demo
+
+    click.echo(run_demo(folder, seed=seed, overwrite=overwrite))

@@ -1,0 +1,149 @@
+"""What can happen at each locus, and the generating functions of the score it adds.
+
+An *outcome* is an unordered pair of observed genotypes. The outcomes of all loci lie end to end,
+and ``starts`` has one more entry than there are loci. ``chances`` has a column for each kind of
+sharing: one where loci are independent, and three (0, 1, 2 copies) under linkage.
+"""
+
+import numpy as np
+
+from kinxr.kernels.jit import jit
+
+
+@jit
+def list_outcomes(
+    assumed: np.ndarray,
+    actual: np.ndarray,
+    first_cells: np.ndarray,
+    n_genotypes: np.ndarray,
+    kappas: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The starts, the (terms, outcomes) scores and the (outcomes, 3) chances of some loci.
+
+    Scores come from the ``assumed`` pair probabilities and chances from the ``actual`` ones.
+    ``kappas`` is (terms, 2, loci, 3). A locus with no frequencies has one outcome, which scores 0.
+    """
+    most = (n_genotypes * (n_genotypes + 1) // 2).sum()
+    starts = np.zeros(len(n_genotypes) + 1, dtype=np.int64)
+    scores, chances = np.zeros((len(kappas), most)), np.ones((most, 3))
+    end = 0
+    for locus in range(len(n_genotypes)):
+        size, totals = n_genotypes[locus], np.zeros(3)
+        for first in range(size):
+            for second in range(first + 1):
+                cell = first_cells[locus] + first * size + second
+                if actual[cell, 0] <= 0 or assumed[cell, 0] <= 0:
+                    continue
+                for copies in range(3):
+                    chances[end, copies] = actual[cell, copies] * (1 if first == second else 2)
+                    totals[copies] += chances[end, copies]
+                for term in range(len(kappas)):
+                    above = below = 0.0
+                    for copies in range(3):
+                        above += kappas[term, 0, locus, copies] * assumed[cell, copies]
+                        below += kappas[term, 1, locus, copies] * assumed[cell, copies]
+                    scores[term, end] = np.log(above / below)
+                end += 1
+        for outcome in range(starts[locus], end):
+            for copies in range(3):
+                chances[outcome, copies] /= totals[copies]
+        starts[locus + 1] = end = max(end, starts[locus] + 1)
+    return starts, scores[:, :end].copy(), chances[:end]
+
+
+@jit
+def coarsen(
+    starts: np.ndarray, scores: np.ndarray, chances: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Put the finite scores of a locus on a grid, where that makes them fewer.
+
+    Each chance is shared between the two nearest points, which keeps every mean exact.
+    """
+    new_starts = np.zeros_like(starts)
+    new_scores, new_chances = np.empty_like(scores), np.zeros_like(chances)
+    for locus in range(len(starts) - 1):
+        first, end, out = starts[locus], starts[locus + 1], new_starts[locus]
+        lowest, span = scores[first:end].min(), np.ptp(scores[first:end])
+        points = int(span / step) + 2
+        if points >= end - first or span == 0:
+            points = end - first
+            new_scores[out : out + points] = scores[first:end]
+            new_chances[out : out + points] = chances[first:end]
+        else:
+            for point in range(points):
+                new_scores[out + point] = lowest + span * point / (points - 1)
+            for outcome in range(first, end):
+                place = (scores[outcome] - lowest) / span * (points - 1)
+                point = min(int(place), points - 2)
+                for kind in range(chances.shape[1]):
+                    new_chances[out + point, kind] += chances[outcome, kind] * (point + 1 - place)
+                    new_chances[out + point + 1, kind] += chances[outcome, kind] * (place - point)
+        new_starts[locus + 1] = out + points
+    return new_starts, new_scores[: new_starts[-1]].copy(), new_chances[: new_starts[-1]].copy()
+
+
+@jit
+def locus_cumulants(
+    starts: np.ndarray, scores: np.ndarray, chances: np.ndarray, tilts: np.ndarray
+) -> np.ndarray:
+    """(loci, kinds, 3, tilts): log E exp(tilt × score), and the tilted mean and variance."""
+    curves = np.zeros((len(starts) - 1, chances.shape[1], 3, len(tilts)))
+    for locus in range(len(starts) - 1):
+        own, first = curves[locus], starts[locus]
+        values = scores[first : starts[locus + 1]]
+        lowest, highest = values.min(), values.max()
+        for node in range(len(tilts)):
+            extreme = highest if tilts[node] > 0 else lowest
+            for outcome in range(len(values)):
+                gap = values[outcome] - extreme
+                factor = np.exp(max(tilts[node] * gap, -700.0))
+                for kind in range(len(own)):
+                    mass = factor * chances[first + outcome, kind]
+                    own[kind, 0, node] += mass
+                    own[kind, 1, node] += mass * gap
+                    own[kind, 2, node] += mass * gap * gap
+            for kind in range(len(own)):
+                mass = max(own[kind, 0, node], 1e-305)
+                mean = own[kind, 1, node] / mass
+                own[kind, 0, node] = np.log(mass) + tilts[node] * extreme
+                own[kind, 1, node] = mean + extreme
+                own[kind, 2, node] = max(own[kind, 2, node] / mass - mean * mean, 0.0)
+    return curves
+
+
+@jit
+def locus_spectrum(
+    spectrum: np.ndarray, scores: np.ndarray, chances: np.ndarray, tilt: float, spacing: float
+) -> float:
+    """Fill (kinds, frequencies) with E exp((tilt + i × frequency) × score) at one locus.
+
+    The values are divided by a common factor, whose log is returned.
+    """
+    shift = tilt * (scores.max() if tilt > 0 else scores.min())
+    spectrum[:] = 0
+    for outcome in range(len(scores)):
+        turn = np.exp(1j * spacing * scores[outcome])
+        wave = np.exp(max(tilt * scores[outcome] - shift, -700.0)) + 0j
+        for frequency in range(spectrum.shape[1]):
+            for kind in range(len(spectrum)):
+                spectrum[kind, frequency] += chances[outcome, kind] * wave
+            wave *= turn
+    return shift
+
+
+@jit
+def add_where_missing(
+    totals: np.ndarray,
+    lost: np.ndarray,
+    values: np.ndarray,
+    states: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    """Add each locus's row of values to ``totals``, and to ``lost`` for the pairs that lack it."""
+    for locus in range(len(values)):
+        row, called = values[locus], states[locus]
+        totals += row
+        for pair in range(len(lost)):
+            if called[columns[0, pair]] == 0 or called[columns[1, pair]] == 0:
+                for item in range(len(row)):
+                    lost[pair, item] += row[item]

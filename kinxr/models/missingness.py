@@ -1,0 +1,150 @@
+"""A cohort's pattern of missing calls, summarised by a few weighted samples or pairs.
+
+The worst are kept one by one, because a few poor samples can cause nearly all false positives.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.run import opaque
+
+SAMPLE_PATTERNS = 64
+_PAIR_PATTERNS, _FEWEST_PAIR_PATTERNS = 64, 12
+_PATTERN_LOCI = 2**16
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Which loci are called under each pattern, and how many samples or pairs it stands for."""
+
+    called: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def complete(cls, n_loci: int) -> "Patterns":
+        return cls(np.ones((1, n_loci), dtype=bool), np.ones(1))
+
+
+def representatives(
+    n_called: np.ndarray, weights: np.ndarray, limit: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """At most ``limit`` items that stand for all, and the weight that each stands for."""
+    if len(n_called) <= limit:
+        return np.arange(len(n_called)), weights
+    order = np.argsort(n_called, kind="stable")
+    counts, reached = n_called[order], np.cumsum(weights[order])
+    # Strata end at even steps of the count, of the weight, and of the weight's logarithm.
+    steps = limit // 3
+    by_count = np.linspace(np.sqrt(counts[0]), np.sqrt(counts[-1]), steps + 1)[1:-1] ** 2
+    by_weight = [
+        space(reached[0], reached[-1], steps, endpoint=False)
+        for space in (np.linspace, np.geomspace)
+    ]
+    ends = [
+        np.searchsorted(counts, by_count, "right"),
+        np.searchsorted(reached, np.hstack(by_weight), "right"),
+    ]
+    cuts = np.unique(np.hstack([0, *ends, len(order)]))
+    bounds = np.append(0, reached)[cuts]
+    middles = np.searchsorted(reached, (bounds[:-1] + bounds[1:]) / 2)
+    return order[middles], np.diff(bounds)
+
+
+def pair_patterns(groups: list[tuple[Patterns, Patterns | None]]) -> Patterns:
+    """The patterns of the pairs between two sets of samples, or within one, for several groups."""
+    listed: list[tuple[np.ndarray, np.ndarray]] = []
+    counts, weights = [], []
+    for first, second in groups:
+        other = second or first
+        shared = _count_shared(first.called, other.called)
+        n_pairs = np.outer(first.weights, other.weights) if second else _pairs_within(first)
+        rows, columns = np.nonzero(n_pairs)
+        listed += [(first.called[a], other.called[b]) for a, b in zip(rows, columns, strict=True)]
+        counts.append(shared[rows, columns])
+        weights.append(n_pairs[rows, columns])
+    n_loci = groups[0][0].called.shape[1]
+    if not listed:
+        return Patterns.complete(n_loci)
+    n_shared, weight = np.concatenate(counts), np.concatenate(weights)
+    is_complete = n_shared == n_loci
+    limit = _PAIR_PATTERNS
+    if np.ptp(n_shared) < 0.1 * n_loci:  # many loci and even quality make the patterns alike
+        limit = int(np.clip(_PATTERN_LOCI // n_loci, _FEWEST_PAIR_PATTERNS, _PAIR_PATTERNS))
+    partial = np.flatnonzero(~is_complete)
+    chosen, chosen_weights = representatives(n_shared[partial], weight[partial], limit)
+    called = [np.logical_and(*listed[pair]) for pair in partial[chosen]]
+    if is_complete.any():
+        called.append(np.ones(n_loci, dtype=bool))
+        chosen_weights = np.append(chosen_weights, weight[is_complete].sum())
+    _, firsts, same = np.unique(
+        np.packbits(called, axis=1), axis=0, return_index=True, return_inverse=True
+    )
+    return Patterns(np.array(called)[firsts], np.bincount(same, chosen_weights))
+
+
+def _count_shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    others = np.packbits(second, axis=1)
+    return np.array(
+        [np.bitwise_count(own & others).sum(axis=1) for own in np.packbits(first, axis=1)]
+    )
+
+
+def _pairs_within(samples: Patterns) -> np.ndarray:
+    """The number of pairs that each two representatives stand for."""
+    weights, counts = samples.weights, samples.called.sum(axis=1)
+    n_pairs = np.triu(np.outer(weights, weights), 1)
+    # Two samples of one stratum lack different loci, so its nearest neighbour stands in for one.
+    gaps = np.abs(counts[:, None] - counts) + np.diag(np.full(len(counts), np.inf))
+    nearest = np.where(
+        gaps.min(axis=1) <= samples.called.shape[1] - counts,
+        gaps.argmin(axis=1),
+        np.arange(len(counts)),
+    )
+    np.add.at(n_pairs, (np.arange(len(counts)), nearest), weights * (weights - 1) / 2)
+    return n_pairs
+
+
+def pattern_variables(
+    cohort: xr.Dataset, loci: np.ndarray, population: np.ndarray
+) -> dict[str, Any]:
+    """The lazy variables in which a model keeps its cohort's pattern, for each population."""
+    calls = da.asarray(cohort["call_genotype"].data)
+    used = da.from_array(np.isin(np.arange(len(calls)), loci), chunks=(calls.chunks[0],))
+    n_called = ((calls[:, :, 0] >= 0) & (calls[:, :, 1] >= 0) & used[:, None]).sum(axis=0)
+    shape = (population.max() + 1, SAMPLE_PATTERNS)
+    chosen = dask.delayed(_choose_samples)(n_called, opaque(population))
+    called = da.blockwise(
+        _read_called, "gvp",
+        da.from_array(loci, chunks=2**14), "v",
+        chosen, None,
+        opaque(BlockReader(calls)), None,
+        new_axes=dict(zip("gp", shape, strict=True)),
+        meta=np.empty((0, 0, 0), bool),
+    )  # fmt: skip
+    return {
+        "pattern_called": (("populations", "variants", "patterns"), called),
+        "pattern_samples": (("populations", "patterns"), da.from_delayed(chosen[1], shape, float)),
+    }
+
+
+def _choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    shape = (population.max() + 1, SAMPLE_PATTERNS)
+    samples, weights = np.zeros(shape, dtype=int), np.zeros(shape)
+    for number in range(shape[0]):
+        members = np.flatnonzero(population == number)
+        chosen, stands_for = representatives(n_called[members], np.ones(len(members)), shape[1])
+        samples[number, : len(chosen)], weights[number, : len(chosen)] = members[chosen], stands_for
+    return samples, weights
+
+
+def _read_called(
+    loci: np.ndarray, chosen: tuple[np.ndarray, np.ndarray], calls: BlockReader
+) -> np.ndarray:
+    called = (calls.read(loci, chosen[0].ravel()) >= 0).all(axis=2)
+    return called.reshape(len(loci), *chosen[0].shape).transpose(1, 0, 2)

@@ -1,0 +1,46 @@
+"""Making and saving figures, without pyplot's global state."""
+
+import os
+from typing import Any
+
+import fsspec
+
+from kinxr.io.files import Source, check_output, writing
+from kinxr.messages import KinxrError, import_extra
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_FORMATS = ("png", "svg", "pdf")
+
+
+def new_figure(panels: int = 1, size: tuple[float, float] = (5.5, 4.0)) -> tuple[Any, Any]:
+    """A figure, and its row of axes."""
+    module = import_extra("matplotlib.figure", "plot", "Plotting")
+    figure = module.Figure(figsize=(size[0] * panels, size[1]), layout="constrained")
+    axes = figure.subplots(1, panels, squeeze=False)[0]
+    for own in axes:
+        own.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def axes_or_new(axes: Any) -> Any:
+    return new_figure()[1][0] if axes is None else axes
+
+
+def check_picture_output(target: Source, overwrite: bool) -> None:
+    """Refuse a picture that cannot be written, before the work that would fill it."""
+    _format(target)
+    import_extra("matplotlib", "plot", "Plotting")
+    check_output(target, overwrite)
+
+
+def _format(target: Source) -> str:
+    suffix = os.fspath(target).rpartition(".")[2].casefold()
+    if suffix not in _FORMATS:
+        raise KinxrError(f"Name the picture {target} with .png, .svg or .pdf at the end.")
+    return suffix
+
+
+def save_figure(figure: Any, target: Source, overwrite: bool = False) -> None:
+    with writing(target, overwrite) as partial, fsspec.open(partial, "wb") as stream:
+        figure.savefig(stream, format=_format(target), dpi=150)

@@ -1,0 +1,112 @@
+"""Pictures of what a test can tell apart."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from kinxr.messages import KinxrError
+from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
+from kinxr.rates.error_rates import error_rates
+from kinxr.rates.simulation import simulate_log_lr
+
+_BINS = 120
+_CURVE_POINTS = 24
+
+
+def plot_log_lr(
+    simulated: xr.Dataset | xr.DataArray, *, thresholds: Iterable[float] = (), axes: Any = None
+) -> Any:
+    """Draw the distribution of Λ under each true relationship, and return the axes.
+
+    ``simulated`` comes from ``simulate_log_lr``; of a dataset, the first test is drawn.
+    """
+    values = (
+        next(iter(simulated.values())) if isinstance(simulated, xr.Dataset) else simulated
+    ).compute()
+    finite = values.to_numpy()[np.isfinite(values.to_numpy())]
+    if not finite.size:
+        raise KinxrError("No simulated Λ is finite, so there is nothing to draw.")
+    axes = axes_or_new(axes)
+    edges = np.histogram_bin_edges(finite, _BINS)
+    for label, colour, own in _series(values, "draws"):
+        density = np.histogram(own[np.isfinite(own)], edges)[0] / own.size / np.diff(edges)
+        if hidden := float((~np.isfinite(own)).mean()):
+            label += f" ({hidden:.0%} not finite)"
+        axes.stairs(density, edges, color=colour, alpha=0.25, fill=True)
+        axes.stairs(density, edges, color=colour, label=label)
+    for threshold in thresholds:
+        axes.axvline(threshold, color="0.3", linestyle="--", linewidth=1)
+    axes.set(xlabel=f"Λ for {values.attrs.get('test', values.name)}", ylabel="Density")
+    axes.legend(title="True relationship", frameon=False)
+    return axes
+
+
+def plot_error_rates(rates: xr.Dataset, *, axes: Any = None) -> Any:
+    """Draw FPR against FNR from ``error_rates``, marked with thresholds, and return the axes."""
+    rates = rates.compute()
+    along = rates["fpr"].dims[-1]
+    axes = axes_or_new(axes)
+    for number, (label, colour, own) in enumerate(
+        _series(rates.assign_coords(at=rates["threshold"].variable), along)
+    ):
+        own = own.isel({along: np.argsort(own["at"].to_numpy())})
+        x, y = (own[f"log_{rate}"].to_numpy() / np.log(10) for rate in ("fnr", "fpr"))
+        axes.plot(
+            x, y, color=colour, marker="o", markersize=3, label=label or str(own["truth"].item())
+        )
+        step = -(-len(x) // 6)
+        for point in range(0, len(x) if number == 0 else 0, step):
+            text = f"Λ > {own['at'][point].item():.3g}"
+            axes.annotate(
+                text,
+                (x[point], y[point]),
+                (-4, -4),
+                textcoords="offset points",
+                ha="right",
+                va="top",
+                size=8,
+            )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.get_major_locator().set_params(integer=True)
+        axis.set_major_formatter("$10^{{{x:g}}}$")
+    axes.margins(x=0.12, y=0.08)
+    axes.set(xlabel="False-negative rate", ylabel="False-positive rate")
+    axes.legend(title="False positives among", frameon=False, loc="lower left")
+    return axes
+
+
+def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
+    """Each one-dimensional slice, with a label and a colour."""
+    others = [dim for dim in data.dims if dim != along]
+    places = itertools.product(*(range(data.sizes[dim]) for dim in others))
+    for place, colour in zip(places, itertools.cycle(COLOURS)):
+        own = data.isel(dict(zip(others, place, strict=True)))
+        named = [dim for dim in others if data.sizes[dim] > 1 or dim == "truth"]
+        yield ", ".join(str(own[dim].item()) for dim in named).replace("$", r"\$"), colour, own
+
+
+def power_figure(
+    model: xr.Dataset,
+    test: str,
+    truths: Sequence[str],
+    thresholds: Iterable[float],
+    **conditions: Any,
+) -> Any:
+    """Both pictures of one test, side by side."""
+    numerator, _, denominator = test.partition("/")
+    truths = list(truths) or [denominator]
+    simulated = simulate_log_lr(model, test, [*truths, numerator], **conditions).compute()
+    values = next(iter(simulated.values()))
+    values = values.where(np.isfinite(values))
+    # From the middle of the pairs that should fail to the middle of those that should pass.
+    ends = values.median("draws").fillna(values.min())
+    steps = np.linspace(float(ends.min()), float(ends.max()), _CURVE_POINTS)
+    steps = np.unique(steps.round(2 - int(np.ceil(np.log10(max(np.ptp(steps), 1))))))
+    figure, axes = new_figure(2)
+    plot_log_lr(simulated, thresholds=thresholds, axes=axes[0])
+    rates = error_rates(model, test, thresholds=steps, truth=truths, **conditions)
+    plot_error_rates(rates, axes=axes[1])
+    return figure

@@ -1,0 +1,127 @@
+"""Designing a panel: which loci tell the most, and how many a test needs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.run import opaque
+from kinxr.messages import KinxrError
+from kinxr.models.build import as_model
+from kinxr.models.build import model as build_model
+from kinxr.models.errors import Error
+from kinxr.models.maps import Genome
+from kinxr.models.ratios import parse_ratio
+from kinxr.models.relationships import Relationship
+from kinxr.provenance import provenance
+from kinxr.rates.error_rates import error_rates
+from kinxr.rates.scenario import Linkage, Scenario, lazy_scenarios
+
+_MEASURES = ("information", "mean_numerator", "mean_denominator", "rank")
+
+
+def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
+    """How much each locus helps a test, as lazy variables along ``variants``.
+
+    ``information`` is the Bhattacharyya distance between the two hypotheses. It adds over
+    independent loci, and at threshold 0 neither error rate exceeds exp(-sum). ``rank`` is 1 for the
+    best locus. ``mean_numerator`` and ``mean_denominator`` are the locus's mean Λ under each.
+    """
+    model = as_model(model)
+    ratio = parse_ratio(test, model)
+    if ratio.is_mixture:
+        raise KinxrError(f"{ratio} is not a sum over loci. Ask for its components instead.")
+    linkage = Linkage.of(model, [], linked=False)
+    scenarios = lazy_scenarios(model, ratio.terms[0], linkage, None, missing=False)
+    shape = (len(_MEASURES), model.sizes["variants"])
+    measure = dask.delayed(_measure)
+    values = da.stack(
+        [da.from_delayed(measure(own, opaque(ratio.terms[0])), shape, float) for own in scenarios],
+        1,
+    )
+    dims = ("populations", "variants")
+    result = xr.Dataset(
+        {name: (dims, values[at]) for at, name in enumerate(_MEASURES)},
+        {"variant_id": model["variant_id"].variable},
+        provenance(model, test=str(ratio)),
+    )
+    result["rank"] = result["rank"].astype(int)
+    if "populations" in model.dims:
+        return result.assign_coords(populations=model["populations"])
+    return result.squeeze("populations")
+
+
+def _measure(scenario: Scenario, term: tuple[str, str]) -> np.ndarray:
+    sums = [scenario.sum_under(name, [term])[0] for name in term]
+    firsts, scores = sums[0].starts[:-1], sums[0].scores
+    above, below = (total.chances[:, 0] for total in sums)
+    with np.errstate(divide="ignore"):
+        information = np.maximum(-np.log(np.add.reduceat(np.sqrt(above * below), firsts)), 0)
+    means = [
+        np.add.reduceat(np.where(side > 0, scores, 0) * side, firsts) for side in (above, below)
+    ]
+    measures = np.array([information, *means])[:, np.argsort(scenario.linkage.order)]
+    return np.vstack([measures, np.argsort(np.argsort(-measures[0], kind="stable")) + 1])
+
+
+def power_by_loci(model: xr.Dataset, test: str, loci: Sequence[int], **options: Any) -> xr.Dataset:
+    """The lazy error rates of panels made of a model's most informative loci, along ``loci``.
+
+    The loci are ranked at once, on their mean information over populations. The options are those
+    of ``error_rates``, such as ``fpr=1e-10``.
+    """
+    model = as_model(model)
+    sizes = _checked_sizes(loci)
+    if max(sizes) > model.sizes["variants"]:
+        raise KinxrError(f"The model has {model.sizes['variants']:,} loci, not {max(sizes):,}.")
+    information = locus_information(model, test)["information"]
+    information = information.mean([dim for dim in information.dims if dim != "variants"])
+    best = np.argsort(-information.to_numpy(), kind="stable")
+    panels = [model.isel(variants=np.sort(best[:size])) for size in sizes]
+    return _along("loci", sizes, [error_rates(panel, test, **options) for panel in panels])
+
+
+def snp_panel_power(
+    test: str,
+    loci: Sequence[int],
+    frequencies: Sequence[float],
+    *,
+    error: Error = 0.005,
+    genome: Genome | None = None,
+    relationships: Mapping[str, Relationship] | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """The lazy error rates of SNP panels yet to be made, along ``loci`` and ``frequency``.
+
+    A panel has that many loci, all with that minor allele frequency, spread evenly over the genome.
+    The options are those of ``error_rates``, such as ``fpr=1e-10``.
+    """
+    sizes, frequencies = _checked_sizes(loci), np.atleast_1d(frequencies).tolist()
+    if not all(0 < frequency < 1 for frequency in frequencies):
+        raise KinxrError(f"Allele frequencies must be between 0 and 1, not {frequencies}.")
+
+    def rates(size: int, frequency: float) -> xr.Dataset:
+        table = pd.DataFrame({"locus": range(size), "ref": "A", "alt": "G", "frequency": frequency})
+        panel = build_model(
+            frequencies=table, error=error, genome=genome, relationships=relationships
+        )
+        return error_rates(panel, test, **options)
+
+    rows = [_along("frequency", frequencies, [rates(n, f) for f in frequencies]) for n in sizes]
+    return _along("loci", sizes, rows)
+
+
+def _checked_sizes(loci: Sequence[int]) -> list[int]:
+    sizes = np.atleast_1d(loci)
+    if sizes.dtype.kind not in "iu" or not sizes.size or sizes.min() < 1:
+        raise KinxrError(f"The numbers of loci must be whole and positive, not {loci!r}.")
+    return sizes.tolist()
+
+
+def _along(dimension: str, labels: Sequence[float], parts: list[xr.Dataset]) -> xr.Dataset:
+    joined = xr.concat(parts, dimension, coords="minimal", compat="override", join="exact")
+    return joined.assign_coords({dimension: labels})

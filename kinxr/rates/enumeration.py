@@ -1,0 +1,91 @@
+"""Exact tails where the loci are few: every value of each half of the sum, then their pairings."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from kinxr.kernels.walks import fill_transition
+from kinxr.rates.sums import LocusSum
+
+_MOST_LOCI = 400
+_SAME = 1e-12
+_LEAST_LOG_CHANCE = -650
+
+
+class Enumeration:
+    """The exact distribution of a finite sum under one pattern of missing calls."""
+
+    def __init__(self, total: LocusSum, halves: list[np.ndarray], outcomes: dict) -> None:
+        walk = total.walk
+        self._outcomes, self._walk = outcomes, walk
+        # The chain is reversible, so the second half can be walked from its far end.
+        self._left_values, self._left = self._values_of(halves[0])
+        right_values, right = self._values_of(halves[1][::-1])
+        if len(halves[0]) and len(halves[1]):
+            self._left = self._left @ self._transition(halves[0][-1], halves[1][0])
+        right = right / walk.start
+        none = np.zeros((1, len(walk.kinds)))
+        self._right_values = right_values
+        self._below = np.vstack([none, right.cumsum(axis=0)])
+        self._above = np.vstack([right[::-1].cumsum(axis=0)[::-1], none])
+
+    @classmethod
+    def if_small(cls, total: LocusSum, pattern: int, most_values: int) -> "Enumeration | None":
+        """The enumeration, if neither half can take more than so many values."""
+        loci = np.flatnonzero(total.called[pattern])
+        sizes = np.diff(total.starts)[loci]
+        if len(loci) > _MOST_LOCI or (sizes > 64).sum() > 2 * math.log(most_values, 32):
+            return None
+        outcomes = {}
+        for locus in loci:
+            own = slice(total.starts[locus], total.starts[locus + 1])
+            outcomes[locus] = _merged(total.scores[own], total.chances[own][:, total.walk.kinds])
+        logs = np.cumsum([math.log(len(values)) for values, _ in outcomes.values()])
+        halves = np.split(loci, [np.searchsorted(logs, logs[-1] / 2 + 1e-9) if len(loci) else 0])
+        smallest = sum(math.log(c[c > 0].min(initial=1)) for _, c in outcomes.values())
+        if smallest < _LEAST_LOG_CHANCE or any(_count(h, outcomes) > most_values for h in halves):
+            return None
+        return cls(total, halves, outcomes)
+
+    def log_tails(self, edges: np.ndarray) -> np.ndarray:
+        """(2, edges): the logs of the chances of a sum at most each edge, and above it."""
+        distinct, places = np.unique(edges, return_inverse=True)
+        tails = np.empty((2, len(distinct)))
+        for column, edge in enumerate(distinct):
+            cuts = np.searchsorted(self._right_values, edge - self._left_values, side="right")
+            tails[:, column] = [
+                (self._left * side[cuts]).sum() for side in (self._below, self._above)
+            ]
+        with np.errstate(divide="ignore"):
+            return np.log(tails)[:, places]
+
+    def _values_of(self, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted values of a partial sum, and their chances by the state at the last locus."""
+        values, chances = np.zeros(1), self._walk.start[None]
+        for step, locus in enumerate(loci):
+            if step:
+                chances = chances @ self._transition(*sorted([loci[step - 1], locus]))
+            scores, emitted = self._outcomes[locus]
+            product = (chances[:, None] * emitted).reshape(-1, chances.shape[1])
+            values, chances = _merged((values[:, None] + scores).ravel(), product)
+        return values, chances
+
+    def _transition(self, earlier: int, later: int) -> np.ndarray:
+        transition = np.empty((len(self._walk.kinds),) * 2)
+        fill_transition(
+            transition, self._walk.modes, self._walk.memory[earlier + 1 : later + 1].prod()
+        )
+        return transition
+
+
+def _merged(values: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(values, kind="stable")
+    firsts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > _SAME)
+    return values[order[firsts]], np.add.reduceat(chances[order], firsts)
+
+
+def _count(loci: np.ndarray, outcomes: dict) -> int:
+    """The most values that a sum of loci can take. Alike loci can be added in any order."""
+    alike = Counter(tuple(outcomes[locus][0].round(10)) for locus in loci)
+    return math.prod(math.comb(n + len(values) - 1, n) for values, n in alike.items())

@@ -1,0 +1,49 @@
+"""An estimated rate, and the noise-free way to get one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from kinxr.models.ratios import Hypothesis, Ratio
+from kinxr.rates.scenario import Scenario
+from kinxr.rates.sums import TIE
+from kinxr.rates.tails import Tails
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A probability as its natural log, with what is known of its accuracy."""
+
+    log: float
+    method: str
+    relative_se: float = 0.0
+    effective_draws: float = np.nan
+    status: str = "ok"
+
+
+@dataclass(frozen=True)
+class Question:
+    """How often pairs of a true relationship are above a threshold of a test, or are not."""
+
+    ratio: Ratio
+    truth: Hypothesis
+    above: bool
+
+
+class NoiseFree:
+    """Answers a question about a simple ratio at any threshold."""
+
+    def __init__(self, scenario: Scenario, question: Question, method: str = "auto") -> None:
+        self._above = question.above
+        sums = (scenario.sum_under(name, question.ratio.terms)[0] for name in question.truth.names)
+        self._tails = [Tails(total, method) for total in sums]
+        self._log_weights = np.log(question.truth.weights)[:, None] + scenario.log_weights
+
+    def __call__(self, threshold: float) -> Rate:
+        patterns = np.arange(self._log_weights.shape[1])
+        edges = np.full(len(patterns), threshold + TIE)
+        parts = [tails.log_tails(patterns, edges)[int(self._above)] for tails in self._tails]
+        weighted = self._log_weights + parts
+        method = np.array([tails.methods for tails in self._tails]).flat[weighted.argmax()]
+        return Rate(min(float(logsumexp(weighted)), 0.0), str(method))

@@ -1,0 +1,38 @@
+"""Error rates as one flat table."""
+
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.progress import lazy_progress
+from kinxr.io.results import as_frame
+from kinxr.messages import notice
+
+_FIRST = (
+    "test",
+    "truth",
+    "population",
+    "loci",
+    "frequency",
+    "threshold",
+    "fpr",
+    "fpr_se",
+    "fnr",
+    "fnr_se",
+)
+_MEANINGS = {
+    "upper bound": "no draw was a hit, so the rate shown is a 95% upper bound",
+    "withheld": "the proposal's weights cannot support an estimate; the default tilt can",
+    "few draws": "few draws carry the estimate, so its standard error is unreliable",
+}
+
+
+def rates_table(rates: xr.Dataset) -> pd.DataFrame:
+    """Compute the result of ``error_rates``, with a row for each threshold of each test."""
+    with lazy_progress("Error rates"):
+        table = as_frame(rates.compute(), *rates["fpr"].dims)
+    table["linkage"] = rates.attrs["linkage"]
+    for status in dict.fromkeys([*table["fpr_status"], *table["fnr_status"]]):
+        if status in _MEANINGS:
+            notice(f"Where the status is '{status}', {_MEANINGS[status]}.")
+    first = [name for name in _FIRST if name in table]
+    return table[[*first, *table.columns.difference(first, sort=False)]]

@@ -1,0 +1,94 @@
+"""Noise-free tail probabilities of Λ, each by the most accurate method that is affordable."""
+
+import functools
+
+import numpy as np
+
+from kinxr.messages import KinxrError
+from kinxr.rates.convolution import Convolution
+from kinxr.rates.enumeration import Enumeration
+from kinxr.rates.saddlepoint import Saddles
+from kinxr.rates.sums import LocusSum
+
+NOISE_FREE = ("exact", "convolution", "saddlepoint")
+# From this many independent loci the saddlepoint is as accurate as convolution, and cheaper.
+_SADDLEPOINT_LOCI = 2000
+_ENUMERATED_VALUES, _EXACT_ON_REQUEST = 2**19, 2**23
+
+
+class Tails:
+    """The distribution of a sum under each of its patterns of missing calls."""
+
+    def __init__(
+        self, total: LocusSum, method: str = "auto", most_values: int | None = None
+    ) -> None:
+        self._finite = total.finite()
+        self._n_loci = total.called.sum(axis=1)
+        self._limits = self._finite.limits()
+        self._infinite = _infinite_parts(total)
+        budget = _EXACT_ON_REQUEST if method == "exact" else _ENUMERATED_VALUES
+        most_values = most_values or budget // (len(total.called) * len(total.walk.kinds))
+        patterns = range(len(total.called))
+        self._exact = {
+            pattern: exact
+            for pattern in (patterns if method in ("auto", "exact") else ())
+            if (exact := Enumeration.if_small(self._finite, pattern, most_values))
+        }
+        if method == "exact" and len(self._exact) < len(patterns):
+            raise KinxrError(f"{self._n_loci.max():,} loci have too many outcomes to enumerate.")
+        plain = (self._n_loci >= _SADDLEPOINT_LOCI) & (not total.walk.is_linked)
+        others = np.where(plain, "saddlepoint", "convolution") if method == "auto" else method
+        self.methods = np.where(np.isin(patterns, list(self._exact)), "exact", others)
+
+    @functools.cached_property
+    def _coarse(self) -> LocusSum:
+        return self._finite.coarse()
+
+    @functools.cached_property
+    def saddles(self) -> Saddles:
+        return Saddles(self._coarse)
+
+    @functools.cached_property
+    def _convolution(self) -> Convolution:
+        return Convolution(self._coarse, self.saddles)
+
+    def log_tails(self, patterns: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """(2, edges): log P(Λ is not above the edge), and log P(Λ > edge), for each pattern given.
+
+        A pair that shares no locus, or is impossible under both hypotheses, is never above.
+        """
+        lowest, highest = self._limits[:, patterns]
+        never, always, log_mass = self._infinite[:, patterns]
+        is_beyond = (edges >= highest) | (self._n_loci[patterns] == 0)
+        tails = np.where([is_beyond, ~is_beyond], log_mass, -np.inf)
+        inside = ~is_beyond & (edges >= lowest) & (log_mass > -np.inf)
+        methods = np.where(inside, self.methods[patterns], "")
+        for pattern in np.unique(patterns[methods == "exact"]):
+            rows = inside & (patterns == pattern)
+            tails[:, rows] = self._exact[pattern].log_tails(edges[rows])
+        if (rows := methods == "saddlepoint").any():
+            tails[:, rows] = self.saddles.log_tails(patterns[rows], edges[rows])
+        if (rows := methods == "convolution").any():
+            tails[:, rows] = self._convolution.log_tails(patterns[rows], edges[rows])
+        return np.minimum(np.logaddexp(tails, [never, always]), 0)
+
+
+def _infinite_parts(total: LocusSum) -> np.ndarray:
+    """(3, patterns): the logs of the chances that Λ is -inf or NaN, is +inf, and is finite."""
+    none = np.full(len(total.called), -np.inf)
+    firsts = total.starts[:-1]
+
+    def log_chance_of_only(allowed: np.ndarray) -> np.ndarray:
+        at_risk = np.logical_or.reduceat(total.possible & ~allowed, firsts)
+        hopeless = ~np.logical_or.reduceat(total.possible & allowed, firsts)
+        log_mass = total.only(allowed).log_mass() if at_risk.any() else 0.0
+        log_mass = np.where(total.called[:, at_risk].any(axis=1), np.minimum(log_mass, 0), 0.0)
+        return np.where(total.called[:, hopeless].any(axis=1), none, log_mass)
+
+    not_excluded = log_chance_of_only(total.scores > -np.inf)
+    log_finite = not_excluded
+    if (total.scores == np.inf).any():
+        log_finite = np.minimum(log_chance_of_only(np.isfinite(total.scores)), not_excluded)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        certain = not_excluded + np.log(-np.expm1(log_finite - not_excluded))
+        return np.array([np.log(-np.expm1(not_excluded)), np.fmax(certain, none), log_finite])

@@ -1,0 +1,94 @@
+"""The threshold at which a rate meets a target."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp
+
+from kinxr.messages import KinxrError
+from kinxr.rates.estimates import NoiseFree, Question, Rate
+from kinxr.rates.monte_carlo import MonteCarlo, Simulation
+from kinxr.rates.scenario import Scenario
+
+EXPECTED_FALSE_PAIRS = 0.01
+_PRECISION = 1e-4
+_ESCAPE = 1e7
+
+
+def best_engine(
+    scenario: Scenario, question: Question, method: str, simulation: Simulation
+) -> Callable[[float], Rate]:
+    """The most accurate way to answer a question: noise-free, unless the test is a mixture."""
+    if question.ratio.is_mixture:
+        return MonteCarlo(scenario, question, simulation)
+    return NoiseFree(scenario, question, method)
+
+
+def pooled(
+    engines: Sequence[Callable[[float], Rate]], sizes: Sequence[float]
+) -> Callable[[float], Rate]:
+    """The rate over the comparisons of several populations."""
+
+    def rate(threshold: float) -> Rate:
+        rates = [engine(threshold) for engine in engines]
+        logs = np.array([rate.log for rate in rates]) + np.log(np.divide(sizes, sum(sizes)))
+        return Rate(min(float(logsumexp(logs)), 0.0), rates[logs.argmax()].method)
+
+    return rate
+
+
+def find_threshold(
+    rate: Callable[[float], Rate], above: bool, target: float, floor: float = -np.inf
+) -> float:
+    """The most lenient threshold at which a rate is at most the target, to within 1e-4.
+
+    That is the lowest, and at least ``floor``, for the rate ``above`` a threshold, and otherwise
+    the highest. It is infinite if no threshold is enough, or if every one is.
+    """
+    sign = 1.0 if above else -1.0
+    passing: list[float] = []
+
+    def excess(x: float) -> float:
+        gap = max(rate(sign * x).log - np.log(target), -1e3)
+        if gap <= 0:
+            passing.append(x)
+        return gap or -1e-12  # a rate that equals its target passes, and so may a lower x
+
+    # Against its own denominator, a ratio is above x with a chance of at most exp(-x).
+    near = floor if floor > -np.inf else 0.0
+    fails = excess(near) > 0
+    if not fails and floor > -np.inf:
+        return floor
+    step = max(-np.log(target) - near, 1.0) * (1 if fails else -1)
+    while (excess(near + step) > 0) == fails:
+        near, step = near + step, 2 * step
+        if abs(near) > _ESCAPE:
+            return sign * np.sign(step) * np.inf
+    brentq(excess, near, near + step, xtol=_PRECISION / 2)
+    return sign * min(passing)
+
+
+def reachable_threshold(
+    rate: Callable[[float], Rate], question: Question, target: float, floor: float
+) -> float:
+    """The threshold for a target, or an error if only a test that decides nothing would meet it."""
+    threshold = find_threshold(rate, question.above, target, floor)
+    name = "FPR" if question.above else "FNR"
+    inward = -2 * _PRECISION if question.above else 2 * _PRECISION
+    is_hopeless = threshold == (np.inf if question.above else -np.inf)
+    if question.above and np.isfinite(threshold):
+        found = rate(threshold)
+        is_hopeless = found.log == -np.inf or found.status == "upper bound"
+    if is_hopeless:
+        least = rate(float(np.clip(threshold + inward, -_ESCAPE, _ESCAPE))).log
+        raise KinxrError(
+            f"These loci cannot reach an {name} of {target:g} for {question.ratio}: the lowest at "
+            f"which any pair passes is {_exp_text(least)}. Use more loci, or a higher {name}."
+        )
+    return threshold
+
+
+def _exp_text(log: float) -> str:
+    exponent, fraction = divmod(log / np.log(10), 1)
+    return f"{10**fraction:.2f}e{exponent:.0f}"

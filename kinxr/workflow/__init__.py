@@ -1,0 +1,1 @@
+"""Whole analyses, put together from the layers below."""
