@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+import kinxr
 from kinxr.cli import main
 
 settings.register_profile(
@@ -57,3 +58,22 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def kelp(data):
+    """The kelp rockfish cohort, its model, and the folder of reference results."""
+    folder = data / "kin/kelp"
+    cohort = kinxr.open_dataset(
+        folder / "kelp_genos_used_two_col.csv.gz", samples=folder / "samples.csv"
+    )
+    return cohort.compute(), cohort.kin.model().compute(), folder / "expected"
+
+
+@pytest.fixture(scope="session")
+def seal(data):
+    """The bearded seal cohort, its model on the pseudo-map, and the folder of reference results."""
+    folder = data / "kin/seal"
+    cohort = kinxr.open_dataset(folder / "seal_genotypes.csv.gz")
+    model = cohort.kin.model(map=folder / "pseudo_map.csv")
+    return cohort.compute(), model.compute(), folder / "expected"

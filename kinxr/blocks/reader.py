@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 from dask.core import get
 from dask.optimization import cull
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 
 
 class BlockReader:
@@ -96,29 +96,29 @@ def _select(chunk: np.ndarray, rows: slice | np.ndarray, columns: slice | np.nda
     return chunk[rows].take(columns, axis=1)
 
 
+class _Persisted:
+    """A chunk held on a cluster, which a task fetches only if it needs it."""
+
+    def __init__(self, future: Any) -> None:
+        self._key = future.key
+        self._future = future  # keeps the chunk alive for as long as the client has the reader
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_key": self._key}
+
+    def fetch(self) -> Any:
+        from distributed import worker_client
+
+        if hasattr(self, "_future"):
+            return self._future.result()
+        # Stepping aside lets this thread's slot compute the chunk, should it still be pending.
+        with worker_client() as client:
+            return client.submit(np.asarray, TaskRef(self._key), pure=False).result()
+
+
 def _without_futures(array: da.Array) -> dict[Any, Any]:
-    """An array's graph, in which chunks persisted on a cluster are fetched when needed."""
     graph = dict(array.__dask_graph__())
     if "distributed" in sys.modules:
         for future in sys.modules["distributed"].futures_of(array):
-            graph[future.key] = Task(future.key, _fetch, _Key(future.key))
+            graph[future.key] = Task(future.key, _Persisted(future).fetch)
     return graph
-
-
-class _Key:
-    """A key that Dask will not mistake for a dependency."""
-
-    def __init__(self, key: Any) -> None:
-        self.key = key
-
-
-def _fetch(key: _Key) -> Any:
-    from distributed import Future, get_client, get_worker, worker_client
-
-    try:
-        get_worker()
-    except ValueError:
-        return Future(key.key, get_client()).result()
-    # Stepping aside lets this thread's slot compute the chunk, should it still be pending.
-    with worker_client() as client:
-        return Future(key.key, client).result()

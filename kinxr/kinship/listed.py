@@ -46,7 +46,7 @@ def population_of_pairs(join: Join, pairs: np.ndarray) -> np.ndarray:
 
 
 def batch_pairs(join: Join, pairs: np.ndarray) -> list[tuple[np.ndarray, Batch]]:
-    """The pairs that can be scored, in batches that read few chunks, with their rows in the list."""
+    """The pairs that can be scored, in batches that read few chunks, and their rows."""
     per_sample = 6 * min(BLOCK_LOCI, len(join.loci))
     most_samples = task_memory(_MOST_SAMPLES * per_sample, join.shared_bytes) // per_sample
     population = population_of_pairs(join, pairs)

@@ -58,7 +58,7 @@ def plot_error_rates(rates: xr.Dataset, *, axes: Any = None) -> Any:
             x, y, color=colour, marker="o", markersize=3, label=label or str(own["truth"].item())
         )
         step = -(-len(x) // 6)
-        for point in range(0, len(x) if number == 0 else 0, step):
+        for point in range(step // 2, len(x) if number == 0 else 0, step):
             text = f"Λ > {own['at'][point].item():.3g}"
             axes.annotate(
                 text,
