@@ -34,8 +34,12 @@ class Enumeration:
     def if_small(cls, total: LocusSum, pattern: int, most_values: int) -> "Enumeration | None":
         """The enumeration, if neither half can take more than so many values."""
         loci = np.flatnonzero(total.called[pattern])
-        sizes = np.diff(total.starts)[loci]
-        if len(loci) > _MOST_LOCI or (sizes > 64).sum() > 2 * math.log(most_values, 32):
+        if len(loci) > _MOST_LOCI:
+            return None
+        # A quick look first: merging equal scores seldom leaves a locus under the root of its size.
+        fingerprints = np.add.reduceat(total.scores**2, total.starts[:-1])[loci].round(9)
+        _, unlike = np.unique(fingerprints, return_index=True)
+        if np.log(np.diff(total.starts)[loci[unlike]]).sum() > 4 * math.log(most_values):
             return None
         outcomes = {}
         for locus in loci:

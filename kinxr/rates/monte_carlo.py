@@ -91,13 +91,14 @@ class MonteCarlo:
         ):
             return Rate(np.nan, method, np.nan, effective, "withheld")
         if not effective:
+            heaviest = min(self._sampler.largest_log_weight(aim.proposal, threshold), np.log(n / 3))
             if is_complement:
-                return Rate(0.0, method, 0.0, effective)
-            bound = np.log(-np.expm1(np.log(1 - _CONFIDENCE) / n))
-            bound += self._sampler.largest_log_weight(aim.proposal, threshold)
-            return Rate(min(float(bound), 0.0), method, np.nan, effective, "upper bound")
+                return Rate(0.0, method, np.exp(heaviest) / n, effective)
+            bound = heaviest + np.log(-np.expm1(np.log(1 - _CONFIDENCE) / n))
+            return Rate(bound, method, np.nan, effective, "upper bound")
         log_rate = min(float(log_sum - np.log(n)), 0.0)
-        relative_se = np.sqrt(max(n / effective - 1, 0) / max(n - 1, 1))
+        # Draws that are all alike show only that the exceptions are rarer than about 1 in n.
+        relative_se = np.sqrt(max(n / effective - 1, 1 / n) / (n - 1))
         if is_complement:
             rest = max(-np.expm1(log_rate), 1e-300)
             log_rate, relative_se = np.log(rest), relative_se * np.exp(log_rate) / rest

@@ -16,7 +16,7 @@ def test_the_threshold_allows_a_hundredth_of_a_false_pair(caplog):
     threshold, n_pairs = found.attrs["threshold"], 400 * 399 // 2
     rates = model.kin.error_rates("FS/U", thresholds=[threshold - 0.011, threshold]).compute()
     assert rates["fpr"][1] * n_pairs <= 0.01 < rates["fpr"][0] * n_pairs
-    assert found.attrs["fnr"] == pytest.approx(rates["fnr"][1], rel=1e-4)
+    assert found.attrs["fnr"] == pytest.approx(rates["fnr"].values[1], rel=1e-4)
     assert f"Threshold {threshold:g} for FS/U" in caplog.text
     assert (found["FS_U"] > threshold).all()
 

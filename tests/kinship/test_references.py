@@ -70,7 +70,7 @@ def test_the_histogram_of_all_seal_pairs(seal):
     assert found["histogram"].sum() == summary["n_pairs"]
     for name, count in summary.filter(like="n_above_").dropna().items():
         assert (
-            found["histogram"][found["bin_lower"] >= float(name.removeprefix("n_above_"))].sum()
+            found["histogram"][found["bin_lower"] >= float(name[8:].replace("minus", "-"))].sum()
             == count
         )
 

@@ -67,7 +67,7 @@ def test_each_method_agrees_with_enumeration(case):
         rates = model.kin.error_rates(f"{numerator}/{denominator}", **options, **method).compute()
         for name, expected in (("fpr", np.array(fpr)), ("fnr", np.array(fnr))):
             status, estimate = rates[f"{name}_status"].values, rates[name].values
-            allowed = 4 * rates[f"{name}_se"].values + 4e-4 * (estimate == 1) + 1e-9
+            allowed = 4 * rates[f"{name}_se"].values + 1e-12
             assert (np.abs(estimate - expected) <= allowed)[status == "ok"].all()
             assert (expected <= 2 * estimate + 1e-14)[status == "upper bound"].all()
             assert (status == "ok").sum() >= 3
@@ -83,13 +83,23 @@ def test_convolution_agrees_with_enumeration_between_the_values(case):
         "linked": linked,
         "true_error": actual,
     }
-    exact, convolved, saddle = (
+    exact, convolved = (
         model.kin.error_rates(f"{numerator}/{denominator}", **options, method=method).compute()
-        for method in ("exact", "convolution", "saddlepoint")
+        for method in ("exact", "convolution")
     )
     for rate in ("fpr", "fnr"):
         np.testing.assert_allclose(convolved[rate], exact[rate], rtol=0.015)
-        np.testing.assert_allclose(saddle[rate], exact[rate], rtol=0.25)
+
+
+def test_the_saddlepoint_approaches_enumeration_as_loci_are_added():
+    model = model_of([[0.5, 0.5], [0.3, 0.7]] * 9)
+    exact, saddle = (
+        model.kin.error_rates("FS/U", thresholds=[-3, 0, 3], linked=False, method=method).compute()
+        for method in ("exact", "saddlepoint")
+    )
+    np.testing.assert_allclose(
+        [saddle["fpr"], saddle["fnr"]], [exact["fpr"], exact["fnr"]], rtol=0.03
+    )
 
 
 def test_ties_are_not_positives_among_many_identical_loci():
