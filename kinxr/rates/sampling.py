@@ -143,7 +143,12 @@ class Sampler:
         return np.hstack(values)[:, order], np.hstack(log_weights)[order]
 
     def _along(self, truth: int, direction: int) -> LocusSum:
-        return replace(self._truths[truth], scores=self._scores[self._n_terms + direction, :-1])
+        """A truth's sum in one direction. What cannot occur must not set the scale of a tilt."""
+        total, scores = self._truths[truth], self._scores[self._n_terms + direction, :-1]
+        if not (possible := total.possible).all():
+            highest = np.maximum.reduceat(np.where(possible, scores, -np.inf), total.starts[:-1])
+            scores = np.where(possible, scores, np.repeat(highest, np.diff(total.starts)))
+        return replace(total, scores=scores)
 
     def _draw_sums(
         self,
