@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kinxr
+from kinxr.cli.layout_options import LAYOUT_OPTIONS
 from kinxr.messages import logger
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def option_group(name: str, build: Callable[..., Any], **options: Decorator) -> 
 
 reading_options = option_group(
     "reading",
-    lambda missing, **others: {"missing": missing or None, **others},
+    lambda **options: {name: value for name, value in options.items() if value not in (None, ())},
     samples=click.option(
         "--samples", metavar="FILE", help="A table of sample columns; the first is the sample id."
     ),
@@ -51,8 +52,9 @@ reading_options = option_group(
         "--missing",
         metavar="CODE",
         multiple=True,
-        help="How a table writes a missing allele, in place of the usual codes. Repeatable.",
+        help="How a table writes a missing allele, in place of 0, -, * and N. Repeatable.",
     ),
+    **LAYOUT_OPTIONS,
 )
 """The keyword arguments of ``open_dataset``, as ``reading``."""
 

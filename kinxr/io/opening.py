@@ -2,32 +2,44 @@
 
 import codecs
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.combine import combine
-from kinxr.io import plink
+from kinxr.io import pgen, plink
 from kinxr.io.files import Source, check_output, exists, is_folder, read_head
+from kinxr.io.grids import is_workbook, is_zip, split_worksheet
+from kinxr.io.layouts.options import Layout
+from kinxr.io.layouts.recognition import LAYOUTS, read_layout
 from kinxr.io.samples import with_samples
 from kinxr.io.store import is_store, read_store, save
 from kinxr.io.tables import TableSource
-from kinxr.io.two_column import read_two_column
 from kinxr.io.vcf import read_vcf
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, suggestion
 from kinxr.schema import as_cohort
 
-_READERS = {"vcz": read_store, "plink": plink.read_plink, "vcf": read_vcf, "bcf": read_vcf}
-_TABLE_READERS = {"two-column": read_two_column}
-FORMATS = (*_READERS, *_TABLE_READERS)
+_READERS = {
+    "vcz": read_store,
+    "plink": plink.read_plink,
+    "pgen": pgen.read_pgen,
+    "vcf": read_vcf,
+    "bcf": read_vcf,
+}
+FORMATS = (*_READERS, *LAYOUTS)
+_TABLE = "table"
+"""Any of the layouts, whichever the content shows."""
+_SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv"], _TABLE)
 
 
 def open_dataset(
-    source: Source,
+    source: Source | pd.DataFrame,
     *,
     format: str | None = None,
     samples: TableSource | None = None,
-    missing: str | Collection[str] | None = None,
+    **layout: Any,
 ) -> xr.Dataset:
     """Open genotypes as a cohort whose calls are a lazy Dask array.
 
@@ -37,58 +49,90 @@ def open_dataset(
     Parameters
     ----------
     source
-        A path or URL.
+        A path, a URL or a pandas frame. ``"book.xlsx#Sheet2"`` names a worksheet.
     format
-        One of ``"vcz"``, ``"plink"``, ``"vcf"``, ``"bcf"`` and ``"two-column"``. By default it is
-        recognised from the content.
+        One of ``"vcz"``, ``"plink"``, ``"pgen"``, ``"vcf"``, ``"bcf"``, ``"genepop"``,
+        ``"genalex"``, ``"structure"``, ``"dart"``, ``"two-column"``, ``"one-column"`` and
+        ``"long"``. By default it is recognised from the content.
     samples
         A table of columns to add to the samples; see ``with_samples``.
-    missing
-        The codes for a missing allele in a table, in place of the usual ones such as 0 and -9.
-        An empty cell and NA are always missing.
+    **layout
+        How a table is laid out, where its content does not show it. A column is given by its
+        heading, or by its number counted from 1.
+
+        - ``missing``: the codes for a missing allele, in place of 0, -, * and N.
+        - ``separator``: a character, or a name such as ``"tab"``.
+        - ``header_line``: the number of the header's line.
+        - ``id_column``: the column of sample names.
+        - ``first_locus``, ``last_locus``: the columns at which the loci start and end.
+        - ``locus_column``, ``allele_columns``: those columns of a long table.
+        - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
     """
-    name = _recognise(source) if format is None else format.casefold()
-    if name in _TABLE_READERS:
-        codes = [str(missing)] if isinstance(missing, str | int) else missing
-        dataset = _TABLE_READERS[name](source, codes)
-    elif name in _READERS:
-        dataset = _READERS[name](source)
+    name, options = _format_of(source, format), Layout(**layout)
+    if name in _READERS:
+        if isinstance(source, pd.DataFrame):
+            raise KinxrError(f"A frame cannot be in the format {name}.")
+        options.refuse_all_but([], f"{source} ({name})")
+        dataset = _READERS[name](source).assign_attrs(format=name)
     else:
-        raise KinxrError(f"There is no format {format!r}; there are {', '.join(FORMATS)}.")
+        dataset = read_layout(source, None if name == _TABLE else name, options)
     try:
-        cohort = as_cohort(dataset).assign_attrs(format=name)
+        cohort = as_cohort(dataset)
     except KinxrError as error:
         raise KinxrError(f"{source}: {error}") from None
     return cohort if samples is None else with_samples(cohort, samples)
 
 
+def _format_of(source: Source | pd.DataFrame, stated: str | None) -> str:
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise KinxrError(f"Expected a path, a URL or a pandas frame, not {type(source).__name__}.")
+    if stated is None:
+        return _TABLE if isinstance(source, pd.DataFrame) else _recognise(source)
+    name = stated.casefold().replace("_", "-")
+    name = _SYNONYMS.get(name, name)
+    if name not in (*FORMATS, _TABLE):
+        raise KinxrError(
+            f"There is no format {stated!r}; there are {', '.join(FORMATS)}."
+            f"{suggestion(name, FORMATS)}"
+        )
+    return name
+
+
 def _recognise(source: Source) -> str:
+    path, worksheet = split_worksheet(source)
+    if worksheet is not None and not is_folder(path) and is_workbook(path):
+        return _TABLE
     path = os.fspath(source)
     if is_store(source):
         return "vcz"
     if is_folder(source) or not exists(source):
-        if exists(path + ".bed"):
-            return "plink"
+        for name, suffix in (("plink", ".bed"), ("pgen", ".pgen")):
+            if exists(path + suffix):
+                return name
         cause = "is a folder but not a Zarr store" if exists(source) else "does not exist"
         raise KinxrError(f"{source} {cause}.")
-    head = read_head(source, 64).removeprefix(codecs.BOM_UTF8).lstrip()
-    if path.endswith(plink.SUFFIXES):
+    head = read_head(source, 1024).removeprefix(codecs.BOM_UTF8).lstrip()
+    if path.endswith(pgen.SUFFIXES):
+        return "pgen"
+    if path.endswith(plink.SUFFIXES) or head.startswith(plink.MAGIC):
         return "plink"
     if head.startswith(b"BCF\x02"):
         return "bcf"
     if head.startswith((b"##fileformat=VCF", b"#CHROM\tPOS")):
         return "vcf"
-    return "vcz" if head.startswith(b"PK\x03\x04") else "two-column"
+    if path.casefold().removesuffix(".gz").endswith((".ped", ".tped")):
+        raise KinxrError(f"{source} is PLINK's text format. Convert it with plink --make-bed.")
+    return "vcz" if is_zip(source) and not is_workbook(source) else _TABLE
 
 
 def convert(
-    sources: Source | Sequence[Source],
+    sources: Source | pd.DataFrame | Sequence[Source | pd.DataFrame],
     store: Source,
     *,
     format: str | None = None,
     samples: TableSource | None = None,
-    missing: str | Collection[str] | None = None,
     overwrite: bool = False,
+    **layout: Any,
 ) -> xr.Dataset:
     """Write genotypes to a Zarr store, and open it.
 
@@ -96,8 +140,10 @@ def convert(
     file per chromosome, or different samples. The other options are those of ``open_dataset``.
     """
     check_output(store, overwrite)
-    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    cohort = combine([open_dataset(path, format=format, missing=missing) for path in paths])
+    if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
+        raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
+    paths = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
+    cohort = combine([open_dataset(path, format=format, **layout) for path in paths])
     if samples is not None:
         cohort = with_samples(cohort, samples)
     cohort.attrs["converted_from"] = cohort.attrs.pop("format")

@@ -1,6 +1,8 @@
 """Small tables with named columns, from a file or a pandas frame."""
 
+import functools
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from kinxr.io.files import Source
-from kinxr.io.text import Row, Sheet
-from kinxr.labels import as_text
+from kinxr.io.grids import frame_grid
+from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
 from kinxr.messages import KinxrError, some
 
 TableSource: TypeAlias = Source | pd.DataFrame
 
 NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
-_NUMBER = re.compile(r"[+-]?(\d[\d.,']*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
 _CODE = re.compile(r"0\d.*|\d{16,}")
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{decimal}\d*)?")
@@ -24,6 +28,7 @@ _GROUPED = {
 }
 
 
+@functools.lru_cache(maxsize=4096)
 def heading_key(heading: str) -> str:
     """A heading without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", heading).casefold()
@@ -47,7 +52,7 @@ class Table:
 
     @classmethod
     def from_rows(cls, sheet: Sheet, headings: list[str], rows: Sequence[Row]) -> "Table":
-        cells = np.array([list(map(_plain, row.cells)) for row in rows], dtype=object)
+        cells = np.array([list(map(plain_text, row.cells)) for row in rows], dtype=object)
         lines = np.array([row.line for row in rows])
         cells = cells.reshape(len(rows), len(headings))
         return cls(str(sheet.source), headings, cells, lines, sheet.separator)
@@ -59,15 +64,18 @@ class Table:
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "Table":
         if any(frame.index.names) or frame.index.dtype.kind not in "iu":
-            frame = frame.reset_index()
-        cells = as_text(frame.astype(object).where(frame.notna(), "").to_numpy())
-        return cls("the table", list(map(str, frame.columns)), cells, np.arange(len(frame)) + 1)
+            frame = frame.reset_index(allow_duplicates=True)
+        headings, *rows = frame_grid(frame.reset_index(drop=True))
+        cells = np.array([[cell.strip() for cell in row] for row in rows], dtype=object)
+        return cls("the table", headings, cells.reshape(frame.shape), np.arange(len(frame)) + 1)
 
     def find(self, spellings: Sequence[str]) -> int | None:
         return find_heading(self.headings, spellings)
 
     def require(self, spellings: Sequence[str]) -> int:
         column = self.find(spellings)
+        if column is not None and self._is_repeated(column):
+            raise KinxrError(f"{self.name} has two columns headed {self.headings[column]!r}.")
         if column is None:
             raise KinxrError(
                 f"There is no column {spellings[0]!r} in {self.name}, "
@@ -75,13 +83,16 @@ class Table:
             )
         return column
 
+    def _is_repeated(self, column: int) -> bool:
+        return self.headings.count(self.headings[column]) > 1
+
     def fault(self, row: int, cause: str) -> KinxrError:
         return KinxrError(f"{self.name}, line {self.lines[row]}: {cause}.")
 
     def numbers(self, column: int) -> np.ndarray:
         """A column as floats, NaN where it is empty. Anything else in it is an error."""
         codes, distinct = pd.factorize(self.cells[:, column])
-        texts = [text.replace("\N{MINUS SIGN}", "-").replace("'", "") for text in distinct]
+        texts = [_bare_number(text) for text in distinct]
         grouping = self._grouping_mark(column, texts)
         values = np.full(len(texts), np.nan)
         for code, text in enumerate(texts):
@@ -104,11 +115,17 @@ class Table:
                 continue
             if any(text.count(mark) > 1 for text in marked) or any(other in t for t in texts):
                 return mark
-            if mark == "," and self.separator != ";":
-                row = next(row for row, text in enumerate(self.cells[:, column]) if "," in text)
-                cause = f"the comma in {marked[0]} could mark decimals or thousands"
-                raise self.fault(row, f"{cause}. Write {self.headings[column]} without commas")
+            if self._could_group(mark):
+                row = next(row for row, text in enumerate(self.cells[:, column]) if mark in text)
+                cause = f"the {mark!r} in {marked[0]} could mark decimals or thousands"
+                advice = f"Write {self.headings[column]} without thousands marks, or add a decimal"
+                raise self.fault(row, f"{cause}. {advice}")
         return None
+
+    def _could_group(self, mark: str) -> bool:
+        """Whether the rest of the table leaves it open that a mark separates thousands."""
+        commas = any(_DECIMAL_COMMA.fullmatch(text) for text in pd.unique(self.cells.ravel()))
+        return commas if mark == "." else not commas and self.separator != ";"
 
     def typed(self, column: int) -> np.ndarray:
         """A column as numbers where that loses nothing, and otherwise as text."""
@@ -120,8 +137,14 @@ class Table:
         return np.where(np.isin(texts, ["NA", "#N/A", "<NA>"]), "", texts).astype(object)
 
 
+def _bare_number(text: str) -> str:
+    """Text with ordinary digits and minus signs, and no spaces between thousands."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return re.sub("[ '’]", "", text) if _SPACED_THOUSANDS.fullmatch(text) else text
+
+
 def _is_quantity(text: str) -> bool:
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = _bare_number(text)
     is_date = text.count(".") > 1 and not _GROUPED["."].fullmatch(text)
     is_list = text.count(",") > 1 and not _GROUPED[","].fullmatch(text)
     return bool(_NUMBER.fullmatch(text)) and not (is_date or is_list or _CODE.fullmatch(text))
@@ -131,7 +154,7 @@ def _is_whole(text: str) -> bool:
     return text.lstrip("+-").isdecimal()
 
 
-def _plain(cell: str) -> str:
+def plain_text(cell: str) -> str:
     """A cell without padding, or the apostrophe that keeps a spreadsheet from running it."""
     cell = cell.strip()
     return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
@@ -139,18 +162,23 @@ def _plain(cell: str) -> str:
 
 def read_table(source: TableSource, required: Mapping[str, Sequence[str]]) -> Table:
     """A table whose header has one of the spellings of each required column."""
+    columns = [[name, *spellings] for name, spellings in required.items()]
+
+    def matches(row: Row) -> int:
+        return sum(find_heading(row.cells, spellings) is not None for spellings in columns)
+
+    def likeness(row: Row) -> tuple[int, int]:
+        return matches(row), min(sum(map(bool, row.cells)), 2)
+
     if isinstance(source, pd.DataFrame):
         table = Table.from_frame(source)
     else:
-        sheet = Sheet(source)
-
-        def matches(row: Row) -> int:
-            return sum(find_heading(row.cells, names) is not None for names in required.values())
-
-        header = max(sheet.preview, key=lambda row: (matches(row), len(row.cells)))
-        table = Table.from_sheet(sheet, header)
-    for name, spellings in required.items():
-        table.require([name, *spellings])
+        sheet = only_sheet(
+            open_sheets(source), lambda sheet: max(map(matches, sheet.preview)) == len(columns)
+        )
+        table = Table.from_sheet(sheet, max(sheet.preview, key=likeness))
+    for spellings in columns:
+        table.require(spellings)
     if not len(table.cells):
         raise KinxrError(f"There are no rows in {table.name}.")
     return table

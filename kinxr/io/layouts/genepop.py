@@ -1,0 +1,157 @@
+"""Genepop files: a title, the names of the loci, then samples under lines that say Pop."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from kinxr.io.layouts.allele_codes import AlleleCoder
+from kinxr.io.layouts.cells import CellFault, cell_blocks
+from kinxr.io.layouts.missing_codes import LONE
+from kinxr.io.layouts.options import Layout
+from kinxr.io.layouts.wide import gather, loci_note, with_descriptions
+from kinxr.io.text import CELL_END, Sheet
+from kinxr.messages import KinxrError, counted
+
+_PADDING = ' \t;,"\N{NO-BREAK SPACE}'
+_POP = re.compile(r'[\s"]*pop(?:[\s_:]+([^,;\t"]*))?[\s,;"]*', re.IGNORECASE)
+_CALLS = re.compile(r'[\d\s,;"]*')
+_GAPS = str.maketrans(',;"', "   ")
+_WORD = re.compile(r"[^\s,;]+")
+
+Line = tuple[int, str]
+
+
+def find_genepop(sheet: Sheet, layout: Layout, patience: float = 100) -> list[Line] | None:
+    """The lines above the first Pop, if a sample follows it before too many long lines."""
+    above: list[Line] = []
+    n_listing = 0
+    for (line, text), (_, following) in itertools.pairwise(sheet.lines()):
+        if above and _POP.fullmatch(text):
+            _, comma, calls = following.partition(",")
+            if comma and re.match(r'[\s,;"]*\d', calls):
+                return above
+        above.append((line, text))
+        # A line for each locus is short; many long lines are the rows of some other table.
+        n_listing += len(_WORD.findall(text[:200])) > 3
+        if n_listing > patience:
+            break
+    return None
+
+
+def read_genepop(sheet: Sheet, layout: Layout) -> xr.Dataset:
+    """Read alleles of two or three digits. The populations are numbered in file order."""
+    above = find_genepop(sheet, layout, patience=np.inf)
+    if above is None:
+        raise KinxrError(
+            f"{sheet.source} has no line that says Pop followed by a sample such as "
+            "'name, 0101 0102', so it is not a Genepop file."
+        )
+    samples = _samples(sheet, above[-1][0])
+    first = next(samples)
+    loci = _locus_names(sheet, above, first[0], len(first[1]) - 2)
+    coder = AlleleCoder(sheet, loci, ["0", *(layout.missing_codes or ())])
+    rows = (_packed(sheet, *sample, len(loci)) for sample in itertools.chain([first], samples))
+    headings, columns = ["", "population", *loci], np.arange(2, len(loci) + 2)
+    digits = np.zeros(len(loci), dtype=np.int32)
+    parts = []
+    for block in cell_blocks(sheet, headings, rows):
+        calls = block.map(columns, lambda call: [*map(coder.label, _split(call)), _digits(call)])
+        widths = calls[..., 2]
+        digits = np.where(digits, digits, _commonest(widths))
+        for row, locus in np.argwhere((widths != digits) & (widths > 0))[:1]:
+            cause = (
+                f"{loci[locus]} has {widths[row, locus]} digits here and {digits[locus]} elsewhere"
+            )
+            raise sheet.fault(
+                block.lines[row], f"{cause}, as if cut short or a leading 0 were lost"
+            )
+        coder.add(calls[..., :2], block.lines)
+        parts.append((block.texts([0, 1]), block.lines))
+    haploid = (digits > 0) & (digits < 4)
+    if (unlike := haploid & ~np.isin(2 * digits, digits)).any():
+        locus = unlike.argmax()
+        cause = f"{loci[locus]} has calls of {digits[locus]} digits, which are not diploid"
+        raise sheet.fault(first[0], f"{cause} unless a spreadsheet dropped their leading zeros")
+    described = gather(sheet, headings[:2], parts)
+    sizes = " or ".join(str(n // 2) for n in np.unique(digits[digits > 3]))
+    n_populations = counted(len(set(described.cells[:, 1])), "population")
+    notes = [f"{loci_note(loci)}, with alleles of {sizes} digits", n_populations]
+    names = described.cells[:, 0]
+    if any(names):  # the format lets any name be blank
+        names[names == ""] = [f"line_{line}" for line in described.lines[names == ""]]
+    return with_descriptions(coder.finish(), described, 0 if any(names) else None, notes)
+
+
+def _samples(sheet: Sheet, start: int) -> Iterator[tuple[int, list[str]]]:
+    """The first line of each sample, and its name, population and calls."""
+    held: tuple[int, list[str]] | None = None
+    population = ""
+    names: set[str] = set()
+    for line, text in sheet.lines():
+        if line <= start:
+            continue
+        name, comma, calls = text.partition(",")
+        if pop := _POP.fullmatch(text):
+            label = (pop[1] or "").strip() or str(len(names) + 1)
+            population = label if label not in names else f"{label}#{len(names) + 1}"
+            names.add(population)
+        elif comma:
+            if held is not None:
+                yield held
+            held = line, [name.strip(_PADDING), population, *calls.translate(_GAPS).split()]
+        elif held is not None and _CALLS.fullmatch(text):
+            held[1].extend(text.translate(_GAPS).split())
+        else:
+            raise sheet.fault(line, "a comma should follow the sample's name")
+    if held is not None:
+        yield held
+
+
+def _packed(sheet: Sheet, line: int, cells: list[str], n_loci: int) -> Line:
+    if len(cells) != n_loci + 2:
+        found, named = counted(len(cells) - 2, "call"), counted(n_loci, "locus", "loci")
+        raise sheet.fault(line, f"the sample has {found}, but the file names {named}")
+    return line, CELL_END.join(cells)
+
+
+def _locus_names(sheet: Sheet, above: list[Line], first_sample: int, n_calls: int) -> list[str]:
+    """The names under the title, one to a line or separated by commas."""
+
+    def names(lines: list[Line]) -> list[str]:
+        parts = (part.strip(_PADDING) for _, text in lines for part in re.split("[,;\t]", text))
+        return [part for part in parts if part]
+
+    usual = names(above[1:])
+    # A title may be blank or have a second line; loci are never dropped to make the count fit.
+    untitled = names(above) if above[0][0] > 1 or len(above) == 1 else usual
+    prose = list(itertools.takewhile(lambda line: len(line[1].split()) > 1, above[1:-1]))
+    under_prose = names(above[1 + len(prose) :])
+    spaced = above[-1][1].split() if len(above) == 2 else usual
+    for loci in (usual, untitled, under_prose, spaced):
+        if len(loci) == n_calls > 0:
+            return loci
+    found, named = counted(n_calls, "call"), counted(len(usual), "locus", "loci")
+    raise sheet.fault(first_sample, f"the sample has {found}, but {named} follow the title")
+
+
+def _digits(call: str) -> int:
+    return len(call) if call.strip("0") else 0
+
+
+def _split(call: str) -> tuple[str, str]:
+    if not _digits(call):
+        return "0", "0"
+    if not call.isdecimal() or len(call) not in (2, 3, 4, 6):
+        raise CellFault(f"{call!r} is not two alleles of two or three digits each")
+    half = len(call) // 2
+    return (call, LONE) if half == 1 else (call[:half], call[half:])
+
+
+def _commonest(widths: np.ndarray) -> np.ndarray:
+    """The number of digits that most calls of each locus have, or 0 where none is called."""
+    options = np.array([0, 6, 4, 3, 2])
+    counts = np.array([(widths == width).sum(axis=0) * bool(width) for width in options])
+    return options[counts.argmax(axis=0)]

@@ -1,0 +1,249 @@
+"""Long tables: a row for each call, or for each gene copy as CKMRsim has it."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.io.layouts.allele_codes import AlleleCoder
+from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
+from kinxr.io.layouts.one_column import LOCUS_HEADING, find_splitter
+from kinxr.io.layouts.options import Layout, find_column, listed
+from kinxr.io.layouts.wide import header_note, with_descriptions
+from kinxr.io.samples import SAMPLE_HEADING
+from kinxr.io.tables import NO_VALUE, Table, find_heading, heading_key
+from kinxr.io.text import Row, Sheet
+from kinxr.messages import KinxrError, some
+
+_ALLELE_HEADING = re.compile(
+    r"(allele|haplotype|haplo|hap|al?|gt|genotype)([12ab])(top|ab|forward)?"
+)
+_CALL_HEADINGS = ("genotype", "geno", "gt", "call", "alleles")
+_COPY_HEADINGS = ("allele", "haplotype", "haplo", "allele_int")
+_MOST_CALLS = 2**31
+
+
+class LongTable(NamedTuple):
+    header: Row
+    sample: int
+    locus: int
+    alleles: list[int]
+
+
+def find_long(sheet: Sheet, layout: Layout) -> LongTable | None:
+    """The header that names a sample column, a locus column and one or two of alleles."""
+    stated = layout.header(sheet)
+    for header in [stated] if stated else sheet.preview:
+        if len(header.cells) > 200:
+            break
+        try:
+            table = _columns(sheet, header, layout)
+        except KinxrError:  # a title lacks the columns that the user named
+            continue
+        if table is not None:
+            return table
+    return None
+
+
+def _columns(sheet: Sheet, header: Row, layout: Layout) -> LongTable | None:
+    headings = sheet.headings(header)
+    keys = [heading_key(heading) for heading in headings]
+
+    def first(pattern: str | re.Pattern[str]) -> int | None:
+        matches = map(re.compile(pattern).fullmatch, keys)
+        return next((n for n, match in enumerate(matches) if match), None)
+
+    locus = find_column(sheet, headings, layout.locus_column)
+    locus = first(LOCUS_HEADING) if locus is None else locus
+    if locus is None:
+        return None
+    keys[locus] = ""
+    found: list[int | None]
+    if layout.allele_columns is not None:
+        found = [find_column(sheet, headings, name) for name in listed(layout.allele_columns)]
+    else:
+        two = [n for n, key in enumerate(keys) if _ALLELE_HEADING.fullmatch(key)][:2]
+        found = [*two] if len(two) == 2 else [find_heading(keys, _CALL_HEADINGS + _COPY_HEADINGS)]
+    samples = [
+        find_column(sheet, headings, layout.id_column),
+        first(rf"(?!ids?$|names?$)({SAMPLE_HEADING.pattern})"),
+        first(SAMPLE_HEADING),
+        first(r".+id"),
+    ]
+    sample = next((column for column in samples if column is not None), None)
+    alleles = [column for column in found if column is not None]
+    return LongTable(header, sample, locus, alleles) if sample is not None and alleles else None
+
+
+def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
+    """Read rows in any order. A call without a row is missing."""
+    table = find_long(sheet, layout)
+    if table is None or len(table.alleles) > 2 or table.sample in (table.locus, *table.alleles):
+        raise KinxrError(
+            f"{sheet.source} has no header with columns for the sample, the locus and one or two "
+            "alleles. Name them with --id-column, --locus-column and --allele-column."
+        )
+    headings = sheet.headings(table.header)
+    third = None if layout.allele_columns else find_heading(headings, ["allele3", "alleleC"])
+    samples, loci, cells = _Numbering("sample"), _Numbering("locus"), _Numbering(None)
+    constants = _SampleColumns(set(range(len(headings))) - {table.locus, *table.alleles})
+    parts = []
+    for block in cell_blocks(sheet, headings, sheet.packed_records(table.header, len(headings))):
+        sample = block.map(table.sample, samples)
+        constants.add(block, sample)
+        if third is not None:
+            block.map(third, _refuse_third_allele)
+        parts.append(
+            (sample, block.map(table.locus, loci), block.map(table.alleles, cells), block.lines)
+        )
+    if not parts:
+        raise KinxrError(f"{sheet.source} has a header but no samples.")
+    rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    del parts
+    if len(samples) * len(loci) > _MOST_CALLS:
+        raise KinxrError(
+            f"{sheet.source} has {len(samples):,} samples and {len(loci):,} loci, and the limit "
+            f"for a long table is {_MOST_CALLS:,} calls. Are those the right columns?"
+        )
+    coder = AlleleCoder(sheet, list(loci), layout.missing_codes)
+    calls, each = _as_calls(sheet, table, rows, list(cells), coder, layout)
+    calls, named = _part_namesakes(sheet, calls, list(samples), list(loci))
+    blank = np.full((1, len(loci), 2), coder.label(""), dtype=np.int32)
+    slots = np.empty((len(loci), len(named), 2), dtype=np.uint8)
+    found = coder.slots(calls.cells[:, None], calls.locus[:, None], calls.line)[0]
+    slots[:] = coder.slots(blank, np.arange(len(loci), dtype=np.int32)[None], calls.line[:1])
+    slots[calls.locus, calls.sample] = found
+    kept = sorted(constants.values)
+    values = np.array([constants.values[column] for column in kept], dtype=object).T[named]
+    lines = np.array(constants.lines)[named]
+    described = Table(
+        str(sheet.source), [headings[c] for c in kept], values, lines, sheet.separator
+    )
+    alleles = " and ".join(headings[column] for column in table.alleles)
+    notes = [
+        header_note(sheet, table.header),
+        f"a row for each {each}; loci in {headings[table.locus]}, alleles in {alleles}",
+    ]
+    used = {*kept, table.locus, *table.alleles}
+    if unused := [name for column, name in enumerate(headings) if name and column not in used]:
+        notes.append(f"left out, as they vary within a sample: {some(unused)}")
+    return with_descriptions(coder.finish(slots), described, kept.index(table.sample), notes)
+
+
+def _refuse_third_allele(cell: str) -> bool:
+    if cell.strip("0").casefold() not in NO_VALUE:
+        raise CellFault("there is a third allele, so the call is not diploid")
+    return False
+
+
+class _Rows(NamedTuple):
+    sample: np.ndarray
+    locus: np.ndarray
+    cells: np.ndarray
+    line: np.ndarray
+
+    def take(self, index: np.ndarray) -> "_Rows":
+        return _Rows(*(column[index] for column in self))
+
+    def turns(self) -> np.ndarray:
+        """How many earlier rows have each row's sample and locus."""
+        keys = self.sample.astype(np.int64) << 32 | self.locus
+        return pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+
+
+class _Numbering(dict[str, int]):
+    """Numbers texts in order of appearance. A name of something may not be blank."""
+
+    def __init__(self, named: str | None) -> None:
+        self._named = named
+
+    def __call__(self, text: str) -> int:
+        if self._named and not text:
+            raise CellFault(f"the row names no {self._named}")
+        return self.setdefault(text, len(self))
+
+
+class _SampleColumns:
+    """The columns that have held one value for each sample so far."""
+
+    def __init__(self, columns: set[int]) -> None:
+        self.values: dict[int, list[str]] = {column: [] for column in columns}
+        self.lines: list[int] = []
+
+    def add(self, block: CellBlock, sample: np.ndarray) -> None:
+        present, first, inverse = np.unique(sample, return_index=True, return_inverse=True)
+        new = first[present >= len(self.lines)]
+        self.lines += block.lines[new].tolist()
+        for column, values in list(self.values.items()):
+            texts = block.texts(column)
+            values += texts[new].tolist()
+            if (np.array([values[n] for n in present], dtype=object)[inverse] != texts).any():
+                del self.values[column]
+
+
+def _as_calls(
+    sheet: Sheet,
+    table: LongTable,
+    rows: _Rows,
+    cells: list[str],
+    coder: AlleleCoder,
+    layout: Layout,
+) -> tuple[_Rows, str]:
+    """Rows that each hold the two labels of a call, and what a row of the file held."""
+
+    def translate(function: Callable[[str], object]) -> np.ndarray:
+        labels = []
+        for number, cell in enumerate(cells):
+            try:
+                labels.append(function(cell))
+            except CellFault as fault:
+                line = rows.line[(rows.cells == number).any(axis=1).argmax()]
+                raise sheet.fault(line, str(fault)) from None
+        return np.array(labels, dtype=np.int32)[rows.cells]
+
+    if len(table.alleles) == 2:
+        return rows._replace(cells=translate(coder.label)), "call"
+    heading = sheet.headings(table.header)[table.alleles[0]]
+    turns = rows.turns()
+    split = find_splitter(cells, layout.missing_codes)
+    by_copy = find_heading([heading], _COPY_HEADINGS) is not None or turns.mean() >= 0.5
+    if split is not None and not (by_copy and not re.search("[/|:]", "".join(cells))):
+        labels = translate(lambda cell: [*map(coder.label, split(cell))])
+        return rows._replace(cells=labels[:, 0]), "call"
+    rows = rows._replace(cells=translate(coder.label))
+    order = np.lexsort((rows.locus, rows.sample))
+    is_second = np.append(turns[order] % 2 == 1, False)
+    if (lone := order[~is_second[:-1] & ~is_second[1:]]).size:
+        cause = "the sample has an odd number of rows for this locus, so its call is not diploid"
+        raise sheet.fault(rows.line[lone.min()], cause)
+    pairs = order.reshape(-1, 2)
+    pairs = pairs[np.argsort(pairs[:, 0])]
+    return rows.take(pairs[:, 0])._replace(cells=rows.cells[pairs, 0]), "gene copy"
+
+
+def _part_namesakes(
+    sheet: Sheet, calls: _Rows, names: list[str], loci: list[str]
+) -> tuple[_Rows, np.ndarray]:
+    """Keep apart samples of one name, where each has all its rows before the next has any.
+
+    Returns the calls with samples renumbered, and the number of each sample's name.
+    """
+    turns = calls.turns()
+    if not turns.any():
+        return calls, np.arange(len(names))
+    frame = pd.DataFrame({"name": calls.sample, "turn": turns})
+    sizes = frame.groupby(["name", "turn"]).size().groupby("name").nunique()
+    steps = frame.groupby("name")["turn"].diff()
+    tangled = {*sizes.index[sizes > 1], *calls.sample[steps < 0]}
+    if tangled:
+        row = np.argmax(np.isin(calls.sample, list(tangled)) & (turns > 0))
+        raise sheet.fault(
+            calls.line[row],
+            f"{names[calls.sample[row]]} has a second call at {loci[calls.locus[row]]}. Delete "
+            "the repeat, or if two samples share the name, rename one",
+        )
+    sample, keys = pd.factorize(turns * len(names) + calls.sample)
+    return calls._replace(sample=sample), keys % len(names)

@@ -1,0 +1,282 @@
+"""The traps of tables that have a row for each sample."""
+
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import kinxr
+from tests.io.panels import ids, labelled, one_column, random_panel, refusal, two_column
+
+
+@pytest.fixture
+def panel():
+    return random_panel()
+
+
+def with_columns(rows, position, headings, values):
+    """A table with more columns, whose cells are a function of the row's number."""
+    new = [headings, *(list(map(str, values(n))) for n in range(len(rows) - 1))]
+    return [row[:position] + more + row[position:] for row, more in zip(rows, new, strict=True)]
+
+
+def assert_reads(source, panel, **options):
+    cohort = kinxr.open_dataset(source, **options)
+    assert (ids(cohort), ids(cohort, "variant_id")) == (panel.samples, panel.loci)
+    assert labelled(cohort) == panel.expected()
+    return cohort
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        *[("", ""), (".1", ".2"), ("_1", "_2"), ("a", "b"), ("_A", "_B"), ("", ".1"), ("", "_2")],
+        *[(".A1", ".A2"), (" allele 1", " allele 2"), ("-1", "-2"), (" (1)", " (2)")],
+    ],
+)
+def test_heading_styles(saved, panel, marks):
+    assert_reads(saved(two_column(panel, marks)), panel)
+
+
+def test_styles_may_be_mixed(saved, panel):
+    rows = two_column(panel)
+    for column, marks in ((2, (".1", ".2")), (6, ("_a", "_b")), (12, (".1", ".2"))):
+        rows[0][column : column + 2] = [rows[0][column] + mark for mark in marks]
+    assert_reads(saved(rows), panel)
+
+
+def test_loci_named_by_number(saved, panel):
+    panel.loci = ["01", "02", "03", "10", "11", "12"]
+    assert_reads(saved(two_column(panel)), panel)
+
+
+def test_a_homozygous_sample_is_not_the_header(saved):
+    text = "id,P1,P1,Q1,Q1,R1,R1\nx,11,11,22,22,33,33\ny,12,13,23,24,34,35\n"
+    assert ids(kinxr.open_dataset(saved(text))) == ["x", "y"]
+
+
+def test_header_that_ends_without_its_last_blank(saved, panel):
+    rows = two_column(panel)
+    rows[0][3::2] = [""] * 6
+    assert_reads(saved([rows[0][:-1], *rows[1:]]), panel)
+
+
+@pytest.mark.parametrize("marks", [("Allele 1", "Allele 2"), ("a", "b"), ("1", "2")])
+def test_two_header_rows(saved, panel, marks):
+    above = ["", "", *(cell for locus in panel.loci for cell in (locus, ""))]
+    assert_reads(saved([above, ["id", "pop", *marks * 6], *two_column(panel)[1:]]), panel)
+
+
+@pytest.mark.parametrize("position", [2, 14])
+@pytest.mark.parametrize(
+    "headings",
+    [["Number of 0s", "Number of Loci"], ["Parent_1", "Parent_2"], ["Total", ""], ["Lat", "Long"]],
+)
+def test_tallies_and_other_pairs_are_not_loci(saved, panel, position, headings):
+    rows = with_columns(two_column(panel, ("_1", "_2")), position, headings, lambda n: (n, n // 2))
+    assert ids(assert_reads(saved(rows), panel), headings[0]) == list(range(24))
+
+
+def test_spacer_column_is_not_a_second_allele(saved, panel):
+    rows = two_column(panel)
+    rows[0][1], rows[0][3::2] = "cohort", [""] * 6
+    assert_reads(saved(with_columns(rows, 2, [""], lambda n: [""])), panel)
+
+
+@pytest.mark.parametrize("write", [two_column, one_column])
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [("", lambda n: [n + 1]), ("Plate", lambda n: [n // 12]), ("Well", lambda n: [f"A{n}"])],
+)
+def test_sample_names_need_not_come_first(saved, panel, write, heading, values):
+    assert_reads(saved(with_columns(write(panel), 0, [heading], values)), panel)
+
+
+def test_row_names_as_r_writes_them(saved, panel):
+    header, *rows = two_column(panel)
+    assert_reads(saved([header[1:], *rows], " "), panel)
+
+
+def test_columns_in_reverse_order(saved, panel):
+    cohort = kinxr.open_dataset(saved([row[::-1] for row in two_column(panel, (".1", ".2"))]))
+    assert ids(cohort) == panel.samples
+    assert labelled(cohort.isel(variants=slice(None, None, -1))) == panel.expected()
+
+
+@pytest.mark.parametrize("write", [two_column, one_column])
+@pytest.mark.parametrize("start", [1, 2])
+def test_samples_without_names_are_numbered(saved, panel, write, start):
+    path = saved([row[start:] for row in write(panel)])
+    panel.samples = [str(n + 1) for n in range(24)]
+    assert_reads(path, panel)
+
+
+def test_joined_files_repeat_their_header(saved, panel):
+    rows = two_column(panel)
+    assert_reads(saved([*rows[:9], ["\ufeffid", *rows[0][1:]], *rows[9:]]), panel)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: [row[:-1] for row in rows], "line 1: column 13 (Loc5x.1) has no partner"),
+        (lambda rows: [row[:5] + row[6:] for row in rows], "line 1: column 5 (Loc1x.1) has no"),
+        (lambda rows: [*rows, ["Total", *rows[1][1:]]], "line 26: 'Total' is a summary"),
+        (lambda rows: [*rows, ["", *rows[1][1:]]], "line 26: the row has no sample name"),
+        (lambda rows: [*rows[:3], ['"a', *rows[3][1:]], *rows[4:]], "line 4: a quotation mark"),
+        (lambda rows: rows[:1], "no samples"),
+        (lambda rows: rows[:0], "is empty"),
+    ],
+)
+def test_faults_are_named(saved, panel, change, message):
+    assert message in refusal(saved(change(two_column(panel, (".1", ".2")))))
+
+
+@pytest.mark.parametrize("marks", [("",) * 4, (".1", ".2", ".3"), ("_a", "_b", "_c", "_d")])
+def test_polyploids_are_refused(saved, marks):
+    header = ["id", *(locus + mark for locus in ("Ab", "Cd", "Ef") for mark in marks)]
+    rows = [[f"s{n}", *(str(100 + (n * c) % 7) for c in range(len(header) - 1))] for n in range(9)]
+    assert "not diploid" in refusal(saved([header, *rows]))
+
+
+@pytest.mark.parametrize("highest", [1, 2])
+@pytest.mark.parametrize("heading", ["snp_{}", "L{}", "rs10{}"])
+def test_bands_and_counts_are_not_read_as_pairs(saved, heading, highest):
+    values = np.random.default_rng(0).integers(0, highest + 1, (30, 20)).astype(str).tolist()
+    header = ["id", *map(heading.format, range(1, 21))]
+    rows = [[f"s{n}", *row] for n, row in enumerate(values)]
+    assert "diploid" in refusal(saved([header, *rows]))
+
+
+@pytest.mark.parametrize(
+    ("mark", "kind", "missing"),
+    [
+        *[("/", "sizes", "NA"), (":", "sizes", "0"), ("|", "bases", "."), ("", "bases", "-")],
+        *[("", "sizes", "000"), (" ", "bases", "0"), ("-", "sizes", "0"), (" / ", "numbered", "")],
+    ],
+)
+def test_one_column_notations(saved, mark, kind, missing):
+    panel = random_panel(kind=kind)
+    assert_reads(saved(one_column(panel, mark, missing)), panel)
+
+
+def test_dates_beside_one_column_loci_are_not_calls(saved, panel):
+    rows = with_columns(one_column(panel), 2, ["Season", "born"], lambda n: ("19/20", f"{n}/3/20"))
+    assert ids(assert_reads(saved(rows), panel), "Season")[0] == "19/20"
+
+
+@pytest.mark.parametrize("locus", [0, 3, 5])
+def test_one_column_locus_first_called_late(saved, locus):
+    panel = random_panel(n_samples=90, missing=0)
+    for row in panel.calls[:80]:
+        row[locus] = None
+    rows = [
+        [cell.replace("0/0", "") if len(cell) == 3 else cell for cell in r]
+        for r in one_column(panel)
+    ]
+    assert_reads(saved(rows), panel)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("02-Jan", "made into a date"), ("1/2/3", "not diploid"), ("133", "not two alleles")],
+)
+def test_one_column_cell_faults(saved, panel, cell, message):
+    rows = one_column(panel)
+    rows[7][-1] = cell
+    found = refusal(saved(rows))
+    assert "line 8: under Loc5x" in found
+    assert message in found
+
+
+def test_loci_in_rows_are_not_read_as_samples(saved, panel):
+    rows = [list(column) for column in zip(*one_column(panel), strict=True)]
+    assert "Transpose" in refusal(saved([["Marker", *rows[0][1:]], *rows[2:]]))
+
+
+def test_layout_options_override_the_content(saved, panel, run):
+    rows = two_column(panel)
+    rows[0] = ["tube", "fish", *(f"c{n}" for n in range(12))]
+    rows = with_columns(rows, 14, ["u", "v"], lambda n: (n, n))
+    path = saved([["id", "x", "x"], *([row[1], row[0], *row[2:]] for row in rows)], "~")
+    panel.loci = [f"c{n}" for n in range(0, 12, 2)]
+    options = {"separator": "~", "header_line": 2, "id_column": "TUBE", "first_locus": 3}
+    assert_reads(path, panel, last_locus="c11", format="two-column", **options)
+    arguments = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    assert "variants        6\n" in run("info", path, "--last-locus", 14, *arguments).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"format": "genpop"}, "Did you mean 'genepop'?"),
+        ({"format": "genepop"}, "not a Genepop file"),
+        ({"format": "genalex"}, "does not start as GenAlEx does"),
+        ({"format": "dart"}, "not a DArT report"),
+        ({"format": "long"}, "--locus-column"),
+        ({"id_column": "fish"}, "has no column 'fish'"),
+        ({"id_column": 4}, "holds a locus"),
+        ({"format": "two-column", "rows": 2}, "--rows does not apply"),
+        ({"header_line": 99}, "line 99"),
+        ({"separator": "colons"}, "one character"),
+    ],
+)
+def test_wrong_options_are_explained(saved, panel, options, message):
+    assert message in refusal(saved(two_column(panel)), **options)
+
+
+def test_worksheets(saved, panel):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Notes on this delivery"])
+    tables = {
+        "fish": two_column(panel),
+        "more": one_column(panel),
+        "ages": [["id", "age"], ["0007", 3]],
+    }
+    for name, rows in tables.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    path = saved(content.getvalue(), suffix=".xlsx")
+    assert f"{path}#fish, {path}#more" in refusal(path)
+    assert ids(assert_reads(f"{path}#FISH", panel, samples=f"{path}#ages"), "age")[1] == 3
+    assert_reads(path, panel, format="one-column")
+    assert "no worksheet 'x'" in refusal(f"{path}#x")
+    assert "cut short" in refusal(saved(content.getvalue()[:-99], suffix=".xlsx"))
+
+
+def test_frame_with_two_levels_of_headings_and_floats(panel):
+    values = [[np.nan if a == "0" else float(a) for a in row[2:]] for row in two_column(panel)[1:]]
+    columns = pd.MultiIndex.from_product([panel.loci, [1, 2]])
+    assert_reads(pd.DataFrame(values, panel.samples, columns), panel)
+
+
+def test_haplotypes_of_two_bases_are_one_allele_each(saved):
+    panel = random_panel(kind="bases")
+    panel.calls = [[call and (call[0] + "A", call[1] + "A") for call in row] for row in panel.calls]
+    assert_reads(saved(two_column(panel)), panel)
+
+
+@pytest.mark.parametrize("write", [two_column, one_column])
+def test_loci_named_like_other_columns(saved, panel, write):
+    panel.loci = ["X1", "X2", "Age", "Y", "Tag1", "candidate_1"]
+    assert_reads(saved(write(panel)), panel)
+
+
+def test_a_heading_that_suggests_names_yields_to_a_column_that_holds_them(saved, panel):
+    rows = two_column(panel)
+    rows[0][:2] = "fish", "Sample"
+    assert_reads(saved(rows), panel)
+
+
+def test_names_over_the_second_column_do_not_shift_the_pairs(saved, panel):
+    rows = two_column(panel)
+    rows[0][2::2] = [""] * 6
+    assert "second column" in refusal(saved(rows))
+
+
+def test_unrecognised_long_table_is_not_one_locus(saved):
+    assert "long table" in refusal(saved("fish,m,allele_1,allele_2\na,L,1,2\na,M,1,1\n"))
