@@ -1,7 +1,5 @@
 """VCF and BCF, read once from start to end, so that they need no index and no order."""
 
-import codecs
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.progress import progress_bar
-from kinxr.io.files import Source, is_local, locate, open_bytes, read_head
+from kinxr.io.files import Source, is_local, locate, read_head
 from kinxr.io.spool import Spool
+from kinxr.io.vcf_text import tidy_copy
 from kinxr.labels import pad_alleles
 from kinxr.messages import KinxrError, import_extra
 from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
@@ -104,7 +103,8 @@ def _records(reader: Any, source: Source) -> Iterator[Any]:
                     f"{source}: record {count + 1:,}, after {last}, is malformed or cut short. "
                     f"Each needs {_FIXED_COLUMNS + len(reader.samples):,} tab-separated columns."
                 ) from error
-            if not record.REF or record.POS < 0 or not record.FORMAT:
+            # FORMAT first: asking a blank or partial line for its REF crashes cyvcf2.
+            if not record.FORMAT or not record.REF or record.POS < 0:
                 if record.CHROM.strip():
                     raise KinxrError(
                         f"{source}: record {count + 1:,}, after {last}, is incomplete."
@@ -116,25 +116,10 @@ def _records(reader: Any, source: Source) -> Iterator[Any]:
 
 
 def _local_copy(source: Source, folder: Path) -> tuple[str, list[str] | None]:
-    """A path that htslib can read, and the sample names if the file there has others.
-
-    htslib refuses a byte-order mark and repeated sample names, so those are copied without.
-    """
+    """A path that htslib can read, and the sample names if the file there has others."""
     copy = folder / "copy"
-    if read_head(source, 3) != b"BCF":
-        with open_bytes(source) as stream:
-            header = [stream.readline()]
-            while header[-1].startswith((b"##", codecs.BOM_UTF8)) or header[-1].isspace():
-                header.append(stream.readline())
-            columns = header[-1].rstrip().split(b"\t")
-            names = [name.decode(errors="backslashreplace") for name in columns[_FIXED_COLUMNS:]]
-            if len(set(names)) < len(names) or header[0].startswith(codecs.BOM_UTF8):
-                columns[_FIXED_COLUMNS:] = [b"%d" % number for number in range(len(names))]
-                with copy.open("wb") as out:
-                    out.write(b"".join(header[:-1]).removeprefix(codecs.BOM_UTF8))
-                    out.write(b"\t".join(columns) + b"\n")
-                    shutil.copyfileobj(stream, out)
-                return str(copy), names
+    if read_head(source, 3) != b"BCF" and (names := tidy_copy(source, copy)) is not None:
+        return str(copy), names
     filesystem, path = locate(source)
     if is_local(source):
         return path, None
