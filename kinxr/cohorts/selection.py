@@ -18,7 +18,8 @@ def select_samples(cohort: xr.Dataset, selection: Selection) -> np.ndarray:
     """The positions of the selected samples, in cohort order."""
     ids = read_text(cohort, "sample_id")
     if isinstance(selection, str):
-        is_id = "=" not in selection and selection in set(ids)
+        names = {*ids, *(read_text(cohort, "sample_name") if "sample_name" in cohort else ())}
+        is_id = selection in names
         return find_samples(cohort, [selection]) if is_id else _matching(cohort, selection)
     if isinstance(selection, xr.DataArray):
         values = read_small(selection)
@@ -52,10 +53,18 @@ def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:
     column, equals, wanted = (part.strip() for part in condition.partition("="))
     if not equals:
         raise KinxrError(f"Select samples as COLUMN=VALUE, such as stage=adult, not {condition!r}.")
-    groups = np.array([fold(group) for group in sample_groups(cohort, column)], dtype=object)
-    values = [wanted] if fold(wanted) in set(groups) else wanted.split(",")
-    for value in values:
-        if fold(value) not in set(groups):
-            present = sorted(set(sample_groups(cohort, column)) - {""})
-            raise KinxrError(f"No sample has {column}={value}; the values are {some(present, 10)}.")
-    return np.flatnonzero(np.isin(groups, [fold(value) for value in values]))
+    groups = sample_groups(cohort, column)
+    present = set(groups)
+
+    def spellings(value: str) -> list[str]:
+        """The groups that a value names. 01 and 1 are two groups only where both occur."""
+        alike = [group for group in present if fold(group) == fold(value)]
+        return [group for group in alike if group.casefold() == value.strip().casefold()] or alike
+
+    chosen = []
+    for value in [wanted] if spellings(wanted) else wanted.split(","):
+        if not spellings(value):
+            listed = some(sorted(present - {""}), 10)
+            raise KinxrError(f"No sample has {column}={value}; the values are {listed}.")
+        chosen += spellings(value)
+    return np.flatnonzero(np.isin(groups, chosen))

@@ -52,4 +52,5 @@ def _kinds_in_chunk(calls: np.ndarray) -> np.ndarray:
         rest = ordered[:, :, :-1]
         worst = np.where((rest == -1).any(axis=2), -1, rest.max(axis=2, initial=ABSENT))
         calls = np.stack([ordered[:, :, -1], worst], axis=2)
-    return count_call_kinds(np.ascontiguousarray(calls, dtype=np.int8))[None, None]
+    # Capped first, as an allele index over 127 would wrap around to a missing code.
+    return count_call_kinds(np.minimum(calls, 0).astype(np.int8, order="C"))[None, None]
