@@ -1,5 +1,6 @@
 from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
+from .io.exports.exporting import export as export
 from .io.opening import convert as convert
 from .io.opening import open_dataset as open_dataset
 from .io.samples import with_samples as with_samples

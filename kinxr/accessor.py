@@ -28,6 +28,7 @@ class KinAccessor:
 
     # Of a cohort
     info = _Method()
+    export = _Method()
     model = _Method()
     log_lr = _Method()
     pairs = _Method()

@@ -1,4 +1,4 @@
-"""Commands that describe and convert genotype files."""
+"""Commands that describe, convert and export genotype files."""
 
 import json
 from typing import Any
@@ -24,7 +24,7 @@ def info(source: str, as_json: bool, reading: dict[str, Any]) -> None:
     for name, value in summary.items():
         separator = "\n" + " " * 16 if name == "read_as" else ", "
         text = separator.join(value) if isinstance(value, list) else value
-        click.echo(f"{name:<16}{text}")
+        click.echo(f"{name:<16}{text}".rstrip())
 
 
 @click.command()
@@ -42,3 +42,32 @@ def convert(sources: tuple[str, ...], store: str, reading: dict[str, Any], overw
     sizes = kinxr.convert(sources, store, overwrite=overwrite, **reading).sizes
     samples, variants = counted(sizes["samples"], "sample"), counted(sizes["variants"], "variant")
     logger.info(f"Wrote {samples} by {variants} to {store}.")
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.argument("output")
+@click.option(
+    "--to",
+    type=click.Choice(["vcf", "plink", "ckmrsim", "colony"], case_sensitive=False),
+    help="[default: by the suffix of OUTPUT]",
+)
+@click.option("--biallelic", is_flag=True, help="Leave out loci with more than two alleles.")
+@click.option("--offspring", metavar="COLUMN=VALUE", help="For COLONY.  [default: all but parents]")
+@click.option("--fathers", metavar="COLUMN=VALUE", help="COLONY's candidate fathers.")
+@click.option("--mothers", metavar="COLUMN=VALUE", help="COLONY's candidate mothers.")
+@click.option("--error", type=float, help="COLONY's typing error rate.  [default: 0.005]")
+@reading_options
+@overwrite_option
+@resource_options
+def export(source: str, output: str, reading: dict[str, Any], **options: Any) -> None:
+    """Write genotypes for another program.
+
+    OUTPUT ends in .vcf or .vcf.gz for VCF, .bed for PLINK, .csv or .tsv for CKMRsim's long
+    format, and .dat for COLONY.
+    """
+    from kinxr.io.exports.exporting import check_export
+
+    check_export(output, options["to"], options["overwrite"])
+    written = kinxr.export(kinxr.open_dataset(source, **reading), output, **options)
+    logger.info(f"Wrote {', '.join(written)}.")

@@ -1,0 +1,1 @@
+"""Writing genotypes for other programs: one module for each."""

@@ -1,0 +1,86 @@
+"""What every writer needs: calls in blocks, allele labels, and names that its format can hold."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.progress import progress_bar
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.tiling import split_along_chunks
+from kinxr.labels import count_alleles, make_unique
+from kinxr.messages import KinxrError, counted, notice
+from kinxr.schema import contig_names, read_small, read_text
+
+_READ_CALLS = 2**24
+_WRITE_CALLS = 2**18
+
+
+def call_blocks(
+    cohort: xr.Dataset, n_alleles: np.ndarray, samples: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Positions and their (loci, samples, ploidy) calls: by locus, or by these samples if given."""
+    reader = BlockReader(cohort["call_genotype"].data)
+    axis = int(samples is not None)
+    index = [np.arange(reader.shape[0]), np.arange(reader.shape[1]) if samples is None else samples]
+    across = len(index[1 - axis])
+    with progress_bar("Writing", total=len(index[axis]), unit="") as bar:
+        # Stored chunks are read in large runs, and made into text in small ones.
+        for run in split_along_chunks(index[axis], reader.chunks[axis], _READ_CALLS // across + 1):
+            loci = index[0] if axis else run
+            calls = reader.read(loci, run if axis else index[1])
+            if (unlisted := calls.max(axis=(1, 2)) >= n_alleles[loci]).any():
+                name = read_text(cohort, "variant_id")[loci[unlisted.argmax()]]
+                raise KinxrError(f"{name} has a call of an allele that it does not list.")
+            step = _WRITE_CALLS // across + 1
+            for start in range(0, len(run), step):
+                part = slice(start, start + step)
+                yield run[part], calls[:, part] if axis else calls[part]
+            bar.update(len(run))
+
+
+def allele_labels(cohort: xr.Dataset) -> np.ndarray:
+    """(variants, alleles) labels. A cohort without any has its alleles numbered from 1."""
+    if "variant_allele" in cohort:
+        return read_text(cohort, "variant_allele")
+    highest = cohort["call_genotype"].max(["samples", "ploidy"]).to_numpy()
+    numbers = np.arange(max(highest.max(), 0) + 1)
+    return np.where(numbers <= highest[:, None].clip(0), (numbers + 1).astype(str), "").astype(
+        object
+    )
+
+
+def listed_alleles(cohort: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The labels, and how many each locus has."""
+    labels = allele_labels(cohort)
+    return labels, count_alleles(labels)
+
+
+def places(cohort: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each locus's contig and position. Both are 0 where unknown, as PLINK has it."""
+    contigs, n_loci = contig_names(cohort), cohort.sizes["variants"]
+    contigs = np.full(n_loci, "0", dtype=object) if contigs is None else contigs
+    known = "variant_position" in cohort
+    positions = read_small(cohort["variant_position"]) if known else np.zeros(n_loci, dtype=int)
+    return np.array([re.sub(r"\s", "_", name) or "0" for name in contigs], dtype=object), positions
+
+
+def writable(names: np.ndarray, forbidden: str, what: str) -> np.ndarray:
+    """Names with an underscore for each character of a class, and still distinct."""
+    pattern = re.compile(forbidden)
+    written = np.array([pattern.sub("_", name) or "_" for name in names], dtype=object)
+    if (changed := np.flatnonzero(written != names)).size:
+        written = make_unique(written)
+        notice(
+            f"{counted(len(changed), what)} changed to suit the format, as "
+            f"{names[changed[0]]!r} to {written[changed[0]]!r}."
+        )
+    return written
+
+
+def refuse_labels(labels: np.ndarray, forbidden: str, program: str) -> None:
+    """Alleles are joined by label, so one that a format cannot hold is not quietly respelt."""
+    for label in set(labels.ravel()):
+        if re.search(forbidden, label):
+            raise KinxrError(f"{program} cannot hold the allele label {label!r}.")

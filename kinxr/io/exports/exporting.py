@@ -1,0 +1,122 @@
+"""Choosing the writer for an export, and putting its files in place only when they are whole."""
+
+import os
+from contextlib import ExitStack
+from typing import Any
+
+import fsspec
+import numpy as np
+import xarray as xr
+
+from kinxr.cohorts.selection import Selection
+from kinxr.io.exports.calls import allele_labels
+from kinxr.io.exports.ckmrsim import write_ckmrsim
+from kinxr.io.exports.colony import write_colony
+from kinxr.io.exports.plink import write_plink
+from kinxr.io.exports.vcf import write_vcf
+from kinxr.io.files import Source, check_output, writing
+from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
+from kinxr.labels import count_alleles
+from kinxr.messages import KinxrError, counted, notice
+from kinxr.schema import as_cohort
+
+_SUFFIXES = {
+    "vcf": (".vcf",),
+    "plink": (".bed",),
+    "ckmrsim": (".csv", ".tsv", ".txt"),
+    "colony": (".dat",),
+}
+
+
+def export(
+    cohort: xr.Dataset,
+    path: Source,
+    *,
+    to: str | None = None,
+    biallelic: bool = False,
+    offspring: Selection | None = None,
+    fathers: Selection | None = None,
+    mothers: Selection | None = None,
+    error: float | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write a cohort's calls for another program, block by block, and return the files' names.
+
+    Parameters
+    ----------
+    cohort
+        The genotypes.
+    path
+        Ends in ``.vcf`` or ``.vcf.gz`` for VCF, ``.bed`` for PLINK, ``.csv`` or ``.tsv`` for
+        CKMRsim's long format, and ``.dat`` for COLONY.
+    to
+        ``"vcf"``, ``"plink"``, ``"ckmrsim"`` or ``"colony"``, where the suffix does not say.
+    biallelic
+        Leave out the loci with more than two alleles, which PLINK cannot hold.
+    offspring, fathers, mothers
+        COLONY's three groups, each as ``"stage=adult"``, a mask or sample ids. By default there
+        are no candidate parents, and the offspring are the samples that are not candidates.
+    error
+        COLONY's rate of typing errors, by default 0.005.
+    overwrite
+        Whether existing files may be replaced.
+    """
+    name, files = check_export(path, to, overwrite)
+    stated = {"offspring": offspring, "fathers": fathers, "mothers": mothers, "error": error}
+    for_colony: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
+    if for_colony and name != "colony":
+        raise KinxrError(f"--{next(iter(for_colony))} applies only to an export for COLONY.")
+    cohort = as_cohort(cohort)
+    if "call_genotype" not in cohort:
+        raise KinxrError("An export needs called genotypes, and this cohort has none.")
+    if name != "vcf" and cohort.sizes["ploidy"] != 2:
+        raise KinxrError(f"Only VCF holds calls of ploidy {cohort.sizes['ploidy']}.")
+    if biallelic:
+        cohort = _biallelic_loci(cohort)
+    zipped = files[0].casefold().endswith(".gz")
+    with ExitStack() as stack:
+        partials = [stack.enter_context(writing(file, overwrite)) for file in files]
+        compression = "gzip" if zipped and name != "vcf" else None
+        streams = [stack.enter_context(fsspec.open(file, "wb", compression)) for file in partials]
+        if name == "vcf":
+            write_vcf(cohort, streams[0], zipped)
+        elif name == "plink":
+            write_plink(cohort, *streams)
+        elif name == "ckmrsim":
+            write_ckmrsim(cohort, streams[0], "\t" if _suffix(path) in (".tsv", ".txt") else ",")
+        else:
+            write_colony(cohort, streams[0], **for_colony)
+    return files
+
+
+def check_export(path: Source, to: str | None, overwrite: bool) -> tuple[str, list[str]]:
+    """The format and the files of an export. One that cannot be written is refused."""
+    by_suffix = next((name for name, ends in _SUFFIXES.items() if _suffix(path) in ends), None)
+    name = by_suffix if to is None else to.casefold()
+    if name is None or name not in _SUFFIXES:
+        raise KinxrError(
+            f"End {path} with .vcf, .vcf.gz, .bed, .csv, .tsv or .dat, or give --to one of "
+            f"{', '.join(_SUFFIXES)}."
+        )
+    files = [os.fspath(path)]
+    if name == "plink":
+        if files[0].casefold().endswith(".gz"):
+            raise KinxrError("PLINK does not read a compressed .bed file.")
+        prefix = files[0][:-4] if by_suffix == "plink" else files[0]
+        files = [prefix + suffix for suffix in PLINK_SUFFIXES]
+    for file in files:
+        check_output(file, overwrite)
+    return name, files
+
+
+def _suffix(path: Source) -> str:
+    return "." + os.fspath(path).casefold().removesuffix(".gz").rpartition(".")[2]
+
+
+def _biallelic_loci(cohort: xr.Dataset) -> xr.Dataset:
+    keep = count_alleles(allele_labels(cohort)) <= 2
+    if not keep.any():
+        raise KinxrError("Every locus has more than two alleles, so there is nothing to write.")
+    if not keep.all():
+        notice(f"{counted((~keep).sum(), 'locus', 'loci')} with more than two alleles left out.")
+    return cohort.isel(variants=np.flatnonzero(keep))
