@@ -1,6 +1,7 @@
 """Rows of cells as people save them: any usual separator and encoding, titles and empty rows."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import charset_normalizer
 import pandas as pd
 
-from kinxr.io.files import Source, open_bytes
+from kinxr.io.files import Source, locate, open_bytes
 from kinxr.io.grids import Grid, frame_grid, is_workbook, read_workbook, split_worksheet
 from kinxr.messages import KinxrError, counted, some
 
@@ -206,6 +207,12 @@ def _worksheets(source: Source) -> dict[str, Grid]:
 
 
 def _encoding(source: Source) -> str:
+    filesystem, path = locate(source)
+    return _encoding_of_version(str(source), filesystem.ukey(path))
+
+
+@functools.lru_cache(maxsize=8)  # several readers look at a file before one takes it
+def _encoding_of_version(source: str, version: str) -> str:
     with open_bytes(source) as stream:
         pieces = iter(lambda: stream.read(_PIECE_BYTES), b"")
         telling = next((piece for piece in pieces if not piece.isascii()), b"") + stream.read(4096)

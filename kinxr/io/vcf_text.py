@@ -1,7 +1,7 @@
 """Checking the lines of a text VCF, and tidying it for htslib.
 
-htslib refuses a byte-order mark, blank lines and repeated sample names, and it passes over
-surplus columns in silence.
+htslib refuses a byte-order mark, blank lines, repeated sample names, and GT declared as an
+integer, as GATK gCNV has it. It passes over surplus columns in silence.
 """
 
 import codecs
@@ -15,6 +15,7 @@ from kinxr.messages import KinxrError, counted
 
 _FIXED_COLUMNS = 9
 _VERSION_LINE = b"##fileformat=VCF"
+_INTEGER_GT = re.compile(rb"\A(##FORMAT=<ID=GT,[^>]*?Type=)Integer")
 
 
 def tidy_copy(source: Source, copy: Path) -> list[str] | None:
@@ -29,7 +30,7 @@ def tidy_copy(source: Source, copy: Path) -> list[str] | None:
             if text.startswith(b"#CHROM"):
                 numbers = [b"%d" % number for number in range(len(names))]
                 text = b"\t".join(text.split(b"\t")[:_FIXED_COLUMNS] + numbers)
-            out.write(text.rstrip() + b"\n")
+            out.write(_INTEGER_GT.sub(rb"\1String", text).rstrip() + b"\n")
     return names
 
 
@@ -49,6 +50,7 @@ def _check(source: Source) -> tuple[list[str], bool]:
             bare = text.removeprefix(codecs.BOM_UTF8).rstrip()
             is_tidy &= bool(bare) and text[len(bare) :] in (b"\n", b"\r\n", b"")
             is_tidy &= line > 1 or text.startswith(_VERSION_LINE)
+            is_tidy &= not _INTEGER_GT.match(bare)
             if not bare or (not columns and bare.startswith(b"##")):
                 continue
             if not columns:

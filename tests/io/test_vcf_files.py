@@ -42,6 +42,7 @@ SAVINGS = {
     "blank first line": lambda text, saved: "\n" + text,
     "byte-order mark": lambda text, saved: text.encode("utf-8-sig"),
     "no last newline": lambda text, saved: text.rstrip(),
+    "integer GT": lambda text, saved: text.replace("Type=String", "Type=Integer"),
     "phased": lambda text, saved: text.replace("/", "|"),
 }
 
