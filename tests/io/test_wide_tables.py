@@ -208,6 +208,13 @@ def test_layout_options_override_the_content(saved, panel, run):
     assert "variants        6\n" in run("info", path, "--last-locus", 14, *arguments).stdout
 
 
+@pytest.mark.parametrize(("headings", "first"), [("u,v", "u"), ("left,right", 3)])
+def test_first_locus_under_a_title(saved, headings, first):
+    path = saved(f"Survey\nfish,mass,{headings}\nx,5,101,103\ny,6,105,105\nz,7,107,109\n")
+    cohort = kinxr.open_dataset(path, first_locus=first)
+    assert labelled(cohort) == [[["101", "103"]], [["105", "105"]], [["107", "109"]]]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -97,7 +97,8 @@ def _table_under(sheet: Sheet, header: Row, layout: Layout) -> WideTable | None:
     alleles = all(_ALLELE.fullmatch(cell) for cell in headings[2:] or headings if cell)
     # Among a few rows, a homozygous sample could pass for a header.
     neat = alleles and len(sheet.below(header)) >= 5 and _is_neat(headings)
-    if alleles and not (named or neat or layout.header_line):
+    vouched = layout.header_line is not None or layout.first_locus in headings
+    if alleles and not (named or neat or vouched):
         return None
     span = layout.locus_span(sheet, headings)
     paired = pair_headings(headings[span.start : span.stop + 1])

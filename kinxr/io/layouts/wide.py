@@ -54,7 +54,14 @@ def possible_headers(sheet: Sheet, layout: Layout) -> list[Row]:
         named = any(SAMPLE_HEADING.fullmatch(heading_key(cell)) for cell in row.cells[:4])
         return named or not _recurs_below(sheet, row)
 
-    return list(itertools.takewhile(could_be_header, sheet.preview[:-1] or sheet.preview))
+    def has_stated_columns(row: Row) -> bool:
+        try:
+            return len(layout.locus_span(sheet, sheet.headings(row))) > 0
+        except KinxrError:
+            return False
+
+    rows = list(itertools.takewhile(could_be_header, sheet.preview[:-1] or sheet.preview))
+    return list(filter(has_stated_columns, rows)) or rows
 
 
 def _recurs_below(sheet: Sheet, row: Row) -> bool:
