@@ -1,13 +1,16 @@
 from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
+from .io.appending import append as append
+from .io.checkpoints import checkpoint as checkpoint
 from .io.exports.exporting import export as export
 from .io.opening import convert as convert
 from .io.opening import open_dataset as open_dataset
 from .io.samples import with_samples as with_samples
-from .io.store import save as save
+from .io.saving import save as save
 from .kinship.by_locus import contributions as contributions
 from .kinship.matrix import log_lr as log_lr
 from .kinship.search import pairs as pairs
+from .kinship.search import write_pairs as write_pairs
 from .messages import KinxrError as KinxrError
 from .models.build import model as model
 from .models.build import open_model as open_model
@@ -30,3 +33,4 @@ from .rates.design import power_by_loci as power_by_loci
 from .rates.design import snp_panel_power as snp_panel_power
 from .rates.error_rates import error_rates as error_rates
 from .rates.simulation import simulate_log_lr as simulate_log_lr
+from .rates.tables import rates_table as rates_table

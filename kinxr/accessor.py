@@ -32,6 +32,7 @@ class KinAccessor:
     model = _Method()
     log_lr = _Method()
     pairs = _Method()
+    write_pairs = _Method()
     contributions = _Method()
     planted_pairs = _Method()
     with_samples = _Method()

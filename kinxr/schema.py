@@ -18,6 +18,9 @@ ABSENT = -2
 MAX_ALLELES = 127
 """The most alleles one locus may have."""
 
+BATCH = "sample_batch"
+"""The variable that numbers the batches in which samples were added to a store."""
+
 EVIDENCE = ("call_genotype", "call_genotype_likelihood", "call_genotype_probability")
 
 # Dimensions, and the NumPy dtype kinds allowed (any, where empty).
@@ -70,7 +73,11 @@ def as_cohort(dataset: xr.Dataset) -> xr.Dataset:
     cohort = dataset.copy()
     for name, (dims, _) in _SPECIFICATION.items():
         if name in cohort:
-            cohort[name] = cohort[name].variable.transpose(*dims)
+            variable = cohort[name].variable
+            stored = variable.encoding.get("preferred_chunks")
+            if name in EVIDENCE and stored and variable.chunks is None:
+                variable = variable.chunk(stored)  # opened without Dask, and perhaps beyond memory
+            cohort[name] = variable.transpose(*dims)
     for name in _TEXT_VARIABLES:
         if name in cohort:
             cohort[name] = (cohort[name].dims, read_text(cohort, name))

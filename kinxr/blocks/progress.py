@@ -4,6 +4,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ Item = TypeVar("Item")
 _QUIET_SECONDS = 2
 _LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left"
 _open_bars: "weakref.WeakValueDictionary[str, Progress]" = weakref.WeakValueDictionary()
+_abandoned: set[str] = set()
 _running = threading.local()
 
 
@@ -62,6 +64,8 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         del _open_bars[self.name]
+        if exception[0] is not None:
+            _abandoned.add(self.name)
         self._bar.close()
 
 
@@ -78,6 +82,8 @@ def steps(items: Sequence[Item]) -> Iterator[Item]:
     """Iterate over the parts of a task's work, advancing its bar if that is in this process."""
     bar, task = getattr(_running, "task", None) or ("", 0)
     for done, item in enumerate(items, 1):
+        if bar in _abandoned:
+            raise CancelledError  # a thread cannot be interrupted, so Ctrl-C would wait for it
         yield item
         if (progress := _open_bars.get(bar)) is not None:
             progress.reach(task, done / len(items))

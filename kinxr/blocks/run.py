@@ -13,6 +13,7 @@ from dask.task_spec import DataNode
 from threadpoolctl import threadpool_limits
 
 from kinxr.blocks.budget import active_client, total_threads
+from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, run_reporting
 
 _TASKS_PER_THREAD = 32
@@ -41,6 +42,8 @@ class Job:
     shared: Delayed
     tasks: Sequence[Any]
     costs: Sequence[float] | None = None
+    identity: str | None = None
+    """A token of all that decides the results. With one, they go through any active journal."""
 
     def run(self, receive: Callable[[int, Any], None]) -> None:
         """Pass each task's position and result to ``receive``, in whatever order they finish.
@@ -51,15 +54,31 @@ class Job:
         costs = [1.0] * len(self.tasks) if self.costs is None else self.costs
         client = active_client()
         with Progress(self.description, costs) as progress, threadpool_limits(1):
+            journal = active_journal() if self.identity else None
+            unfinished = []
+            for position in range(len(self.tasks)):
+                kept = journal.load(f"{self.identity}-{position}") if journal else None
+                if kept is None:
+                    unfinished.append(position)
+                else:
+                    receive(position, kept)
+                    progress.reach(position, 1.0)
             shared = self.shared.persist()
             call = dask.delayed(run_reporting, pure=False)
             waiting = (
-                (position, call(progress.name, position, self.function, shared, opaque(task)))
-                for position, task in enumerate(self.tasks)
+                (
+                    position,
+                    call(
+                        progress.name, position, self.function, shared, opaque(self.tasks[position])
+                    ),
+                )
+                for position in unfinished
             )
 
             def finish(position: int, result: Any) -> None:
                 receive(position, result)
+                if journal:
+                    journal.keep(f"{self.identity}-{position}", result)
                 progress.reach(position, 1.0)
 
             if client is None:
@@ -80,9 +99,10 @@ _Waiting = Iterator[tuple[int, Delayed]]
 def _run_locally(waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:
     pending: dict[Any, int] = {}
 
-    def after_task(key: Any, result: Any, *_: Any) -> None:
+    def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
         if key in pending:
             finish(pending.pop(key), result)
+            state["cache"][key] = None  # or the results of a whole batch would be held
 
     while batch := list(itertools.islice(waiting, _TASKS_PER_THREAD * total_threads())):
         pending.update({task.key: position for position, task in batch})
@@ -90,7 +110,8 @@ def _run_locally(waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:
             results = dask.compute(*(task for _, task in batch), optimize_graph=False)
         # Not every scheduler calls back.
         for (_, task), result in zip(batch, results, strict=True):
-            after_task(task.key, result)
+            if task.key in pending:
+                finish(pending.pop(task.key), result)
 
 
 def _run_on_cluster(client: Any, waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:

@@ -13,6 +13,7 @@ from kinxr.cli.options import (
     reading_options,
     resource_options,
 )
+from kinxr.cli.resuming import command_settings, resumes
 from kinxr.messages import counted, logger
 
 
@@ -33,6 +34,7 @@ from kinxr.messages import counted, logger
 @click.option("--best", metavar="K", type=int, help="Keep each sample's K best partners.")
 @click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="Compare two groups.")
 @click.option("--within", metavar="COLUMN=A", help="Compare the samples of one group.")
+@click.option("--new", is_flag=True, help="Only the pairs that involve the batch appended last.")
 @click.option("--against", metavar="FILE", help="Compare INPUT with another cohort.")
 @click.option(
     "--pair-list", metavar="FILE", help="Score these pairs (sample_0, sample_1), and keep all."
@@ -48,6 +50,7 @@ from kinxr.messages import counted, logger
 @reading_options
 @output_options
 @resource_options
+@resumes()
 def pairs(
     source: str,
     tests: tuple[str, ...],
@@ -62,23 +65,56 @@ def pairs(
 ) -> None:
     """Find pairs of kin, best first."""
     from kinxr.io.results import as_frame
+    from kinxr.kinship.request import Request
+    from kinxr.kinship.search import list_pairs
 
     histogram_output, locus_output = output.beside(histogram_path, per_locus)
     cohort = kinxr.open_dataset(source, **reading)
     other = None if against is None else kinxr.open_dataset(against, **reading)
     model = kinxr.model(cohort, **modelling)
     histogram = histogram_path is not None and (True if bin_width is None else bin_width)
-    found = kinxr.pairs(cohort, tests, model, against=other, histogram=histogram, **search)
-    output.write(as_frame(found, "pairs"))
+    found = list_pairs(cohort, tests, model, Request(against=other, histogram=histogram, **search))
+    output.write(found.frames())
     if histogram_path:
-        histogram_output.write(as_frame(found, "bins"))
+        histogram_output.write(as_frame(found.histogram, "bins"))
     if per_locus:
-        parts = kinxr.contributions(cohort, tests, model, found, against=other)
+        parts = kinxr.contributions(cohort, tests, model, found.to_dataset(), against=other)
         locus_output.write(as_frame(parts, "pairs", "variants"))
     logger.info(
-        f"Listed {counted(found.sizes['pairs'], 'pair')} of {found.attrs['comparisons']:,} "
+        f"Listed {counted(len(found), 'pair')} of {found.attrs['comparisons']:,} "
         f"compared, on {counted(found.attrs['loci'], 'locus', 'loci')}."
     )
+
+
+@click.command()
+@click.argument("source", metavar="INPUT")
+@click.option(
+    "-o", "--output", "path", metavar="STORE", required=True, help="The Zarr store to write."
+)
+@click.option("--test", metavar="A/B", default="PO/U", show_default=True)
+@click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="The rows and the columns.")
+@click.option("--within", metavar="COLUMN=A", help="One group, for both rows and columns.")
+@click.option("--against", metavar="FILE", help="Another cohort, for the columns.")
+@model_options
+@reading_options
+@overwrite_option
+@resource_options
+@resumes()
+def matrix(
+    source: str,
+    path: str,
+    test: str,
+    against: str | None,
+    modelling: dict[str, Any],
+    reading: dict[str, Any],
+    overwrite: bool,
+    **groups: Any,
+) -> None:
+    """Write the Λ of every pair, with its count of shared loci."""
+    cohort = kinxr.open_dataset(source, **reading)
+    other = None if against is None else kinxr.open_dataset(against, **reading)
+    scores = kinxr.log_lr(cohort, test, kinxr.model(cohort, **modelling), against=other, **groups)
+    kinxr.save(scores.assign_attrs(command_settings()), path, overwrite=overwrite)
 
 
 @click.command()

@@ -5,8 +5,7 @@ Each group reaches its command as one argument, so a command names only what is 
 
 import functools
 import logging
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ import click
 
 import kinxr
 from kinxr.cli.layout_options import LAYOUT_OPTIONS
+from kinxr.cli.resuming import command_settings
 from kinxr.messages import logger
 
 if TYPE_CHECKING:
@@ -81,13 +81,10 @@ class Output:
             raise click.UsageError("Two outputs have the same name.")
         return [Output(path, self.overwrite) for path in paths]
 
-    def write(self, table: "pd.DataFrame") -> None:
-        from kinxr.io.results import write_table, write_text
+    def write(self, table: "pd.DataFrame | Iterable[pd.DataFrame]") -> None:
+        from kinxr.io.results import write_table
 
-        if self.path is None:
-            write_text(table, sys.stdout)
-        else:
-            write_table(table, self.path, overwrite=self.overwrite)
+        write_table(table, self.path, overwrite=self.overwrite, attrs=command_settings())
 
 
 output_options = option_group(

@@ -13,6 +13,7 @@ from kinxr.cli.options import (
     reading_options,
     resource_options,
 )
+from kinxr.cli.resuming import resumes
 from kinxr.messages import logger
 
 _METHODS = ("auto", "exact", "convolution", "saddlepoint", "importance", "vanilla")
@@ -72,6 +73,7 @@ _truth_options = option_group(
 @reading_options
 @output_options
 @resource_options
+@resumes()
 def power(
     source: str | None,
     tests: tuple[str, ...],
@@ -90,14 +92,13 @@ def power(
     --frequencies, INPUT may be left out.
     """
     from kinxr.plots.figures import check_picture_output, save_figure
-    from kinxr.rates.tables import rates_table
 
     if plot:
         check_picture_output(plot, output.overwrite)
     cohort = None if source is None else kinxr.open_dataset(source, **reading)
     model = kinxr.model(cohort, **modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
-    table = rates_table(rates)
+    table = kinxr.rates_table(rates)
     output.write(table)
     logger.info(
         f"Linkage: {rates.attrs['linkage']}. Missing calls: {rates.attrs['missing_calls']}."
@@ -136,20 +137,21 @@ def design(
     With --loci, a panel is the best loci of INPUT, or with --maf that many SNPs.
     """
     from kinxr.io.results import as_frame
-    from kinxr.rates.tables import rates_table
 
     if maf:
         if source or not loci:
             raise click.UsageError("--maf needs --loci, and takes the place of INPUT.")
         assumed = {name: modelling[name] for name in ("error", "genome", "relationships")}
         rates = kinxr.snp_panel_power(test, loci, maf, **assumed, **targets, **conditions)
-        output.write(rates_table(rates))
+        output.write(kinxr.rates_table(rates))
         return
     model = kinxr.model(
         None if source is None else kinxr.open_dataset(source, **reading), **modelling
     )
     if loci:
-        output.write(rates_table(kinxr.power_by_loci(model, test, loci, **targets, **conditions)))
+        output.write(
+            kinxr.rates_table(kinxr.power_by_loci(model, test, loci, **targets, **conditions))
+        )
     else:
         ranked = kinxr.locus_information(model, test)
         output.write(as_frame(ranked, *ranked.dims).sort_values("rank", kind="stable"))

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.compute import compute
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
 from kinxr.schema import ABSENT, EVIDENCE, as_cohort, contig_names, read_text, sample_columns
@@ -41,8 +41,8 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
 def _count_kinds(calls: da.Array) -> dict[str, int]:
     meta = np.empty((0, 0, 0), np.int64)
     per_chunk = calls.rechunk({2: -1}).map_blocks(_kinds_in_chunk, chunks=(1, 1, 4), meta=meta)
-    with lazy_progress("Counting"):
-        return dict(zip(CALL_KINDS, per_chunk.sum(axis=(0, 1)).compute().tolist(), strict=True))
+    [totals] = compute("Counting", per_chunk.sum(axis=(0, 1)))
+    return dict(zip(CALL_KINDS, totals.tolist(), strict=True))
 
 
 def _kinds_in_chunk(calls: np.ndarray) -> np.ndarray:

@@ -1,26 +1,46 @@
 """Paths and URLs: reading bytes from them, and replacing what is there only when told to."""
 
+import hashlib
 import lzma
 import os
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO, Any
 
 import fsspec
+from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 
+from kinxr.blocks.journal import active_journal
 from kinxr.messages import KinxrError
 
 Source = str | os.PathLike[str]
 
+_storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
+
+
+@contextmanager
+def storage(options: Mapping[str, Any] | None) -> Iterator[None]:
+    """Give fsspec these options for every URL that is reached inside the block."""
+    token = _storage_options.set(_storage_options.get() if options is None else options)
+    try:
+        yield
+    finally:
+        _storage_options.reset(token)
+
+
+def _options_for(source: Source) -> Mapping[str, Any]:
+    return (_storage_options.get() or {}) if "://" in os.fspath(source) else {}
 
 
 def locate(source: Source) -> tuple[Any, str]:
     """The file system that a path or URL is on, and its path there."""
     try:
-        filesystem, path = fsspec.url_to_fs(os.fspath(source))
+        filesystem, path = fsspec.url_to_fs(os.fspath(source), **_options_for(source))
     except (ImportError, ValueError) as error:
         raise KinxrError(f"Cannot reach {source}: {error}") from error
     return filesystem, path.rstrip("/")
@@ -76,18 +96,54 @@ def check_output(target: Source, overwrite: bool) -> None:
         raise KinxrError(f"Cannot write {target}: there is no folder {folder}.")
 
 
+def open_output(
+    target: Source, mode: str = "wb", compression: str | None = None, **text: str
+) -> Any:
+    """A context that gives a stream to write to."""
+    filesystem, path = locate(target)
+    return OpenFile(filesystem, path, mode, compression, **text)
+
+
 @contextmanager
 def writing(target: Source, overwrite: bool) -> Iterator[str]:
-    """A temporary name beside the target, which takes the target's place once it is complete."""
+    """A temporary name, which takes the target's place once what is written there is complete.
+
+    Under a checkpoint it lies in the journal, and outlasts an interruption.
+    """
     check_output(target, overwrite)
     filesystem, path = locate(target)
-    partial = f"{path}.{os.getpid()}.partial"
+    journal = active_journal()
+    if journal is not None and journal.filesystem == filesystem:
+        partial = journal.place(f"{hashlib.sha256(path.encode()).hexdigest()[:16]}.partial")
+    else:
+        journal, partial = None, f"{path}.{uuid.uuid4().hex[:8]}.partial"
     try:
         yield partial if is_local(target) else filesystem.unstrip_protocol(partial)
+        filesystem.invalidate_cache()
         check_output(target, overwrite)
-        if filesystem.exists(path):
-            filesystem.rm(path, recursive=True)
-        filesystem.mv(partial, path, recursive=True)
+        (_rename if is_local(target) else _move_objects)(filesystem, partial, path)
     finally:
-        if filesystem.exists(partial):
+        if journal is None and filesystem.exists(partial):
             filesystem.rm(partial, recursive=True)
+
+
+def _rename(filesystem: Any, partial: str, path: str) -> None:
+    """A folder cannot replace another in one step, so the old one is only deleted afterwards."""
+    replaced = f"{path}.{uuid.uuid4().hex[:8]}.replaced"
+    if filesystem.exists(path) and (filesystem.isdir(path) or filesystem.isdir(partial)):
+        filesystem.mv(path, replaced)
+    filesystem.mv(partial, path)
+    if filesystem.exists(replaced):
+        filesystem.rm(replaced, recursive=True)
+
+
+def _move_objects(filesystem: Any, partial: str, path: str) -> None:
+    """Objects move one by one, so those that make a store of them go last."""
+    sources = filesystem.find(partial)
+    if filesystem.isdir(path):
+        filesystem.rm(path, recursive=True)
+    marks = [source for source in sources if source.endswith((".zgroup", ".zmetadata"))]
+    for group in (sorted(set(sources) - set(marks)), marks):
+        if group:
+            filesystem.copy(group, [path + source.removeprefix(partial) for source in group])
+    filesystem.rm(partial, recursive=True)

@@ -1,31 +1,30 @@
-"""Zarr stores: VCF Zarr from any writer, and kinxr's own cohorts, models and results."""
+"""Reading Zarr stores: VCF Zarr from any writer, and kinxr's own."""
 
 import functools
+import math
 import os
+import uuid
 import zipfile
 import zlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
-from numcodecs import CRC32
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
-from kinxr.blocks.progress import lazy_progress
-from kinxr.io.files import Source, exists, is_folder, is_local, locate, writing
-from kinxr.io.spool import COMPRESSOR, call_chunks
-from kinxr.labels import as_text
+from kinxr.io.files import Source, exists, is_local, locate
+from kinxr.io.spool import SAMPLE_CHUNK
 from kinxr.messages import KinxrError
-from kinxr.schema import read_small
 from kinxr.version import __version__
 
 STORE_VERSION = 1
-_VERSION_KEY = "kinxr_store_version"
+VERSION_KEY = "kinxr_store_version"
 _METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata", "zarr.json")
 _ARRAY_METADATA = (".zarray", "zarr.json")
-_CHUNK_ITEMS = 2**20
+_SMALL_CHUNK = 2**20
 
 
 class _CheckedStore(WrapperStore):
@@ -70,11 +69,11 @@ def is_store(source: Source) -> bool:
 
 def read_store(source: Source) -> xr.Dataset:
     """Open a store lazily, with its own chunks and its integers left as integers."""
-    store = _zarr_store(source)
+    store = zarr_store(source)
     group = _folder_in_zip(store.path) if isinstance(store, ZipStore) else ""
     try:
         root = zarr.open_group(store, path=group, mode="r", use_consolidated=False)
-        version = root.attrs.get(_VERSION_KEY)
+        version = root.attrs.get(VERSION_KEY)
     except (ValueError, FileNotFoundError) as error:
         raise KinxrError(f"{source} is not a Zarr store that holds a dataset.") from error
     if version is not None and version not in range(1, STORE_VERSION + 1):
@@ -88,12 +87,17 @@ def read_store(source: Source) -> xr.Dataset:
             group=group or None,
             consolidated=False,
             mask_and_scale=False,
-            chunks={},
-            from_array_kwargs={"getitem": functools.partial(_read_chunk, str(source))},
+            chunks=None,
         )
     except KeyError as error:
         raise KinxrError(f"The arrays of {source} do not name their dimensions.") from error
-    for variable in dataset.variables.values():
+    options = {"getitem": functools.partial(_read_chunk, str(source))}
+    for name, variable in list(dataset.variables.items()):
+        if name not in dataset.indexes and variable.ndim:
+            own = f"read-{name}-{uuid.uuid4().hex}"  # the store may change while a cluster lives
+            dataset[name] = variable = variable.chunk(
+                _grouped(variable), own, from_array_kwargs=dict(options)
+            )
         variable.attrs.pop("_FillValue", None)
     return dataset.drop_encoding()
 
@@ -107,61 +111,23 @@ def _folder_in_zip(path: Source) -> str:
     return min(roots, key=len, default="").rpartition("/")[0]
 
 
-def _zarr_store(source: Source) -> Store:
-    path = locate(source)[1]
+def _grouped(variable: xr.Variable) -> dict[Hashable, int]:
+    """Dask chunks that each hold whole stored chunks, and are not so small as to swamp the graph."""
+    chunks = list(variable.encoding["chunks"])
+    for axis in reversed(range(min(variable.ndim, 2))):
+        limit = min(variable.shape[axis], SAMPLE_CHUNK) if axis else variable.shape[axis]
+        while chunks[axis] < limit and math.prod(chunks) * variable.dtype.itemsize < _SMALL_CHUNK:
+            chunks[axis] *= 2
+    return dict(zip(variable.dims, chunks, strict=True))
+
+
+def zarr_store(source: Source, read_only: bool = True) -> Store:
+    filesystem, path = locate(source)
     if not is_local(source):
-        return FsspecStore.from_url(os.fspath(source), read_only=True)
-    return LocalStore(path, read_only=True) if is_folder(source) else ZipStore(path, mode="r")
-
-
-def save(dataset: xr.Dataset | xr.DataArray, path: Source, *, overwrite: bool = False) -> None:
-    """Write a cohort, a model or a result to a Zarr store, block by block.
-
-    The store takes its name only once it is complete. ``open_dataset`` reopens a cohort,
-    ``open_model`` a model, and ``xarray.open_zarr`` anything.
-
-    Parameters
-    ----------
-    dataset
-        What to write.
-    path
-        A path or URL.
-    overwrite
-        Whether an existing store may be replaced.
-    """
-    if isinstance(dataset, xr.DataArray):
-        dataset = dataset.to_dataset().assign_attrs(dataset.attrs)
-    dataset = dataset.drop_encoding()
-    encoding = {}
-    for name, variable in list(dataset.variables.items()):
-        dataset[name], encoding[name] = _prepare(variable)
-    dataset.attrs = {**dataset.attrs, _VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
-    with writing(path, overwrite) as partial, lazy_progress("Writing"):
-        dataset.to_zarr(
-            partial, encoding=encoding, zarr_format=2, consolidated=True, write_empty_chunks=True
-        )
-
-
-def _prepare(variable: xr.Variable) -> tuple[xr.Variable, dict[str, Any]]:
-    """A variable in chunks that Zarr can hold, and how to encode it."""
-    if variable.dtype.kind in "OSTU":
-        text = as_text(read_small(variable))
-        variable = xr.Variable(variable.dims, text, variable.attrs)
-        return variable, {"chunks": _plain_chunks(variable.shape, _CHUNK_ITEMS // 8)}
-    if variable.dims[:2] == ("variants", "samples"):
-        chunks = call_chunks(variable.shape, variable.dtype.itemsize)
-    elif variable.chunks is not None and variable.ndim > 1:
-        chunks = tuple(max(1, *sizes) for sizes in variable.chunks)
-    else:
-        chunks = _plain_chunks(variable.shape, _CHUNK_ITEMS)
-    if variable.chunks is not None:
-        variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
-    encoding: dict[str, Any] = {"chunks": chunks, "compressors": [COMPRESSOR]}
-    if variable.dtype.kind in "iuf":
-        encoding["filters"] = [CRC32(location="end")]
-    return variable, encoding
-
-
-def _plain_chunks(shape: tuple[int, ...], items: int) -> tuple[int, ...]:
-    rest = [max(1, size) for size in shape[1:]]
-    return tuple(max(1, min(size, items // int(np.prod(rest)))) for size in shape[:1]) + tuple(rest)
+        options = filesystem.storage_options
+        return FsspecStore.from_url(os.fspath(source), storage_options=options, read_only=read_only)
+    return (
+        ZipStore(path, mode="r")
+        if filesystem.isfile(path)
+        else LocalStore(path, read_only=read_only)
+    )

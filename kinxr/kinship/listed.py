@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.tokenize import tokenize
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.progress import steps
@@ -66,7 +67,7 @@ def batch_pairs(join: Join, pairs: np.ndarray) -> list[tuple[np.ndarray, Batch]]
 
 
 def score_pairs(
-    join: Join, panel: Delayed, pairs: np.ndarray, n_ratios: int
+    join: Join, panel: Delayed, pairs: np.ndarray, n_ratios: int, identity: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scores in double precision, and counts in the order of ``PAIR_COUNTS``.
 
@@ -81,7 +82,8 @@ def score_pairs(
         scores[:, rows], counts[:, rows] = result
 
     costs = [len(rows) for rows, _ in batches]
-    Job("Scoring", _score_batch, panel, [batch for _, batch in batches], costs).run(keep)
+    tasks = [batch for _, batch in batches]
+    Job("Scoring", _score_batch, panel, tasks, costs, tokenize(identity, pairs, costs)).run(keep)
     return scores, counts
 
 

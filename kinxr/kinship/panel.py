@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from dask.tokenize import tokenize
 
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import as_node, opaque
@@ -154,6 +155,11 @@ class Panel:
             sizes = np.abs(np.nan_to_num(tables, posinf=0, neginf=0))
             largest.append(np.maximum.reduceat(sizes, table_starts(self.n_states(block)), axis=1))
         return Ranges(np.concatenate(largest, axis=1), impossible)
+
+    def token(self) -> str:
+        """Changes with anything here that decides a score, bar the calls themselves."""
+        tables = (self.pair_probability, self.kappas, self._allele_maps)
+        return tokenize(*tables, self.loci, self.calls.shape, list(map(str, self.ratios)))
 
     def n_states(self, block: slice) -> np.ndarray:
         return self.n_genotypes[block] + 1

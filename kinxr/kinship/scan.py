@@ -1,11 +1,16 @@
 """Scanning all pairs for the few that may be kept, without holding the matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from dask.delayed import Delayed
+from dask.tokenize import tokenize
 
 from kinxr.blocks.run import Job
+from kinxr.blocks.spill import Spill
 from kinxr.kernels.best import NOBODY, add_to_histogram, merge_best, no_partners, offer_strip
 from kinxr.kinship.panel import Join, Panel
 from kinxr.kinship.scope import cut_into_tiles
@@ -15,6 +20,7 @@ from kinxr.messages import KinxrError
 # Rescoring one pair costs as much as scanning a few hundred precisely.
 _WASTED_SHARE = 1 / 200
 _MOST_BINS = 10**6
+_PAIR = np.dtype([("query", "i4"), ("target", "i4")])
 
 
 @dataclass(frozen=True)
@@ -27,102 +33,121 @@ class Search:
     max_pairs: int
 
 
-@dataclass(frozen=True)
-class Findings:
-    """What a scan found in one tile, or in all."""
+class _Found(NamedTuple):
+    """What one tile holds. A part that was not asked for is empty."""
 
     pairs: np.ndarray
-    """(candidates, 2) samples."""
-    best: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-    """Some samples, and their lists of scores and partners."""
-    histogram: np.ndarray | None = None
-    bin_width: float = np.nan
+    samples: np.ndarray
+    best_scores: np.ndarray
+    best_partners: np.ndarray
+    histogram: np.ndarray
+    bin_width: np.ndarray
 
 
-def scan(join: Join, panel: Delayed, regions: list[Tile], search: Search, n_terms: int) -> Findings:
-    """Every pair that may pass a search. None is lost to rounding; some fail when rescored."""
-    total = sum(region.n_pairs for region in regions)
-    edge = tile_edge(join, total, 1 + 8 * n_terms)
+def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
+    """Tiles that fit the memory budget, the largest first so that small ones fill in at the end."""
+    edge = tile_edge(join, sum(region.n_pairs for region in regions), 1 + 8 * n_terms)
     tiles = [tile for part in regions for tile in cut_into_tiles(part, join.calls.chunks[1], edge)]
-    tiles.sort(key=lambda tile: -tile.n_pairs)  # the small ones fill in at the end
-    merged = _Merger(search, tiles, join.calls.shape[1])
-    tasks = [(tile, search) for tile in tiles]
-    Job("Scanning", _scan_tile, panel, tasks, [tile.n_pairs for tile in tiles]).run(merged.add)
-    return merged.findings()
+    return sorted(tiles, key=lambda tile: -tile.n_pairs)
 
 
-class _Merger:
-    def __init__(self, search: Search, tiles: list[Tile], n_samples: int) -> None:
-        self._search, self._tiles = search, tiles
+class Scan:
+    """Finds every pair that may pass a search. None is lost to rounding; some fail when rescored."""
+
+    def __init__(self, tiles: list[Tile], search: Search, n_samples: int) -> None:
+        self._tiles, self._search = tiles, search
         self._total = sum(tile.n_pairs for tile in tiles)
-        self._n_scanned = self._n_found = 0
-        self._pairs = [np.empty((0, 2), dtype=np.int64)]
+        self._n_scanned = 0
+        self._candidates = Spill(_PAIR)
         self._lists = no_partners(n_samples, search.best or 0)
-        self._histogram: np.ndarray | None = None
-        self._bin_width = np.nan
+        self._counts, self._bin_width = np.zeros(1, dtype=np.int64), np.nan
 
-    def add(self, position: int, found: Findings) -> None:
-        self._pairs.append(found.pairs)
-        self._n_found += len(found.pairs)
+    def run(self, panel: Delayed, identity: str) -> None:
+        tasks = [(tile, self._search) for tile in self._tiles]
+        costs = [tile.n_pairs for tile in self._tiles]
+        identity = tokenize(identity, self._search, costs)
+        Job("Scanning", _scan_tile, panel, tasks, costs, identity).run(self._add)
+        owners, ranks = np.nonzero(self._lists[1] != NOBODY)
+        best = np.unique(np.sort(np.column_stack([owners, self._lists[1][owners, ranks]])), axis=0)
+        self._candidates.add(len(tasks), _as_records(best))
+
+    def candidates(self) -> Iterator[np.ndarray]:
+        """(pairs, 2) samples, in pieces."""
+        return (piece.view(np.int32).reshape(-1, 2) for piece in self._candidates.pieces())
+
+    def histogram(self) -> xr.Dataset:
+        if not self._search.histogram:
+            return xr.Dataset()
+        counts = self._counts
+        edges = (np.arange(len(counts) + 1) - len(counts) // 2) * self._bin_width
+        edges[[0, -1]] = -np.inf, np.inf
+        # Empty bins are kept between the finite values, and dropped beyond them.
+        filled, keep = np.flatnonzero(counts[1:-1]) + 1, counts > 0
+        if len(filled):
+            keep[filled[0] : filled[-1]] = True
+        columns = {"bin_lower": edges[:-1], "bin_upper": edges[1:], "histogram": counts}
+        return xr.Dataset({name: ("bins", values[keep]) for name, values in columns.items()})
+
+    def _add(self, position: int, result: tuple[np.ndarray, ...]) -> None:
+        found = _Found(*result)
         self._n_scanned += self._tiles[position].n_pairs
-        self._refuse_flood()
-        if found.best is not None:
-            merge_best(*self._lists, *found.best)
-        if found.histogram is not None:
-            self._histogram = found.histogram + (0 if self._histogram is None else self._histogram)
-            self._bin_width = found.bin_width
+        self._refuse_flood(len(self._candidates) + len(found.pairs))
+        self._candidates.add(position, _as_records(found.pairs))
+        if self._search.best:
+            merge_best(*self._lists, *map(np.array, found[1:4]))
+        if self._search.histogram:
+            self._counts, self._bin_width = self._counts + found.histogram, float(found.bin_width)
 
-    def _refuse_flood(self) -> None:
-        share = self._n_found / max(self._n_scanned, 1)
+    def _refuse_flood(self, n_found: int) -> None:
+        share = n_found / max(self._n_scanned, 1)
         # Families cluster in a few tiles, so only a share that no cohort's kin reach is projected.
-        expected = share * self._total if share > 0.002 else self._n_found
+        expected = share * self._total if share > 0.02 else n_found
         if expected > self._search.max_pairs:
             raise KinxrError(
                 f"The threshold {self._search.threshold:g} passes {share:.1%} of the pairs scanned "
                 f"so far, which would list about {expected:,.0f} of {self._total:,}; the limit is "
-                f"{self._search.max_pairs:,}. Raise --threshold, ask for --best or --histogram, "
-                "or raise --max-pairs. If the samples are of several populations, use --population."
+                f"{self._search.max_pairs:,}. Raise --threshold, ask for --best or --histogram, or "
+                "raise --max-pairs. If the samples are of several populations, use --population."
             )
 
-    def findings(self) -> Findings:
-        owners, ranks = np.nonzero(self._lists[1] != NOBODY)
-        best = np.unique(np.sort(np.column_stack([owners, self._lists[1][owners, ranks]])), axis=0)
-        return Findings(
-            np.concatenate([*self._pairs, best]), None, self._histogram, self._bin_width
-        )
+
+def _as_records(pairs: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(pairs, np.int32).view(_PAIR).ravel()
 
 
-def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> Findings:
+def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...]:
     tile, search = task
+    none = np.empty((0, 2), dtype=np.int32)
+    found = _Found(none, none, none, none, none, none)
     if search.best is None and not search.histogram and search.threshold is not None:
         pairs = _above(TileScores(panel, tile, SCREEN), tile, search.threshold, give_up=True)
         if pairs is not None:
-            return Findings(pairs)
+            return tuple(found._replace(pairs=pairs))
     scores = TileScores(panel, tile, PRECISE)
-    pairs = best = counts = None
-    width = np.nan
     if search.best is not None:
-        best = _best(scores, tile, search.best)
+        found = _Found(none, *_best(scores, tile, search.best), none, none)
     elif search.threshold is not None:
-        pairs = _above(scores, tile, search.threshold, give_up=False)
+        found = found._replace(pairs=_above(scores, tile, search.threshold, give_up=False))  # type: ignore[arg-type]
     if search.histogram:
         width, n_bins = _bins(panel, search.histogram)
-        counts = np.zeros(n_bins, dtype=np.int64)
+        found = found._replace(histogram=np.zeros(n_bins, np.int64), bin_width=np.array(width))
         for _, values in scores.strips():
-            add_to_histogram(counts, values, width)
-    return Findings(np.empty((0, 2), np.int64) if pairs is None else pairs, best, counts, width)
+            add_to_histogram(found.histogram, values, width)
+    return tuple(found)
 
 
 def _above(scores: TileScores, tile: Tile, threshold: float, give_up: bool) -> np.ndarray | None:
     """The pairs that may exceed a threshold, or None if too many are only within the margin."""
     floor = threshold - scores.margin
-    found, wasted = [np.empty((0, 2), dtype=np.int64)], 0
+    found, wasted = [np.empty((0, 2), dtype=np.int32)], 0
     for first, values in scores.strips(floor):
         targets, lanes = np.nonzero(values >= floor)
         wasted += int((values[targets, lanes] <= threshold).sum())
         if give_up and wasted > 100 + _WASTED_SHARE * tile.n_pairs:
             return None
-        found.append(np.column_stack([tile.queries[first + lanes], tile.targets[targets]]))
+        found.append(
+            np.stack([tile.queries[first + lanes], tile.targets[targets]], 1, dtype=np.int32)
+        )
     return np.concatenate(found)
 
 

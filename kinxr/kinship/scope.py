@@ -29,6 +29,8 @@ class Scope:
     second: np.ndarray
     is_stacked: bool = False
     """Whether the cohort is two cohorts joined, in which a sample may appear twice."""
+    required: np.ndarray | None = None
+    """If given, a pair is compared only if one of its members is among these."""
 
     @classmethod
     def of(
@@ -93,6 +95,10 @@ class Scope:
         second[named[same]] = self.first[namesake[named[same]]]
         return replace(self, second=np.sort(second))
 
+    def involving(self, samples: np.ndarray) -> "Scope":
+        """Only the pairs that have a member among some samples."""
+        return replace(self, required=samples)
+
     @property
     def samples(self) -> np.ndarray:
         return np.union1d(self.first, self.second)
@@ -104,13 +110,27 @@ class Scope:
         regions = []
         for number in range(population.max() + 1):
             first, second = (side[population[side] == number] for side in (self.first, self.second))
-            both = np.intersect1d(first, second)
+            both = np.intersect1d(first, second, assume_unique=True)
             regions += [
-                Tile(number, np.setdiff1d(first, both), second),
-                Tile(number, both, np.setdiff1d(second, both)),
+                Tile(number, _without(first, both), second),
+                Tile(number, both, _without(second, both)),
                 Tile(number, both, both, triangle=True),
             ]
+        if self.required is not None:
+            regions = [part for region in regions for part in _involving(region, self.required)]
         return [region for region in regions if region.n_pairs]
+
+
+def _without(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.setdiff1d(samples, others, assume_unique=True)
+
+
+def _involving(region: Tile, required: np.ndarray) -> list[Tile]:
+    queries, targets = (np.intersect1d(side, required) for side in (region.queries, region.targets))
+    return [
+        replace(region, queries=queries, targets=targets if region.triangle else region.targets),
+        Tile(region.population, _without(region.queries, required), targets),
+    ]
 
 
 def cut_into_tiles(region: Tile, chunks: Sequence[int], edge: int) -> Iterator[Tile]:

@@ -1,19 +1,27 @@
 """Finding and scoring pairs of kin."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
+from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import process_memory
-from kinxr.kernels.listed_pairs import PAIR_COUNTS
+from kinxr.blocks.journal import active_journal
+from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.spill import PIECE
+from kinxr.io.files import Source
+from kinxr.io.results import check_table_output, write_table
+from kinxr.io.staging import well_chunked
 from kinxr.kinship.calibration import calibrate, require_unrelated
 from kinxr.kinship.listed import population_of_pairs, score_pairs
+from kinxr.kinship.listing import Listing
 from kinxr.kinship.pair_lists import PairList, find_pairs
 from kinxr.kinship.panel import Join
-from kinxr.kinship.scan import Findings, Search, scan
+from kinxr.kinship.request import Request
+from kinxr.kinship.scan import Scan, Search, plan_tiles
 from kinxr.kinship.scope import Group, Scope
 from kinxr.kinship.survey import survey
 from kinxr.kinship.tiles import Tile
@@ -22,8 +30,6 @@ from kinxr.models.build import as_model
 from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.provenance import provenance
 from kinxr.schema import read_text
-
-_MAX_PAIRS = 20_000_000
 
 
 def pairs(
@@ -36,6 +42,7 @@ def pairs(
     between: Sequence[Group] | None = None,
     within: Group | None = None,
     against: xr.Dataset | None = None,
+    new: bool = False,
     pair_list: PairList | None = None,
     histogram: bool | float = False,
     max_pairs: int | None = None,
@@ -70,6 +77,8 @@ def pairs(
         Compare the samples of one such group.
     against
         Compare with the samples of another cohort, aligned by locus and allele label.
+    new
+        Compare only the batch that ``append`` added last: with itself and with all before it.
     pair_list
         Score these pairs instead of searching, and keep them all: a table with columns
         ``sample_0`` and ``sample_1``, or pairs of ids.
@@ -77,65 +86,92 @@ def pairs(
         True, or a bin width, adds the first test's counts over all pairs compared, as
         ``histogram`` along ``bins``. A bin holds ``bin_lower`` < Λ ≤ ``bin_upper``.
     max_pairs
-        A search that is heading for more pairs than this stops early. By default 20 million, or
-        as many as the memory budget holds.
+        A search that is heading for more pairs than this stops early. By default 1% of the
+        comparisons, within 5 and 100 million and within the memory budget.
     seed
         Fixes the simulation that chooses the threshold for a mixture.
     """
+    request = Request(
+        threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
+        in_memory=True,
+    )  # fmt: skip
+    return list_pairs(cohort, tests, model, request).to_dataset()
+
+
+def write_pairs(
+    cohort: xr.Dataset,
+    tests: str | Sequence[str],
+    model: xr.Dataset,
+    path: Source,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> xr.Dataset:
+    """Write the result of ``pairs`` to a .csv, .tsv, .parquet or .zarr, without holding it.
+
+    It takes the options of ``pairs``, and returns that result's attributes and histogram.
+    """
+    check_table_output(path, overwrite)
+    listing = list_pairs(cohort, tests, model, Request(**options))
+    write_table(listing.frames(), path, overwrite=overwrite)
+    return listing.histogram.assign_attrs(listing.attrs)
+
+
+def list_pairs(
+    cohort: xr.Dataset, tests: str | Sequence[str], model: xr.Dataset, request: Request
+) -> Listing:
     model = as_model(model)
     ratios = parse_ratios(tests, model)
-    _check_options(threshold, best, histogram)
-    searching = (best, between, within, histogram or None)
-    if pair_list is not None and any(option is not None for option in searching):
-        raise KinxrError(
-            "Every listed pair is scored and kept, so a list of pairs cannot be combined with "
-            "best, between, within or a histogram."
-        )
-    scope = Scope.of(cohort, between, within, against)
-    join = Join.of(scope.cohort, model)
-    if pair_list is not None:
-        if threshold is not None:
-            notice("Every listed pair is kept, whatever the threshold.")
-        return _score_list(join, ratios, find_pairs(scope, pair_list))
-    if chooses_threshold := threshold is None and best is None:
+    if request.chooses_threshold:
         require_unrelated(ratios[0])
-    scope = scope.without_twins()
+    scope = request.scope(cohort)
+    attrs = provenance(model, tests=[str(ratio) for ratio in ratios])
+    listing = Listing(read_text(scope.cohort, "sample_id"), ratios, attrs)
+    with well_chunked(scope.cohort) as readable:
+        scope = replace(scope, cohort=readable)
+        join = Join.of(scope.cohort, model)
+        if request.pair_list is None:
+            _search(listing, join, ratios, scope.without_twins(), request)
+        else:
+            _score_list(listing, join, ratios, find_pairs(scope, request.pair_list))
+    listing.attrs["pairs"] = len(listing)
+    return listing
+
+
+def _prepare(
+    listing: Listing, join: Join, ratios: list[Ratio], samples: np.ndarray
+) -> tuple[Delayed, np.ndarray, str]:
+    """The panel, each sample's number of usable calls, and a token of both for the journal."""
+    with lazy_progress("Counting alleles"):
+        panel = join.lazy_panel(ratios).persist()
+    surveyed = survey(join, panel, samples)
+    listing.attrs |= surveyed.counts
+    identity = tokenize(panel.token().compute(), surveyed.n_scored) if active_journal() else ""
+    return panel, surveyed.n_scored, identity
+
+
+def _search(
+    listing: Listing, join: Join, ratios: list[Ratio], scope: Scope, request: Request
+) -> None:
     regions = _regions(scope, join)
     n_comparisons = sum(region.n_pairs for region in regions)
-    panel = join.lazy_panel(ratios).persist()
-    surveyed = survey(join, panel, scope.samples)
-    rates = {}
-    if chooses_threshold:
-        calibration = calibrate(join, panel, ratios[0], regions, surveyed.n_scored, seed)
-        threshold, rates = calibration.threshold, calibration.attrs(n_comparisons)
-    if max_pairs is None:
-        pair_bytes = 150 + 24 * len(ratios)
-        max_pairs = process_memory(min(n_comparisons, _MAX_PAIRS) * pair_bytes) // pair_bytes
-    k = None if best is None else min(best, len(scope.samples) - 1)
-    if k is not None and min(k * len(scope.samples), n_comparisons) > max_pairs:
-        raise KinxrError(
-            f"The best {best:,} of each sample are over the limit of {max_pairs:,} pairs."
-        )
-    found = scan(
-        join, panel, regions, Search(threshold, k, histogram, max_pairs), len(ratios[0].terms)
-    )
-    candidates = _oriented(found.pairs, scope)
-    scores, counts = score_pairs(join, panel, candidates, len(ratios))
-    keep = np.flatnonzero(~np.isnan(scores[0]) if threshold is None else scores[0] > threshold)
-    result = _table(join, ratios, candidates[keep], scores[:, keep], counts[:, keep])
-    result.attrs |= provenance(threshold=threshold, best=best, comparisons=n_comparisons)
-    return result.assign(_histogram(found)).assign_attrs(rates | surveyed.counts)
-
-
-def _check_options(threshold: Any, best: Any, histogram: Any) -> None:
-    if threshold is not None and (not isinstance(threshold, Real) or np.isnan(float(threshold))):
-        raise KinxrError(f"The threshold must be a number, not {threshold!r}.")
-    if best is not None and (not isinstance(best, Integral) or best < 1):
-        raise KinxrError(f"best must be a whole number of at least 1, not {best!r}.")
-    if histogram is not False and not (
-        isinstance(histogram, Real) and 0 < float(histogram) < np.inf
-    ):
-        raise KinxrError(f"histogram takes True or a positive bin width, not {histogram!r}.")
+    best, limit = request.limits(len(scope.samples), n_comparisons, len(ratios))
+    panel, n_scored, identity = _prepare(listing, join, ratios, scope.samples)
+    threshold = request.threshold
+    if request.chooses_threshold:
+        calibration = calibrate(join, panel, ratios[0], regions, n_scored, request.seed)
+        threshold = calibration.threshold
+        listing.attrs |= calibration.attrs(n_comparisons) | {"seed": request.seed}
+    listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
+    search = Search(threshold, best, request.histogram, limit)
+    scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), search, len(join.population))
+    scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
+    listing.histogram = scan.histogram()
+    for piece in scan.candidates():
+        candidates = _oriented(piece, scope)
+        scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
+        keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
+        listing.add(candidates[keep], scores[:, keep], counts[:, keep])
 
 
 def _regions(scope: Scope, join: Join) -> list[Tile]:
@@ -154,45 +190,10 @@ def _oriented(found: np.ndarray, scope: Scope) -> np.ndarray:
     return np.column_stack([np.where(forward, low, high), np.where(forward, high, low)])
 
 
-def _score_list(join: Join, ratios: list[Ratio], listed: np.ndarray) -> xr.Dataset:
+def _score_list(listing: Listing, join: Join, ratios: list[Ratio], listed: np.ndarray) -> None:
     if across := int((population_of_pairs(join, listed) < 0).sum()):
         notice(f"Not scored: {counted(across, 'listed pair')} whose members share no population.")
-    panel = join.lazy_panel(ratios).persist()
-    surveyed = survey(join, panel, np.unique(listed))
-    result = _table(join, ratios, listed, *score_pairs(join, panel, listed, len(ratios)))
-    return result.assign_attrs(comparisons=len(listed), **surveyed.counts)
-
-
-def _table(
-    join: Join, ratios: list[Ratio], listed: np.ndarray, scores: np.ndarray, counts: np.ndarray
-) -> xr.Dataset:
-    order = np.lexsort((listed[:, 1], listed[:, 0], -scores[0]))
-    ids = read_text(join.cohort, "sample_id")
-    columns = {
-        "sample_0": ids[listed[:, 0]],
-        "sample_1": ids[listed[:, 1]],
-        PAIR_COUNTS[0]: counts[0],
-        **{ratio.column: values for ratio, values in zip(ratios, scores[:-1], strict=True)},
-        **dict(zip(PAIR_COUNTS[1:], counts[1:], strict=True)),
-    }
-    if ratios[0].is_against_unrelated:
-        columns |= {"p_unrelated": np.exp(scores[-1]), "log_p_unrelated": scores[-1]}
-    attrs = provenance(join.model, tests=[str(ratio) for ratio in ratios])
-    return xr.Dataset(
-        {name: ("pairs", values[order]) for name, values in columns.items()}, attrs=attrs
-    )
-
-
-def _histogram(found: Findings) -> dict[str, Any]:
-    if found.histogram is None:
-        return {}
-    counts = found.histogram
-    edges = (np.arange(len(counts) + 1) - len(counts) // 2) * found.bin_width
-    edges[[0, -1]] = -np.inf, np.inf
-    # Empty bins are kept between the finite values, and dropped beyond them.
-    filled = np.flatnonzero(counts[1:-1]) + 1
-    keep = counts > 0
-    if len(filled):
-        keep[filled[0] : filled[-1]] = True
-    columns = {"bin_lower": edges[:-1], "bin_upper": edges[1:], "histogram": counts}
-    return {name: ("bins", values[keep]) for name, values in columns.items()}
+    panel, _, identity = _prepare(listing, join, ratios, np.unique(listed))
+    listing.attrs["comparisons"] = len(listed)
+    for piece in np.array_split(listed, len(listed) // PIECE + 1):
+        listing.add(piece, *score_pairs(join, panel, piece, len(ratios), identity))

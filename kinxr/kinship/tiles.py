@@ -113,10 +113,20 @@ class TileScores:
         n_strips, _, lanes = self._sums[0].totals.shape
         is_plain_sum = not self._ratio.is_mixture and not self._exclusions
         for strip in range(n_strips):
-            if is_plain_sum and self._sums[0].totals[strip].max() < above * self._scales[0]:
-                continue
             first = strip * lanes
+            if is_plain_sum and self._highest(strip, first) < above * self._scales[0]:
+                continue
             yield first, self._strip(strip, first, min(lanes, len(self._tile.queries) - first))
+
+    def _highest(self, strip: int, first: int) -> float:
+        totals = self._sums[0].totals[strip, :, : len(self._tile.queries) - first]
+        if not self._tile.triangle:
+            return totals.max()
+        corner, rest = np.split(totals[first:], [totals.shape[1]])
+        lowest = np.iinfo(totals.dtype).min
+        return max(
+            own.max(initial=lowest) for own in (rest, corner[np.tril_indices(len(corner), -1)])
+        )
 
     def _strip(self, strip: int, first: int, width: int) -> np.ndarray:
         sums = np.empty((len(self._sums), len(self._tile.targets), width))

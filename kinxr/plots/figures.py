@@ -3,9 +3,7 @@
 import os
 from typing import Any
 
-import fsspec
-
-from kinxr.io.files import Source, check_output, writing
+from kinxr.io.files import Source, check_output, open_output, writing
 from kinxr.messages import KinxrError, import_extra
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -42,5 +40,5 @@ def _format(target: Source) -> str:
 
 
 def save_figure(figure: Any, target: Source, overwrite: bool = False) -> None:
-    with writing(target, overwrite) as partial, fsspec.open(partial, "wb") as stream:
+    with writing(target, overwrite) as partial, open_output(partial) as stream:
         figure.savefig(stream, format=_format(target), dpi=150)

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from dask.tokenize import tokenize
 from numpy.typing import ArrayLike
 
 from kinxr.blocks.run import opaque
@@ -112,10 +113,11 @@ def error_rates(
     names = {*drawn, *itertools.chain(*terms_of(ratios)), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
     scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
+    identity = tokenize(model.attrs, dict(model.sizes), linkage, missing, repr(true_error))
     answers = [
-        _lazy_answers(scenario, pair, targets, method, simulation)
+        _lazy_answers(scenario, pair, targets, method, simulation, f"{identity}{number}")
         for pair in questions
-        for scenario in scenarios
+        for number, scenario in enumerate(scenarios)
     ]
     result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
     simulated = method in ("importance", "vanilla") or any(ratio.is_mixture for ratio in ratios)
@@ -166,6 +168,7 @@ def _lazy_answers(
     targets: Targets,
     method: str,
     simulation: Simulation,
+    identity: str,
 ) -> list[Any]:
     """The thresholds, the FPRs and the FNRs of one test, truth and population."""
     tilted = replace(simulation, method="importance", source=None)
@@ -182,7 +185,8 @@ def _lazy_answers(
     for question, engine in zip(questions, engines, strict=True):
         if method in ("importance", "vanilla") or question.ratio.is_mixture:
             own = simulation if question.above else replace(simulation, source=None)
-            answers.append(lazy_rates(scenario, question, own, found, len(targets.values)))
+            name = tokenize(identity, questions, question.above, targets, own)
+            answers.append(lazy_rates(scenario, question, own, found, len(targets.values), name))
         else:
             answers.append(dask.delayed(_at_each)(engine, found))
     return answers

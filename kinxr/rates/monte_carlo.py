@@ -9,6 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy.special import logsumexp
 
+from kinxr.blocks.compute import kept_key
 from kinxr.blocks.run import opaque
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
@@ -107,9 +108,17 @@ class MonteCarlo:
 
 
 def lazy_rates(
-    scenario: Delayed, question: Question, simulation: Simulation, thresholds: Any, count: int
+    scenario: Delayed,
+    question: Question,
+    simulation: Simulation,
+    thresholds: Any,
+    count: int,
+    name: str,
 ) -> Delayed:
-    """The list of rates at ``count`` thresholds, with the blocks of draws as separate tasks."""
+    """The list of rates at ``count`` thresholds, with the blocks of draws as separate tasks.
+
+    A journal keeps their tallies under ``name``.
+    """
     engine = dask.delayed(MonteCarlo)(scenario, opaque(question), opaque(simulation))
     blocks = list(enumerate(block_sizes(simulation.draws)))
     step = max(1, min(len(blocks) // 4, _BLOCKS_PER_TASK), len(blocks) // 1000)
@@ -117,8 +126,13 @@ def lazy_rates(
         [thresholds[at : at + 1] for at in range(count)] if simulation.is_tilted else [thresholds]
     )
     rates = []
-    for group in groups:
+    for number, group in enumerate(groups):
         aim = engine.aim(group)
-        tallies = [engine.tally(aim, blocks[at : at + step]) for at in range(0, len(blocks), step)]
+        tallies = [
+            engine.tally(
+                aim, opaque(blocks[at : at + step]), dask_key_name=kept_key(f"{name}-{number}-{at}")
+            )
+            for at in range(0, len(blocks), step)
+        ]
         rates.append(engine.estimate(aim, tallies))
     return dask.delayed(sum)(rates, [])

@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.compute import compute_resumably
 from kinxr.io.results import as_frame
 from kinxr.messages import notice
 
@@ -28,8 +28,7 @@ _MEANINGS = {
 
 def rates_table(rates: xr.Dataset) -> pd.DataFrame:
     """Compute the result of ``error_rates``, with a row for each threshold of each test."""
-    with lazy_progress("Error rates"):
-        table = as_frame(rates.compute(), *rates["fpr"].dims)
+    table = as_frame(compute_resumably("Error rates", rates), *rates["fpr"].dims)
     table["linkage"] = rates.attrs["linkage"]
     for status in dict.fromkeys([*table["fpr_status"], *table["fnr_status"]]):
         if status in _MEANINGS:

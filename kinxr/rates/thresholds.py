@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 from kinxr.messages import KinxrError
@@ -65,6 +64,8 @@ def find_threshold(
         near, step = near + step, 2 * step
         if abs(near) > _ESCAPE:
             return sign * np.sign(step) * np.inf
+    from scipy.optimize import brentq  # slow to import, and large panels never get this far
+
     brentq(excess, near, near + step, xtol=_PRECISION / 2)
     return sign * min(passing)
 

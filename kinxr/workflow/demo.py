@@ -6,7 +6,7 @@ import pandas as pd
 
 from kinxr.io.files import check_output
 from kinxr.io.results import as_frame, write_table
-from kinxr.io.store import save
+from kinxr.io.saving import save
 from kinxr.kinship.search import pairs
 from kinxr.models.build import model
 from kinxr.models.simulate import planted_pairs, simulate_cohort

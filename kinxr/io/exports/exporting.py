@@ -4,7 +4,6 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
-import fsspec
 import numpy as np
 import xarray as xr
 
@@ -14,7 +13,7 @@ from kinxr.io.exports.ckmrsim import write_ckmrsim
 from kinxr.io.exports.colony import write_colony
 from kinxr.io.exports.plink import write_plink
 from kinxr.io.exports.vcf import write_vcf
-from kinxr.io.files import Source, check_output, writing
+from kinxr.io.files import Source, check_output, open_output, writing
 from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, counted, notice
@@ -77,7 +76,7 @@ def export(
     with ExitStack() as stack:
         partials = [stack.enter_context(writing(file, overwrite)) for file in files]
         compression = "gzip" if zipped and name != "vcf" else None
-        streams = [stack.enter_context(fsspec.open(file, "wb", compression)) for file in partials]
+        streams = [stack.enter_context(open_output(file, "wb", compression)) for file in partials]
         if name == "vcf":
             write_vcf(cohort, streams[0], zipped)
         elif name == "plink":

@@ -1,0 +1,69 @@
+"""Computing lazy results with progress, and keeping their costly parts in the journal."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.optimization import cull
+from dask.task_spec import DataNode
+from threadpoolctl import threadpool_limits
+
+from kinxr.blocks.budget import active_client
+from kinxr.blocks.journal import active_journal
+from kinxr.blocks.progress import Progress, lazy_progress
+
+_KEPT = "kept-"
+
+
+def kept_key(name: str) -> str:
+    """The key of a task whose arrays a resumed run takes from the journal, under this name."""
+    return f"{_KEPT}{name}-{uuid.uuid4().hex}"
+
+
+def compute(description: str, *lazy: Any) -> tuple[Any, ...]:
+    """``dask.compute``, with a progress bar on any scheduler."""
+    return _compute(description, lazy, lambda *_: None, optimize_graph=True)
+
+
+def compute_resumably(description: str, lazy: Any) -> Any:
+    """Compute one result, with the tasks that have a ``kept_key`` going through the journal."""
+    graph = dict(lazy.__dask_graph__() or {})
+    names = {key: key.rpartition("-")[0] for key in graph if str(key).startswith(_KEPT)}
+    if not names:
+        return compute(description, lazy)[0]
+    journal = active_journal()
+    for key, name in list(names.items()) if journal else ():
+        if (result := journal.load(name)) is not None:
+            graph[key] = DataNode(key, result)
+            del names[key]
+    keys = lazy.__dask_keys__()
+    graph = cull(graph, keys)[0]
+    flat = list(dask.core.flatten(keys))
+
+    def keep(key: Any, result: Any, *_: Any) -> None:
+        if journal and key in names:
+            journal.keep(names[key], result)
+
+    wanted = [Delayed(key, graph) for key in (*flat, *names)]
+    found = dict(zip(flat, _compute(description, wanted, keep, optimize_graph=False), strict=False))
+    finish, arguments = lazy.__dask_postcompute__()
+    return finish(dask.core.get({key: DataNode(key, found[key]) for key in flat}, keys), *arguments)
+
+
+def _compute(
+    description: str, lazy: Sequence[Any], after_task: Callable[..., None], optimize_graph: bool
+) -> tuple[Any, ...]:
+    if (client := active_client()) is None:
+        with lazy_progress(description), Callback(posttask=after_task), threadpool_limits(1):
+            return dask.compute(*lazy, optimize_graph=optimize_graph)
+    from distributed import as_completed
+
+    futures = client.compute(list(lazy), optimize_graph=optimize_graph)
+    with Progress(description, [1.0] * len(futures)) as progress:
+        for done, (future, result) in enumerate(as_completed(futures, with_results=True)):
+            after_task(future.key, result)
+            progress.reach(done, 1.0)
+    return tuple(client.gather(futures))

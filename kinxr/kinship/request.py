@@ -1,0 +1,86 @@
+"""The options of a search, checked before any work is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.budget import process_memory
+from kinxr.kinship.pair_lists import PairList
+from kinxr.kinship.scope import Group, Scope
+from kinxr.messages import KinxrError, notice
+from kinxr.schema import BATCH, read_small
+
+_LISTED_SHARE, _LISTED_PAIRS = 0.01, (5_000_000, 100_000_000)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keyword arguments of ``pairs``."""
+
+    threshold: float | None = None
+    best: int | None = None
+    between: Sequence[Group] | None = None
+    within: Group | None = None
+    against: xr.Dataset | None = None
+    new: bool = False
+    pair_list: PairList | None = None
+    histogram: bool | float = False
+    max_pairs: int | None = None
+    seed: int = 0
+    in_memory: bool = False
+    """Whether the whole result is to be held."""
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not _is_number(self.threshold):
+            raise KinxrError(f"The threshold must be a number, not {self.threshold!r}.")
+        for name, value in (("best", self.best), ("max_pairs", self.max_pairs)):
+            if value is not None and not (isinstance(value, Integral) and value >= 1):
+                raise KinxrError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        width = self.histogram
+        if width is not False and not (_is_number(width) and 0 < width < np.inf):
+            raise KinxrError(f"histogram takes True or a positive bin width, not {width!r}.")
+        if self.pair_list is None:
+            return
+        if width or self.new or any(o is not None for o in (self.best, self.between, self.within)):
+            raise KinxrError(
+                "Every listed pair is scored and kept, so a list of pairs cannot be combined with "
+                "best, between, within, new or a histogram."
+            )
+        if self.threshold is not None:
+            notice("Every listed pair is kept, whatever the threshold.")
+
+    @property
+    def chooses_threshold(self) -> bool:
+        return self.threshold is None and self.best is None and self.pair_list is None
+
+    def scope(self, cohort: xr.Dataset) -> Scope:
+        scope = Scope.of(cohort, self.between, self.within, self.against)
+        if not self.new:
+            return scope
+        if BATCH not in scope.cohort or scope.is_stacked:
+            raise KinxrError("Only a store to which a batch was appended has new samples.")
+        batches = read_small(scope.cohort[BATCH])
+        return scope.involving(np.flatnonzero(batches == batches.max()))
+
+    def limits(self, n_samples: int, n_comparisons: int, n_tests: int) -> tuple[int | None, int]:
+        """How many best partners a sample can have, and how many pairs may be listed."""
+        limit = self.max_pairs or int(np.clip(_LISTED_SHARE * n_comparisons, *_LISTED_PAIRS))
+        if self.max_pairs is None and self.in_memory:
+            pair_bytes = 120 + 24 * n_tests
+            limit = process_memory(limit * pair_bytes) // pair_bytes
+        if self.best is None:
+            return None, limit
+        best = min(self.best, n_samples - 1)
+        if min(best * n_samples, n_comparisons) > limit:
+            raise KinxrError(
+                f"The best {best:,} partners of each sample are over the limit of {limit:,} pairs. "
+                "Ask for fewer, or raise --max-pairs."
+            )
+        return best, limit
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not np.isnan(float(value))
