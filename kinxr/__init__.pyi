@@ -1,3 +1,10 @@
+from .association.associate import associate as associate
+from .association.associate import scan_table as scan_table
+from .association.likelihood import mixture_loglik as mixture_loglik
+from .association.likelihood import mixture_terms as mixture_terms
+from .association.profile import likelihood_profile as likelihood_profile
+from .association.significance import genomic_inflation as genomic_inflation
+from .association.simulate import simulate_sequencing as simulate_sequencing
 from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
 from .io.exports.exporting import export as export

@@ -35,6 +35,10 @@ class KinAccessor:
     contributions = _Method()
     planted_pairs = _Method()
     with_samples = _Method()
+    associate = _Method()
+    mixture_loglik = _Method()
+    mixture_terms = _Method()
+    likelihood_profile = _Method()
 
     # Of a model
     frequency_table = _Method()

@@ -25,6 +25,8 @@ _SPECIFICATION = {
     "call_genotype": (("variants", "samples", "ploidy"), "iu"),
     "call_genotype_likelihood": (("variants", "samples", "genotypes"), "f"),
     "call_genotype_probability": (("variants", "samples", "genotypes"), "f"),
+    "variant_copy_number": (("variants",), "b"),
+    "variant_genotype_prior": (("variants", "genotypes"), "f"),
     "sample_id": (("samples",), ""),
     "variant_id": (("variants",), ""),
     "variant_allele": (("variants", "alleles"), ""),
@@ -91,7 +93,8 @@ def _validate(dataset: xr.Dataset) -> None:
         if set(dataset[name].dims) != set(dims):
             faults.append(f"{name} has dimensions {dataset[name].dims}, not {dims}")
         elif kinds and dataset[name].dtype.kind not in kinds:
-            wanted = "floats" if kinds == "f" else "integers (open Zarr with mask_and_scale=False)"
+            integers = "integers (open Zarr with mask_and_scale=False)"
+            wanted = {"f": "floats", "b": "booleans"}.get(kinds, integers)
             faults.append(f"{name} holds {dataset[name].dtype}, not {wanted}")
     faults += [f"it has no {dim}" for dim in ("samples", "variants") if dataset.sizes.get(dim) == 0]
     if faults:
@@ -175,6 +178,14 @@ def _group_label(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def is_copy_number(cohort: xr.Dataset) -> np.ndarray:
+    """Which variants' likelihoods or posteriors are of copy-number totals, not of genotypes."""
+    if "variant_copy_number" in cohort:
+        return read_small(cohort["variant_copy_number"])
+    unlabelled = "variant_allele" not in cohort and cohort.sizes.get("genotypes", 0) > 3
+    return np.full(cohort.sizes["variants"], unlabelled)
 
 
 def diploid_calls(cohort: xr.Dataset) -> xr.DataArray:

@@ -9,9 +9,9 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def jit(function: Function) -> Function:
+def jit(function: Function, **extra: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", **extra}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable cache directory
@@ -23,3 +23,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def simd_jit(function: Function) -> Function:
+    """As ``jit``, but sums may be reordered to fill vector registers. NaN keeps its meaning."""
+    return jit(function, fastmath={"reassoc", "contract", "nsz"})

@@ -1,0 +1,1 @@
+"""Association between traits and genotypes that are known only through evidence."""

@@ -1,0 +1,110 @@
+"""The prior that a caller put into its posteriors, as the user states it."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.io.files import exists
+from kinxr.io.tables import read_table
+from kinxr.kernels.genotypes import hardy_weinberg
+from kinxr.labels import count_alleles, is_repeated, positions
+from kinxr.messages import KinxrError, counted, some
+from kinxr.schema import is_copy_number, read_small, read_text
+
+
+@dataclass(frozen=True)
+class StatedPrior:
+    table: np.ndarray | None
+    """(variants, states), or None where the prior is the mean of the posteriors."""
+    variant_ids: np.ndarray
+
+    def divide_out(self, variant: int, weights: np.ndarray) -> None:
+        """Turn one variant's (states, samples) posteriors into likelihoods."""
+        prior = weights.sum(axis=1) if self.table is None else self.table[variant]
+        if weights[prior == 0].max(initial=0) > 1e-3:
+            raise KinxrError(
+                f"The stated prior of {self.variant_ids[variant]} rules out a state that its "
+                "posteriors allow, so it is not the prior that made them."
+            )
+        weights /= np.where(prior > 0, prior, np.inf)[:, None]
+        weights /= np.maximum(weights.sum(axis=0), 1e-300)
+
+
+def read_stated_prior(cohort: xr.Dataset, stated: Any) -> StatedPrior:
+    """Any of the forms that ``associate`` documents for ``stated_prior``."""
+    ids, n_states = read_text(cohort, "variant_id"), cohort.sizes["genotypes"]
+    if isinstance(stated, str):
+        if stated == "cohort":
+            return StatedPrior(None, ids)
+        if stated == "flat":
+            stated = np.ones(n_states)
+        elif stated in cohort:
+            stated = cohort[stated]
+        elif not exists(stated):
+            stated = _listed_numbers(stated)
+    if isinstance(stated, str | os.PathLike | pd.DataFrame):
+        stated = _from_table(stated, ids)
+    if isinstance(stated, xr.DataArray):
+        is_frequency = stated.dims == ("variants",)
+        values = read_small(stated.transpose("variants", ..., missing_dims="ignore"))
+    else:
+        values = np.asarray(stated, dtype=np.float64)
+        is_frequency = values.ndim == 0
+    if is_frequency:
+        values = _from_frequencies(cohort, np.broadcast_to(values, len(ids)), n_states)
+    if values.shape not in ((n_states,), (len(ids), n_states)):
+        raise KinxrError(
+            f"The stated prior has shape {values.shape}. It needs a value for each of the "
+            f"{n_states} states, or a row of them for each of the {len(ids):,} variants."
+        )
+    table = np.broadcast_to(np.where(np.isnan(values), 0, values), (len(ids), n_states))
+    valid = (table >= 0).all(axis=1) & (table > 0).any(axis=1) & np.isfinite(table).all(axis=1)
+    if not valid.all():
+        raise KinxrError(f"The stated prior is missing or out of range at {some(ids[~valid])}.")
+    return StatedPrior(table, ids)
+
+
+def _listed_numbers(text: str) -> np.ndarray:
+    try:
+        return np.array(text.split(","), dtype=np.float64).squeeze()
+    except ValueError:
+        raise KinxrError(
+            f"The stated prior {text!r} is not 'flat', 'cohort', numbers such as 0.25,0.5,0.25, "
+            "a variable of the cohort or a file."
+        ) from None
+
+
+def _from_table(source: Any, ids: np.ndarray) -> xr.DataArray:
+    spellings = ["variant", "variant id", "id", "rsid", "snp", "marker", "locus"]
+    table = read_table(source, {"variant": spellings})
+    names = table.cells[:, table.require(spellings)]
+    if (repeated := is_repeated(names)).any():
+        raise table.fault(int(repeated.argmax()), f"{names[repeated][0]} is listed again later")
+    found = positions(ids, names)
+    if (found < 0).any():
+        absent = ids[found < 0]
+        raise KinxrError(f"{table.name} lacks {counted(len(absent), 'variant')}: {some(absent)}.")
+    columns: list[np.ndarray] = []
+    while (column := table.find([f"p{len(columns)}"])) is not None:
+        columns.append(table.numbers(column))
+    if columns:
+        return xr.DataArray(np.stack(columns, axis=1)[found], dims=("variants", "genotypes"))
+    frequencies = table.numbers(table.require(["frequency", "freq", "af", "alt freqs"]))
+    return xr.DataArray(frequencies[found], dims="variants")
+
+
+def _from_frequencies(cohort: xr.Dataset, frequencies: np.ndarray, n_states: int) -> np.ndarray:
+    unfit = is_copy_number(cohort) | (n_states < 3)
+    if "variant_allele" in cohort:
+        unfit = unfit | (count_alleles(read_text(cohort, "variant_allele")) > 2)
+    if unfit.any():
+        raise KinxrError(
+            "An allele frequency states the prior of a diploid variant with two alleles. State "
+            f"one value per state for {some(read_text(cohort, 'variant_id')[unfit])}."
+        )
+    prior = hardy_weinberg(np.stack([1 - frequencies, frequencies], axis=1))
+    return np.pad(prior, [(0, 0), (0, n_states - 3)])

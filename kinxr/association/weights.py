@@ -1,0 +1,216 @@
+"""The weights q = P(state | evidence, covariates), from whatever evidence a cohort holds."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from kinxr.association.stated_prior import StatedPrior, read_stated_prior
+from kinxr.blocks.budget import task_memory
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.tiling import split_along_chunks
+from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
+from kinxr.kernels.state_weights import condition, normalise_block
+from kinxr.labels import count_alleles
+from kinxr.messages import KinxrError
+from kinxr.schema import ABSENT, MISSING, is_copy_number, read_text
+
+PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}
+
+_LIKELIHOODS, _POSTERIORS, _CALLS = range(3)
+_VARIABLES = ("call_genotype_likelihood", "call_genotype_probability", "call_genotype")
+_BLOCK_BYTES = 2**25
+_MOST_VARIANTS_PER_BLOCK = 2048
+_STRIP_BYTES = 2**21
+
+
+class RawBlock(NamedTuple):
+    """Some variants' evidence, as (variants, samples, states), and the kind of each."""
+
+    variants: np.ndarray
+    values: np.ndarray
+    kinds: np.ndarray
+
+
+class Strip(NamedTuple):
+    """The weights of as many variants as fit in a processor's cache."""
+
+    rows: slice
+    """Where they stand in their block."""
+    weights: np.ndarray
+    """(variants, states, samples). State g is g copies."""
+    called: np.ndarray
+    """(variants, samples): the ploidy plus 1, or 0 for a missing call."""
+    settled: np.ndarray
+    """Whether each variant's prior converged."""
+
+
+class Evidence:
+    """Reads a cohort in blocks of variants.
+
+    Each variant uses its likelihoods if it has any, or else its posteriors, or else its calls.
+    """
+
+    def __init__(self, cohort: xr.Dataset, prior: str | None, stated_prior: Any) -> None:
+        if prior not in (None, *PRIORS):
+            raise KinxrError(f"There is no prior {prior!r}; there are {', '.join(PRIORS)}.")
+        self._readers = {
+            kind: BlockReader(cohort[name].data)
+            for kind, name in enumerate(_VARIABLES)
+            if name in cohort
+        }
+        if stated_prior is not None:
+            if _POSTERIORS not in self._readers:
+                raise KinxrError("A stated prior is one inside posteriors, and there are none.")
+        elif _POSTERIORS in self._readers:
+            stated_prior = cohort.get("variant_genotype_prior")
+        self._stated: StatedPrior | None = None
+        if stated_prior is not None:
+            self._stated = read_stated_prior(cohort, stated_prior)
+        elif prior and _POSTERIORS in self._readers and _LIKELIHOODS not in self._readers:
+            raise KinxrError(
+                "These are posteriors, which hold a prior already. To replace it, say what it "
+                "was with --stated-prior."
+            )
+        self._prior = prior or "covariates"
+        self._variant_ids = read_text(cohort, "variant_id")
+        self._sample_ids = read_text(cohort, "sample_id")
+        self._copy_number = is_copy_number(cohort)
+        self.n_states = max(cohort.sizes.get("genotypes", 2), cohort.sizes.get("ploidy", 1) + 1)
+        self._n_alleles = np.full(cohort.sizes["variants"], 2)
+        if "variant_allele" in cohort:
+            listed = count_alleles(read_text(cohort, "variant_allele"))
+            in_vcf_order = ~self._copy_number & (count_genotypes(listed) <= self.n_states)
+            self._n_alleles[in_vcf_order] = listed[in_vcf_order]
+
+    def blocks(self) -> list[np.ndarray]:
+        """Runs of variants that one task can hold."""
+        reader = next(iter(self._readers.values()))
+        per_variant = len(self._sample_ids) * self.n_states * max(reader.dtype.itemsize, 4)
+        room = task_memory(3 * _BLOCK_BYTES + reader.chunk_bytes) - reader.chunk_bytes
+        limit = min(max(room // 3 // per_variant, 1), _MOST_VARIANTS_PER_BLOCK)
+        return split_along_chunks(np.arange(reader.shape[0]), reader.chunks[0], limit)
+
+    def describe(self, kinds: np.ndarray) -> np.ndarray:
+        """Where the weights came from, for each of some kinds of evidence."""
+        prior = PRIORS[self._prior]
+        replaced = "as supplied" if self._stated is None else f"with prior replaced by {prior}"
+        labels = [f"likelihoods with {prior}", f"posteriors {replaced}", "calls"]
+        return np.array(labels, dtype=object)[kinds]
+
+    def copy_numbers(self, block: RawBlock) -> np.ndarray:
+        """Which variants' states are copy-number totals."""
+        return self._copy_number[block.variants] & (block.kinds != _CALLS)
+
+    def read(self, variants: np.ndarray, samples: np.ndarray) -> RawBlock:
+        kinds, wanting = np.empty(len(variants), np.int64), np.arange(len(variants))
+        values = np.empty(0)
+        for kind, reader in self._readers.items():
+            part = reader.read(variants[wanting], samples)
+            part = _certain(part) if kind == _CALLS else part
+            part = part if part.dtype in (np.float32, np.float64) else part.astype(np.float32)
+            if lacking := self.n_states - part.shape[2]:
+                part = np.pad(part, [(0, 0), (0, 0), (0, lacking)], constant_values=np.nan)
+            kinds[wanting] = kind
+            if len(wanting) == len(variants):
+                values = part
+            else:
+                values = values.astype(np.result_type(values, part))
+                values[wanting] = part
+            if kind == max(self._readers):
+                break
+            wanting = wanting[[_is_blank(rows) for rows in part]]
+            if not len(wanting):
+                break
+        return RawBlock(variants, values, kinds)
+
+    def strips(self, block: RawBlock, samples: np.ndarray, design: np.ndarray) -> Iterator[Strip]:
+        """A block's weights, given the covariates in ``design``. Each reuses the last's memory."""
+        n_variants, n, n_states = block.values.shape
+        size = max(_STRIP_BYTES // (8 * n * n_states), 1)
+        buffers = np.empty((size, n_states, n)), np.empty((size, n), np.int16)
+        design = design if self._prior == "covariates" else design[:0]
+        for start in range(0, n_variants, size):
+            rows = slice(start, min(start + size, n_variants))
+            variants, values, kinds = (part[rows] for part in block)
+            weights, called = (buffer[: len(variants)] for buffer in buffers)
+            faulty, sample = normalise_block(values, kinds != _LIKELIHOODS, weights, called)
+            if faulty >= 0:
+                raise self._fault(variants[faulty], samples[sample], values[faulty, sample])
+            settled = np.ones(len(variants), dtype=bool)
+            for v, (variant, kind) in enumerate(zip(variants, kinds, strict=True)):
+                if kind != _CALLS:
+                    settled[v] = self._finish(variant, kind, weights[v], called[v], design)
+            yield Strip(rows, weights, called, settled)
+
+    def _finish(
+        self, variant: int, kind: int, weights: np.ndarray, called: np.ndarray, design: np.ndarray
+    ) -> bool:
+        """Give one variant's weights exactly one prior, and one state per number of copies."""
+        lacks_prior = kind == _LIKELIHOODS
+        if kind == _POSTERIORS and self._stated is not None:
+            self._stated.divide_out(variant, weights)
+            lacks_prior = True
+        if (n_alleles := self._n_alleles[variant]) > 2:
+            _pool_alternates(weights, n_alleles, lacks_prior and self._prior != "flat")
+            called[:] = np.where(called > n_alleles, 3, np.minimum(called, 2))
+        if not lacks_prior or self._prior == "flat":
+            return True
+        return condition(weights, called, design, not self._copy_number[variant])
+
+    def _fault(self, variant: int, sample: int, values: np.ndarray) -> KinxrError:
+        shown = ", ".join(f"{value:g}" for value in values[~np.isnan(values)])
+        cause = "include a negative one" if (values < 0).any() else "do not sum to 1"
+        return KinxrError(
+            f"Variant {self._variant_ids[variant]}, sample {self._sample_ids[sample]}: the "
+            f"weights {shown} {cause}. If they are likelihoods or logs, open the file with "
+            "--evidence or --scale."
+        )
+
+
+def harden(weights: np.ndarray) -> None:
+    """Put each call's whole weight on its likeliest state, or the higher of a tie."""
+    n_states = weights.shape[1]
+    best = n_states - 1 - weights[:, ::-1].argmax(axis=1)
+    weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & weights.any(axis=1)[:, None]
+
+
+def _is_blank(values: np.ndarray) -> bool:
+    return not any((np.abs(part) > 0).any() for part in (values[:8], values))
+
+
+def _certain(calls: np.ndarray) -> np.ndarray:
+    """Calls as weights of 1 on their number of non-reference alleles. Half calls are missing."""
+    copies, ploidy = np.zeros((2, *calls.shape[:2]), np.int16)
+    missing = np.zeros(calls.shape[:2], dtype=bool)
+    for alleles in np.moveaxis(calls, 2, 0):
+        copies += alleles > 0
+        ploidy += alleles != ABSENT
+        missing |= alleles == MISSING
+    states = np.arange(calls.shape[2] + 1)
+    table = np.where(states <= states[:, None, None], states == states[:, None], np.nan)
+    table[0] = np.nan
+    codes = np.where(missing, 0, ploidy) * len(states) + copies
+    return table.astype(np.float32).reshape(-1, len(states)).take(codes, axis=0)
+
+
+def _pool_alternates(weights: np.ndarray, n_alleles: int, are_likelihoods: bool) -> None:
+    """Merge genotypes in VCF order into 0, 1 and 2 non-reference alleles."""
+    low, high = genotype_alleles(n_alleles)
+    own = weights[: len(low)]
+    pooling = (np.arange(3)[:, None] == (low > 0).astype(int) + (high > 0)).astype(np.float64)
+    if are_likelihoods:
+        # A pool's likelihood is its genotypes' mean, weighted by frequencies that EM estimates.
+        frequencies = np.full(n_alleles, 1 / n_alleles)
+        for _ in range(200):
+            prior, before = hardy_weinberg(frequencies[None])[0], frequencies
+            counts = prior * (own @ (1 / np.maximum(prior @ own, 1e-200)))
+            frequencies = sum(np.bincount(side, counts, n_alleles) for side in (low, high)) + 1e-6
+            frequencies /= frequencies.sum()
+            if np.abs(frequencies - before).max() < 1e-7:
+                break
+        pooling *= prior / (pooling @ prior)[:, None]
+    pooled = pooling @ own
+    weights[:] = 0
+    weights[:3] = pooled / np.maximum(pooled.sum(axis=0), 1e-300)

@@ -1,0 +1,155 @@
+"""From a block of evidence to (variants, states, samples) weights.
+
+Beside the weights goes ``called``: how many states exist for each call, or 0 if it is missing.
+"""
+
+import numpy as np
+
+from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.score_tests import moments
+from kinxr.kernels.state_priors import fit_prior
+
+SUM_TOLERANCE = 0.05
+"""How far from 1 the sum of rounded posteriors may be."""
+_NEGLIGIBLE = 1e-100
+
+
+@simd_jit
+def normalise(values: np.ndarray, sum_to_one: bool, weights: np.ndarray, called: np.ndarray) -> int:
+    """Turn one variant's (samples, states) evidence into (states, samples) rows that sum to 1.
+
+    A call with no positive value is missing, and gets zeros. Return a faulty sample, or -1.
+    """
+    n, n_states = values.shape
+    flat, totals, faults = values.reshape(n * n_states), np.zeros(n), 0
+    for i in range(len(flat)):
+        faults += flat[i] < 0
+    if n_states == 3:  # a known stride lets the compiler use vector shuffles
+        for i in range(n):
+            weights[0, i], weights[1, i] = flat[3 * i], flat[3 * i + 1]
+            weights[2, i] = flat[3 * i + 2]
+    else:
+        for i in range(n):
+            for g in range(n_states):
+                weights[g, i] = values[i, g]
+    existing = np.zeros(n, np.int64)
+    for g in range(n_states):
+        row = weights[g]
+        for i in range(n):
+            existing[i] += row[i] >= 0
+            row[i] = row[i] if row[i] > 0 else 0.0
+            totals[i] += row[i]
+    reach = SUM_TOLERANCE if sum_to_one else 1e300
+    for i in range(n):
+        called[i] = existing[i] if totals[i] > 0 else 0
+        faults += (totals[i] > 0) & (abs(totals[i] - 1) > reach)
+    if faults:
+        for i in range(n):
+            negative = False
+            for g in range(n_states):
+                negative |= values[i, g] < 0
+            if negative or (totals[i] > 0 and abs(totals[i] - 1) > reach):
+                return i
+    for i in range(n):
+        totals[i] = 1 / (totals[i] + 1e-308)
+    for g in range(n_states):
+        row = weights[g]
+        for i in range(n):
+            share = row[i] * totals[i]
+            row[i] = share if share > _NEGLIGIBLE else 0.0
+    return -1
+
+
+@jit
+def take_columns(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    out = np.empty((len(rows), len(chosen)))
+    for j in range(len(rows)):
+        for i in range(len(chosen)):
+            out[j, i] = rows[j, chosen[i]]
+    return out
+
+
+@jit
+def count_called(called: np.ndarray) -> int:
+    count = 0
+    for i in range(len(called)):
+        count += called[i] > 0
+    return count
+
+
+@jit
+def where_called(called: np.ndarray) -> np.ndarray:
+    found, count = np.empty(len(called), np.int64), 0
+    for i in range(len(called)):
+        found[count] = i
+        count += called[i] > 0
+    return found[:count]
+
+
+@simd_jit
+def state_totals(weights: np.ndarray, totals: np.ndarray) -> int:
+    """Sum each state's weights, and return the number of states up to the last that has any."""
+    used = 0
+    for g in range(len(weights)):
+        row, total = weights[g], 0.0
+        for i in range(len(row)):
+            total += row[i]
+        totals[g] = total
+        used = g + 1 if total > 0 else used
+    return used
+
+
+@jit
+def normalise_block(
+    values: np.ndarray, sum_to_one: np.ndarray, weights: np.ndarray, called: np.ndarray
+) -> tuple[int, int]:
+    """``normalise`` each variant. Return the first faulty variant and sample, or -1."""
+    for v in range(len(values)):
+        sample = normalise(values[v], sum_to_one[v], weights[v], called[v])
+        if sample >= 0:
+            return v, sample
+    return -1, -1
+
+
+@jit
+def condition(weights: np.ndarray, called: np.ndarray, design: np.ndarray, alleles: bool) -> bool:
+    """Replace one variant's likelihoods by posteriors, and say whether the prior converged."""
+    used = state_totals(weights, np.empty(len(weights)))
+    if used < 2:
+        return True
+    if count_called(called) == len(called):
+        return fit_prior(weights[:used].copy(), design, alleles and used == 3, weights[:used])
+    present = where_called(called)
+    likelihoods, design = take_columns(weights[:used], present), take_columns(design, present)
+    posterior = np.empty(likelihoods.shape)
+    converged = fit_prior(likelihoods, design, alleles and used == 3, posterior)
+    for g in range(used):
+        for i in range(len(present)):
+            weights[g, present[i]] = posterior[g, i]
+    return converged
+
+
+@simd_jit
+def summarise_block(
+    weights: np.ndarray, called: np.ndarray, out: np.ndarray, totals: np.ndarray
+) -> None:
+    """Sum over each variant's calls: 1, the ploidy, the dosage, its square and its variance.
+
+    ``totals`` gets the sum of each state's weights.
+    """
+    n_states, n = weights.shape[1:]
+    copies, mean, variance = np.empty(n_states), np.empty(n), np.empty(n)
+    for g in range(n_states):
+        copies[g] = g
+    for v in range(len(weights)):
+        state_totals(weights[v], totals[v])
+        moments(weights[v], copies, mean, variance)
+        own, states, total, squares, doubt = called[v], 0, 0.0, 0.0, 0.0
+        for i in range(n):
+            states += own[i]
+            total += mean[i]
+            squares += mean[i] * mean[i]
+            doubt += variance[i]
+        count = count_called(own)
+        out[v, 0], out[v, 1] = count, states - count
+        out[v, 2], out[v, 3], out[v, 4] = total, squares, doubt
