@@ -1,5 +1,9 @@
 from .association.associate import associate as associate
-from .association.associate import scan_table as scan_table
+from .association.tables import describe_scan as describe_scan
+from .association.tables import scan_table as scan_table
+from .plots.association import plot_manhattan as plot_manhattan
+from .plots.association import plot_profile as plot_profile
+from .plots.association import plot_qq as plot_qq
 from .association.likelihood import mixture_loglik as mixture_loglik
 from .association.likelihood import mixture_terms as mixture_terms
 from .association.profile import likelihood_profile as likelihood_profile

@@ -7,7 +7,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from kinxr.association.codings import Coding, coding_matrix, is_genotypic
@@ -240,24 +239,3 @@ def _variant_labels(cohort: xr.Dataset) -> xr.Dataset:
         labels["alt"] = np.array([",".join(filter(None, row)) for row in alleles[:, 1:]], object)
     columns = {name: ("variants", values) for name, values in labels.items()}
     return xr.Dataset(columns, coords={"variants": ids})
-
-
-def scan_table(scan: xr.Dataset) -> pd.DataFrame:
-    """A result of ``associate`` as the table that ``kinxr assoc`` writes.
-
-    It has a row per variant and trait. The coefficients of covariates are left out.
-    """
-    scan = scan.drop_dims("covariates", errors="ignore").compute()
-    for state in scan["states"].to_numpy()[1:] if "states" in scan.dims else ():
-        for name in ("beta", "se"):
-            scan[f"{name}_{state}"] = scan[f"state_{name}"].sel(states=state, drop=True)
-    attrs = scan.attrs
-    scan = scan.drop_dims("states", errors="ignore")
-    if "traits" in scan.dims:
-        scan["trait"] = scan["traits"]
-    leading = [name for name in ("variant", "trait", *_COLUMNS[:8]) if name in scan]
-    order = [dim for dim in ("variants", "traits") if dim in scan.dims]
-    frame = scan.to_dataframe(order).reset_index(drop=True)
-    frame = frame[leading + [name for name in scan.data_vars if name not in leading]]
-    frame.attrs = dict(attrs)
-    return frame

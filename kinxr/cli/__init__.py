@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from kinxr.cli.assoc import assoc
 from kinxr.cli.data import convert, export, info
 from kinxr.cli.kin import demo, frequencies, pairs
 from kinxr.cli.power import design, power
@@ -37,5 +38,5 @@ def main() -> None:
     """
 
 
-for _command in (convert, demo, design, export, frequencies, info, pairs, power):
+for _command in (assoc, convert, demo, design, export, frequencies, info, pairs, power):
     main.add_command(_command)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.cohorts.states import compare_states
 from kinxr.labels import count_alleles, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import (
@@ -17,6 +18,7 @@ from kinxr.schema import (
     MISSING,
     as_cohort,
     contig_names,
+    is_copy_number,
     read_small,
     read_text,
 )
@@ -61,9 +63,16 @@ def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     variables = _describe_loci(ordered)
     for cohort in reversed(ordered):
         variables |= _columns([cohort], "samples")
-    for name in _shared_evidence(cohorts):
-        variables[name] = _concatenate([cohort[name].variable for cohort in ordered], "variants")
-    return xr.Dataset(variables, attrs=cohorts[0].attrs)
+    for name in EVIDENCE:
+        if any(name in cohort for cohort in cohorts):
+            parts = [_or_missing(cohort, name) for cohort in ordered]
+            variables[name] = _concatenate(parts, "variants")
+    if all("variant_genotype_prior" in cohort for cohort in cohorts):
+        priors = [cohort["variant_genotype_prior"].variable for cohort in cohorts]
+        width = max(prior.shape[1] for prior in priors)
+        priors = [prior.pad(genotypes=(0, width - prior.shape[1])) for prior in priors]
+        variables["variant_genotype_prior"] = xr.Variable.concat(priors, "variants")
+    return xr.Dataset(_equally_wide(variables), attrs=cohorts[0].attrs)
 
 
 def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = False) -> xr.Dataset:
@@ -71,10 +80,7 @@ def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = Fal
 
     Sample ids are left as they are, so they may repeat.
     """
-    if _shared_evidence(cohorts) != ["call_genotype"] and any(
-        "call_genotype" not in c for c in cohorts
-    ):
-        raise KinxrError("Only cohorts of called genotypes can be joined sample by sample.")
+    shared = _shared_evidence(cohorts)
     described = xr.Dataset(_describe_loci(cohorts))
     ids = pd.Index(described["variant_id"].to_numpy(), dtype=object)
     keep = ~ids.duplicated()
@@ -85,26 +91,50 @@ def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = Fal
     labelled = ["variant_allele" in cohort for cohort in cohorts]
     if any(labelled) and not all(labelled):
         raise KinxrError("Cohorts are joined by allele label, and one has no variant_allele.")
+    own: list[np.ndarray] = []
     if all(labelled):
         own = [_labels_at(cohort, at) for cohort, at in zip(cohorts, found, strict=True)]
         alleles = _union_of_alleles(own, ids[keep])
         loci = loci.drop_vars("variant_allele").assign(
             variant_allele=(("variants", "alleles"), alleles)
         )
-    parts = []
-    for number, (cohort, at) in enumerate(zip(cohorts, found, strict=True)):
-        calls = _take(cohort[["call_genotype"]], "variants", np.maximum(at, 0))[
-            "call_genotype"
-        ].data
-        if all(labelled):
-            calls = renumber_alleles(da.asarray(calls), match_alleles(own[number], alleles))
-        if (at < 0).any():
-            calls = da.where((at < 0)[:, None, None], np.int8(MISSING), calls)
-        parts.append(xr.Variable(_CALL_DIMS, calls))
-    stacked = loci.assign(
-        {**_columns(cohorts, "samples"), "call_genotype": _concatenate(parts, "samples")}
-    )
-    return stacked.assign_attrs(cohorts[0].attrs)
+    variables = _columns(cohorts, "samples")
+    if "call_genotype" in shared:
+        parts = [_at_loci(c, "call_genotype", at) for c, at in zip(cohorts, found, strict=True)]
+        for part, labels in zip(parts, own, strict=False):
+            part.data = renumber_alleles(da.asarray(part.data), match_alleles(labels, alleles))
+        variables["call_genotype"] = _concatenate(parts, "samples")
+    if weighed := [name for name in shared if name != "call_genotype"]:
+        flags, comparable = compare_states(cohorts, found, own, loci, "call_genotype" in shared)
+        variables["variant_copy_number"] = ("variants", flags)
+        for name in weighed:
+            parts = [
+                _at_loci(cohort, name, np.where(comparable, at, -1))
+                for cohort, at in zip(cohorts, found, strict=True)
+            ]
+            variables[name] = _concatenate(parts, "samples")
+    else:
+        loci = loci.drop_vars("variant_copy_number", errors="ignore")
+    return loci.assign(_equally_wide(variables)).assign_attrs(cohorts[0].attrs)
+
+
+def _at_loci(cohort: xr.Dataset, name: str, found: np.ndarray) -> xr.Variable:
+    """A cohort's evidence at some of its loci, and missing where the position is -1."""
+    values = _take(cohort[[name]], "variants", np.maximum(found, 0))[name].data
+    if (found < 0).any():
+        blank = np.int8(MISSING) if name == "call_genotype" else np.nan
+        values = da.where((found < 0)[:, None, None], blank, da.asarray(values))
+    return xr.Variable(cohort[name].dims, values)
+
+
+def _or_missing(cohort: xr.Dataset, name: str) -> xr.Variable:
+    """One kind of evidence, all missing if the cohort has none of it."""
+    if name in cohort:
+        return cohort[name].variable
+    shape = (cohort.sizes["variants"], cohort.sizes["samples"], 2)
+    if name == "call_genotype":
+        return xr.Variable(_CALL_DIMS, da.full(shape, MISSING, dtype=np.int8))
+    return xr.Variable((*_CALL_DIMS[:2], "genotypes"), da.full(shape, np.nan, dtype=np.float32))
 
 
 def renumber_alleles(calls: da.Array, new_slots: np.ndarray) -> da.Array:
@@ -153,6 +183,8 @@ def _shared_evidence(cohorts: Sequence[xr.Dataset]) -> list[str]:
     shared = [name for name in EVIDENCE if all(name in names for names in held)]
     if not shared:
         raise KinxrError("The inputs hold different kinds of evidence, so they cannot be joined.")
+    if lost := set().union(*held) - set(shared):
+        notice(f"Not every input has {some(sorted(lost))}, so only {some(shared)} is joined.")
     return shared
 
 
@@ -160,6 +192,9 @@ def _describe_loci(cohorts: Sequence[xr.Dataset]) -> dict[str, Any]:
     """The labels and places of the loci of all the cohorts, end to end."""
     variables = _columns(cohorts, "variants")
     variables.pop("variant_contig", None)
+    if any("genotypes" in cohort.dims for cohort in cohorts):
+        flags = np.concatenate([is_copy_number(cohort) for cohort in cohorts])
+        variables["variant_copy_number"] = ("variants", flags)
     contigs = [contig_names(cohort) for cohort in cohorts]
     if any(names is not None for names in contigs):
         contig, contig_id = pd.factorize(
@@ -206,10 +241,18 @@ def _columns(cohorts: Sequence[xr.Dataset], dimension: str) -> dict[str, Any]:
     }
 
 
+def _equally_wide(variables: dict[str, Any]) -> dict[str, Any]:
+    """Pad the variables along ``genotypes`` to one number of states."""
+    wide = {n: v for n, v in variables.items() if "genotypes" in getattr(v, "dims", ())}
+    width = max((variable.shape[-1] for variable in wide.values()), default=0)
+    narrow = {name: v for name, v in wide.items() if v.shape[-1] < width}
+    return variables | {n: v.pad(genotypes=(0, width - v.shape[-1])) for n, v in narrow.items()}
+
+
 def _concatenate(parts: Sequence[xr.Variable], dimension: str) -> xr.Variable:
     """Join (variants, samples, width) arrays, padding the narrow ones."""
     width = max(part.shape[2] for part in parts)
-    fill = ABSENT if parts[0].dims[2] == "ploidy" else 0
+    fill = ABSENT if parts[0].dims[2] == "ploidy" else np.nan
     arrays = [
         da.pad(array, [(0, 0), (0, 0), (0, width - array.shape[2])], constant_values=fill)
         if array.shape[2] < width

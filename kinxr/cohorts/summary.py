@@ -7,9 +7,10 @@ import numpy as np
 import xarray as xr
 
 from kinxr.blocks.progress import lazy_progress
+from kinxr.cohorts.states import count_blank_calls
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
-from kinxr.schema import ABSENT, EVIDENCE, as_cohort, contig_names, read_text, sample_columns
+from kinxr.schema import ABSENT, EVIDENCE, as_cohort, contig_names, is_copy_number, read_text, sample_columns
 
 
 def info(cohort: xr.Dataset) -> dict[str, Any]:
@@ -29,6 +30,11 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
         summary["ploidy"] = cohort.sizes["ploidy"]
         kinds = _count_kinds(da.asarray(cohort["call_genotype"].data))
         summary |= {f"{kind}_calls": kinds[kind] for kind in CALL_KINDS[1:]}
+    if weighed := [cohort[name] for name in EVIDENCE[1:] if name in cohort]:
+        summary["states"] = cohort.sizes["genotypes"]
+        summary["copy_number_variants"] = int(is_copy_number(cohort).sum())
+        summary["calls_without_evidence"] = count_blank_calls(weighed)
+        summary.setdefault("missing_calls", summary["calls_without_evidence"])
     if "variant_allele" in cohort:
         summary["most_alleles"] = int(count_alleles(read_text(cohort, "variant_allele")).max())
     if (contigs := contig_names(cohort)) is not None:

@@ -36,13 +36,17 @@ class Spool:
         self._axis = axis
         self._fill = fill
         self._held: list[np.ndarray] = []
-        self._held_bytes = 0
+        self._held_calls = self._held_width = 0
         self._stored: zarr.Array | None = None
 
     def append(self, block: np.ndarray) -> None:
+        # Held blocks count at the width of the widest, which is what joining them takes.
+        if self._held and self._held_calls * block.shape[2] * block.itemsize > _HELD_BYTES:
+            self._store(self._take_held())
         self._held.append(block)
-        self._held_bytes += block.nbytes
-        if self._held_bytes > _HELD_BYTES:
+        self._held_calls += block.shape[0] * block.shape[1]
+        self._held_width = max(self._held_width, block.shape[2])
+        if self._held_calls * self._held_width * block.itemsize > _HELD_BYTES:
             self._store(self._take_held())
 
     def finish(self) -> da.Array:
@@ -55,8 +59,8 @@ class Spool:
         return da.from_array(self._stored, (*self._stored.chunks[:2], -1), name=False)
 
     def _take_held(self) -> np.ndarray:
-        blocks, self._held, self._held_bytes = self._held, [], 0
-        width = max(block.shape[2] for block in blocks)
+        blocks, width = self._held, self._held_width
+        self._held, self._held_calls, self._held_width = [], 0, 0
         return np.concatenate([self._widen(block, width) for block in blocks], axis=self._axis)
 
     def _widen(self, block: np.ndarray, width: int) -> np.ndarray:

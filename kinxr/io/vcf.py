@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.progress import progress_bar
+from kinxr.io.evidence import Encoding, describe_sites
 from kinxr.io.files import Source, is_local, locate, read_head
 from kinxr.io.spool import Spool
+from kinxr.io.vcf_fields import RecordEvidence
 from kinxr.io.vcf_text import tidy_copy
-from kinxr.labels import pad_alleles
 from kinxr.messages import KinxrError, import_extra
 from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
 
@@ -23,31 +23,29 @@ _BGZF_START = b"\x1f\x8b\x08\x04"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
-def read_vcf(source: Source) -> xr.Dataset:
-    """Read the calls of a VCF or BCF file, in file order."""
+def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
+    """Read the calls of a VCF or BCF file, and any likelihoods or posteriors, in file order."""
     _check_complete(source)
     calls = Spool(axis=0, fill=ABSENT)
-    sites: list[tuple[str, int, str, list[str]]] = []
+    sites: list[tuple[str, str, int, list[str]]] = []
     with _open(source) as (names, records):
+        evidence = RecordEvidence(source, encoding, len(names))
         for record in records:
             alleles = [record.REF, *record.ALT]
-            sites.append((record.CHROM, record.POS, record.ID or ".", alleles))
+            sites.append((record.ID or ".", record.CHROM, record.POS, alleles))
             calls.append(_genotypes(record, len(alleles), len(names), source)[None])
+            evidence.append(record, len(alleles))
     if not sites:
         raise KinxrError(f"{source} has no variants.")
-    contigs, places, ids, alleles_by_site = zip(*sites, strict=True)
-    contig, contig_id = pd.factorize(np.array(contigs, dtype=object))
+    variables, notes = evidence.finish()
     return xr.Dataset(
         {
             "call_genotype": (("variants", "samples", "ploidy"), calls.finish()),
-            "variant_id": ("variants", np.array(ids, dtype=object)),
-            "variant_allele": (("variants", "alleles"), pad_alleles(alleles_by_site)),
-            "variant_contig": ("variants", contig.astype(np.int32)),
-            "variant_position": ("variants", np.array(places, dtype=np.int64)),
-            "contig_id": ("contigs", contig_id),
+            **variables,
+            **describe_sites(*zip(*sites, strict=True)),
             "sample_id": ("samples", np.array(names, dtype=object)),
         },
-        attrs={"read_as": ["calls from GT, in every record whatever its FILTER"]},
+        attrs={"read_as": ["calls from GT, in every record whatever its FILTER", *notes]},
     )
 
 

@@ -1,0 +1,80 @@
+"""Likelihoods and posteriors of states: whether inputs agree on them, and where they are blank."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.progress import lazy_progress
+from kinxr.labels import count_alleles, match_alleles
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.schema import contig_names, is_copy_number, read_small, read_text
+
+
+def compare_states(
+    cohorts: Sequence[xr.Dataset],
+    found: Sequence[np.ndarray],
+    alleles: Sequence[np.ndarray],
+    loci: xr.Dataset,
+    have_calls: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which joined loci hold copy numbers, and at which the states mean the same in every input.
+
+    ``found`` is each locus's position in each cohort or -1, and ``alleles`` its labels there.
+    """
+    ids = read_text(loci, "variant_id")
+    copy_number, genotypes, differ = np.zeros((3, len(ids)), dtype=bool)
+    for cohort, at in zip(cohorts, found, strict=True):
+        _check_places(cohort, at, loci)
+        own = is_copy_number(cohort)[at]
+        copy_number |= own & (at >= 0)
+        genotypes |= ~own & (at >= 0)
+    union = read_text(loci, "variant_allele") if alleles else np.empty((0, 0))
+    for labels, at in zip(alleles, found, strict=False):
+        slots, counts = np.arange(labels.shape[1]), count_alleles(labels)
+        moved = (match_alleles(labels, union) != slots) & (slots < counts[:, None])
+        differ |= (at >= 0) & (moved.any(axis=1) | (counts != count_alleles(union)))
+    differ = np.where(copy_number, genotypes, differ)
+    if differ.any():
+        cause = f"The inputs list other states at {counted(differ.sum(), 'locus', 'loci')}"
+        if not have_calls:
+            raise KinxrError(f"{cause}, so their values cannot be joined: {some(ids[differ])}.")
+        notice(f"{cause}, where only the calls are kept: {some(ids[differ])}.")
+    return copy_number, ~differ
+
+
+def _check_places(cohort: xr.Dataset, at: np.ndarray, loci: xr.Dataset) -> None:
+    """Callers of structural variants number their records afresh in each run."""
+    if "variant_position" not in cohort:
+        return
+    places = read_small(loci["variant_position"])
+    moved = (read_small(cohort["variant_position"])[at] != places) & (places > 0)
+    own, joined = contig_names(cohort), contig_names(loci)
+    if own is not None and joined is not None:
+        moved |= (own[at] != joined) & (places > 0)
+    if (moved := moved & (at >= 0)).any():
+        raise KinxrError(
+            f"The inputs put {some(read_text(loci, 'variant_id')[moved], 3)} at different places, "
+            "so one id names different variants. Genotype every sample at one list of sites."
+        )
+
+
+def count_blank_calls(evidence: Sequence[xr.DataArray]) -> int:
+    """How many calls are missing, or have likelihoods that favour no state."""
+    blank = [
+        da.asarray(values.data)
+        .rechunk({2: -1})
+        .map_blocks(_is_blank, values.name == "call_genotype_likelihood", drop_axis=2, dtype=bool)
+        for values in evidence
+    ]
+    with lazy_progress("Counting"):
+        return int(functools.reduce(operator.and_, blank).sum().compute())
+
+
+def _is_blank(values: np.ndarray, are_likelihoods: bool) -> np.ndarray:
+    states = np.moveaxis(values, 2, 0)
+    highest, lowest = functools.reduce(np.fmax, states), functools.reduce(np.fmin, states)
+    return ~(highest > (lowest * (1 + 1e-5) if are_likelihoods else 0))

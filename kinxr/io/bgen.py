@@ -1,0 +1,188 @@
+"""BGEN 1.1 to 1.3. Opening indexes the variants; their probabilities are read as needed."""
+
+import functools
+import math
+import struct
+import zlib
+from dataclasses import dataclass
+from typing import IO, Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numcodecs import Zstd
+
+from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, in_diploid_order
+from kinxr.io.files import Source, locate
+from kinxr.io.oxford import sample_labels
+from kinxr.kernels.genotypes import genotype_alleles
+from kinxr.messages import KinxrError
+
+_CHUNK_BYTES = 2**23
+_UNCOMPRESSED, _ZLIB, _ZSTD = range(3)
+
+
+def is_bgen(head: bytes) -> bool:
+    return head[16:20] == b"bgen"
+
+
+@dataclass(frozen=True)
+class _File:
+    filesystem: Any
+    path: str
+    version: str
+    """Enters the array's name, so that Dask never confuses two versions of a file."""
+    n_samples: int
+    layout: int
+    compression: int
+
+
+def read_bgen(source: Source, encoding: Encoding, sample_file: Source | None) -> xr.Dataset:
+    filesystem, path = locate(source)
+    try:
+        with filesystem.open(path, "rb") as stream:
+            offset, header_size, n_variants, n_samples = _unpack(stream, "IIII")
+            stream.seek(header_size)
+            (flags,) = _unpack(stream, "I")
+            file = _File(
+                filesystem, path, filesystem.ukey(path), n_samples, flags >> 2 & 15, flags & 3
+            )
+            if file.layout not in (1, 2) or file.compression > _ZSTD or not n_variants * n_samples:
+                raise KinxrError(f"{source} is not BGEN of layout 1 or 2 with data in it.")
+            ids = None
+            if flags >> 31:
+                _unpack(stream, "II")
+                ids = [_text(stream, "H") for _ in range(n_samples)]
+            stream.seek(offset + 4)
+            rows = [_index_variant(stream, file) for _ in range(n_variants)]
+            if stream.tell() > filesystem.size(path):
+                raise struct.error
+    except struct.error:
+        raise KinxrError(f"{source} is cut short or is not a BGEN file.") from None
+    sites, index = zip(*rows, strict=True)
+    blocks = np.array(index, dtype=np.int64)
+    width = int(blocks[:, 2].max())
+    size = max(_CHUNK_BYTES // (4 * n_samples * width), 1)
+    values = da.blockwise(
+        functools.partial(_read_chunk, file, width), "vsg",
+        da.from_array(blocks[:, :2], (size, -1)), "vx", concatenate=True,
+        new_axes={"s": n_samples, "g": width}, meta=np.empty((0, 0, 0), np.float32),
+    )  # fmt: skip
+    labels = describe_sites(*zip(*sites, strict=True))
+    labels |= sample_labels(source, sample_file, n_samples, ids)
+    kind = encoding.evidence or "posterior"
+    note = f"{kind}s of genotypes, counting the alleles after the first"
+    return evidence_cohort(values, kind, labels, note)
+
+
+def _unpack(stream: IO[bytes], codes: str) -> tuple[int, ...]:
+    return struct.unpack("<" + codes, stream.read(struct.calcsize("<" + codes)))
+
+
+def _text(stream: IO[bytes], length_code: str) -> str:
+    return stream.read(_unpack(stream, length_code)[0]).decode(errors="backslashreplace")
+
+
+def _index_variant(stream: IO[bytes], file: _File) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
+    """A variant's labels; and the start, size and number of states of its probabilities."""
+    if file.layout == 1:
+        _unpack(stream, "I")
+    name, rsid, contig = (_text(stream, "H") for _ in range(3))
+    (place,) = _unpack(stream, "I")
+    n_alleles = 2 if file.layout == 1 else _unpack(stream, "H")[0]
+    alleles = [_text(stream, "I") for _ in range(n_alleles)]
+    is_plain = file.layout == 1 and file.compression == _UNCOMPRESSED
+    size = 6 * file.n_samples if is_plain else _unpack(stream, "I")[0]
+    start, n_states = stream.tell(), max(n_alleles * (n_alleles + 1) // 2, 3)
+    if file.layout == 2 and n_alleles == 2:
+        # The eighth byte is the highest ploidy, and zlib can stop once it has that.
+        data = stream.read(size if file.compression == _ZSTD else min(size, 1024))
+        n_states = max(_decompress(file, data, 8)[7] + 1, 3)
+    stream.seek(start + size)
+    return (name if rsid in ("", ".") else rsid, contig, place, alleles), (start, size, n_states)
+
+
+def _decompress(file: _File, data: bytes, least: int = 0) -> bytes:
+    """A variant's block or, given ``least``, at least that many bytes of it."""
+    if file.compression != _UNCOMPRESSED:
+        data = data[4:] if file.layout == 2 else data
+        try:
+            if file.compression == _ZSTD:
+                data = bytes(Zstd().decode(data))
+            else:
+                data = zlib.decompressobj().decompress(data, least) if least else zlib.decompress(data)
+        except (zlib.error, RuntimeError) as error:
+            raise KinxrError(f"{file.path} is cut short or damaged: {error}.") from None
+    if len(data) < least:
+        raise KinxrError(f"{file.path} is cut short or damaged.")
+    return data
+
+
+def _read_chunk(file: _File, width: int, blocks: np.ndarray) -> np.ndarray:
+    first = int(blocks[0, 0])
+    content = file.filesystem.cat_file(file.path, first, int(blocks[-1].sum()))
+    out = np.full((len(blocks), file.n_samples, width), np.nan, np.float32)
+    for values, (start, size) in zip(out, blocks - [first, 0], strict=True):
+        data = _decompress(file, content[start : start + size])
+        try:
+            if file.layout == 2:
+                _decode_variant(data, values)
+            else:
+                values[:] = np.frombuffer(data, "<u2").reshape(-1, 3) / 32768
+                values[~values.any(axis=1)] = np.nan
+        except (ValueError, IndexError, struct.error):
+            raise KinxrError(f"{file.path} is damaged near byte {first + start:,}.") from None
+    return out
+
+
+def _decode_variant(data: bytes, out: np.ndarray) -> None:
+    """Layout 2: each sample's ploidy, then its probabilities but the last, as packed integers."""
+    n, n_alleles, lowest, highest = struct.unpack_from("<IHBB", data)
+    flags = np.frombuffer(data, np.uint8, n, 8)
+    ploidy, phased, bits = flags & 63, data[8 + n], data[9 + n]
+    per_ploidy = np.array(
+        [
+            copies * (n_alleles - 1) if phased else math.comb(n_alleles + copies - 1, copies) - 1
+            for copies in range(highest + 1)
+        ]
+    )
+    counts = per_ploidy[ploidy]
+    stored = _unpack_bits(data[10 + n :], bits, int(counts.sum()))
+    starts, whole = np.cumsum(counts) - counts, 2**bits - 1
+    for copies in range(max(lowest, 1), highest + 1):
+        if n_alleles < 2 or (n_alleles > 2 and copies > 2):
+            continue  # the stored layout has no place for these, so they stay missing
+        chosen = slice(None) if lowest == highest else np.flatnonzero(ploidy == copies)
+        own = (
+            stored.reshape(n, -1)
+            if lowest == highest
+            else stored[starts[chosen, None] + np.arange(per_ploidy[copies])]
+        )
+        own = own.reshape(len(own), copies, n_alleles - 1) if phased else own
+        last = whole - sum(np.moveaxis(own, -1, 0))
+        own = np.concatenate([own, np.asarray(last)[..., None]], axis=-1) / whole
+        own = _unphase(own) if phased else own
+        out[chosen, : own.shape[1]] = own
+    if n_alleles > 2:
+        in_diploid_order(out, n_alleles, ploidy == 1)
+    out[flags > 127] = np.nan
+
+
+def _unpack_bits(data: bytes, bits: int, count: int) -> np.ndarray:
+    if bits in (8, 16, 32):
+        return np.frombuffer(data, f"<u{bits // 8}", count).astype(np.int64)
+    digits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[: count * bits]
+    return digits.reshape(count, bits) @ (1 << np.arange(bits, dtype=np.int64))
+
+
+def _unphase(haplotypes: np.ndarray) -> np.ndarray:
+    """Genotype probabilities from (calls, copies, alleles) independent haplotypes."""
+    first, *others = np.moveaxis(haplotypes, 1, 0)
+    if haplotypes.shape[2] > 2 and others:
+        low, high = genotype_alleles(haplotypes.shape[2])
+        second = others[0]
+        return first[:, low] * second[:, high] + first[:, high] * second[:, low] * (low != high)
+    for other in others:
+        without, with_one = first * other[:, :1], first * other[:, 1:]
+        first = np.pad(without, [(0, 0), (0, 1)]) + np.pad(with_one, [(0, 0), (1, 0)])
+    return first

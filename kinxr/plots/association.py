@@ -1,0 +1,109 @@
+"""Pictures of an association scan."""
+
+import re
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from kinxr.association.significance import genomic_inflation
+from kinxr.association.tables import each_trait
+from kinxr.messages import KinxrError
+from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
+
+_AXIS = "$-\\log_{10}\\,p$"
+_MOST_LABELLED_CONTIGS = 30
+
+
+def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: Any = None) -> Any:
+    """Draw each variant's p along the genome, or in file order, and return the axes.
+
+    A line marks ``threshold``, which by default is 0.05 over the number of variants tested.
+    """
+    scan = _one_trait(scan)
+    axes = new_figure(size=(9, 3.5))[1][0] if axes is None else axes
+    heights = scan["minus_log10_p"].to_numpy()
+    places, shades = np.arange(len(heights), dtype=np.float64), np.zeros(len(heights), np.int64)
+    axes.set_xlabel("Variant")
+    if "contig" in scan and "position" in scan:
+        names = sorted(set(scan["contig"].to_numpy()), key=_natural_order)
+        ranks = {name: rank for rank, name in enumerate(names)}
+        shades = np.array([ranks[name] for name in scan["contig"].to_numpy()])
+        places = scan["position"].to_numpy().astype(np.float64)
+        axes.set_xlabel(f"Position on {names[0]}" if names[0] else "Position")
+        if len(names) > 1:
+            lengths = np.zeros(len(names))
+            np.maximum.at(lengths, shades, places)
+            spans = lengths + 0.05 * lengths.mean()
+            starts = np.cumsum(spans) - spans
+            places += starts[shades]
+            shown = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_LABELLED_CONTIGS])
+            labels = [names[rank].removeprefix("chr") for rank in shown]
+            slant = 90 if max(map(len, labels)) > 3 else 0
+            axes.set_xticks((starts + lengths / 2)[shown], labels, fontsize=8, rotation=slant)
+            axes.set_xlabel("Chromosome")
+    for shade, colour in enumerate((COLOURS[0], COLOURS[5])):
+        own = shades % 2 == shade
+        axes.plot(places[own], heights[own], ".", color=colour, markersize=5, rasterized=True)
+    threshold = threshold or 0.05 / max(np.isfinite(heights).sum(), 1)
+    axes.axhline(-np.log10(threshold), color=COLOURS[1], linestyle="--", linewidth=1)
+    axes.set(ylabel=_AXIS, title=scan.attrs.get("trait", ""), ylim=(0, None))
+    return axes
+
+
+def plot_qq(scan: xr.Dataset, *, axes: Any = None) -> Any:
+    """Draw observed against expected p, with a 95% band for the null, and return the axes."""
+    scan, axes = _one_trait(scan), axes_or_new(axes)
+    heights = scan["minus_log10_p"].to_numpy()
+    observed = np.sort(heights[np.isfinite(heights)])[::-1]
+    if n := len(observed):
+        expected = -np.log10((np.arange(n) + 0.5) / n)
+        ranks = np.unique(np.geomspace(1, n, 200).round().astype(int))
+        band = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
+        axes.fill_between(expected[ranks - 1], *band, color="0.88", linewidth=0)
+        axes.plot([0, expected[0]], [0, expected[0]], color="0.4", linewidth=1)
+        axes.plot(expected, observed, ".", color=COLOURS[0], markersize=5, rasterized=True)
+        axes.set_title(f"λ = {genomic_inflation(scan):.3f}")
+    axes.set(xlabel=f"Expected {_AXIS}", ylabel=f"Observed {_AXIS}", xlim=(0, None), ylim=(0, None))
+    return axes
+
+
+def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
+    """Draw results of ``likelihood_profile``, each below its own maximum, and return the axes."""
+    if not profiles:
+        raise KinxrError("Give at least one result of likelihood_profile.")
+    axes = axes_or_new(axes)
+    for number, profile in enumerate(profiles):
+        label = f"{profile.attrs['variant']}, {profile.attrs['method']}"
+        colour = COLOURS[number % len(COLOURS)]
+        axes.plot(profile["beta"], profile - profile.max(), color=colour, label=label)
+    limit = -special.chdtri(1, 0.05) / 2
+    axes.axhline(limit, color="0.4", linestyle="--", linewidth=1, label="95% interval")
+    axes.set(xlabel=f"Effect on {profiles[0].attrs['trait']}", ylabel="Log likelihood less its maximum")
+    axes.legend(frameon=False)
+    return axes
+
+
+def scan_figure(scan: xr.Dataset) -> Any:
+    """A Manhattan and a QQ plot for each trait."""
+    scans = list(each_trait(scan))
+    figure, _ = new_figure(size=(12, 3.6 * len(scans)))
+    figure.clear()
+    rows = figure.subplots(len(scans), 2, squeeze=False, width_ratios=(2.4, 1))
+    for own, (left, right) in zip(scans, rows, strict=True):
+        for axes in (plot_manhattan(own, axes=left), plot_qq(own, axes=right)):
+            axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _one_trait(scan: xr.Dataset) -> xr.Dataset:
+    if scan.sizes.get("traits", 1) > 1:
+        raise KinxrError("Choose one trait to plot, as in scan.sel(traits='height').")
+    wanted = [name for name in ("p", "minus_log10_p", "contig", "position") if name in scan]
+    return next(each_trait(scan[wanted].compute()))
+
+
+def _natural_order(name: str) -> list[tuple[bool, int, str]]:
+    parts = re.findall(r"\d+|\D+", name.removeprefix("chr"))
+    return [(False, int(part), "") if part.isdecimal() else (True, 0, part) for part in parts]
