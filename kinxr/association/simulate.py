@@ -36,7 +36,9 @@ class _Population:
         chances = np.array([self.error, 0.5, 1 - self.error])
         reads = random.poisson(self.depth)
         alternate = random.binomial(reads, chances[copies])
-        logs = np.outer(np.log(chances), alternate) + np.outer(np.log1p(-chances), reads - alternate)
+        logs = np.outer(np.log(chances), alternate) + np.outer(
+            np.log1p(-chances), reads - alternate
+        )
         values = np.exp(logs - logs.max(axis=0))
         if self.posteriors:
             frequency = self.frequencies[variant]

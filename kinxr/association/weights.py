@@ -104,26 +104,38 @@ class Evidence:
         return self._copy_number[block.variants] & (block.kinds != _CALLS)
 
     def read(self, variants: np.ndarray, samples: np.ndarray) -> RawBlock:
-        kinds, wanting = np.empty(len(variants), np.int64), np.arange(len(variants))
-        values = np.empty(0)
-        for kind, reader in self._readers.items():
-            part = reader.read(variants[wanting], samples)
-            part = _certain(part) if kind == _CALLS else part
-            part = part if part.dtype in (np.float32, np.float64) else part.astype(np.float32)
-            if lacking := self.n_states - part.shape[2]:
-                part = np.pad(part, [(0, 0), (0, 0), (0, lacking)], constant_values=np.nan)
-            kinds[wanting] = kind
-            if len(wanting) == len(variants):
-                values = part
-            else:
+        first, *others = self._readers
+        values, kinds = self._read(first, variants, samples), np.full(len(variants), first)
+        for kind in others:
+            blank = np.flatnonzero([_is_blank(calls) for calls in values])
+            if len(blank):
+                part = self._read(kind, variants[blank], samples)
                 values = values.astype(np.result_type(values, part))
-                values[wanting] = part
-            if kind == max(self._readers):
-                break
-            wanting = wanting[[_is_blank(rows) for rows in part]]
-            if not len(wanting):
-                break
-        return RawBlock(variants, values, kinds)
+                values[blank], kinds[blank] = part, kind
+        block = RawBlock(variants, values, kinds)
+        return self._with_bare_calls(block, samples) if _CALLS in others else block
+
+    def _read(self, kind: int, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        values = self._readers[kind].read(variants, samples)
+        values = _certain(values) if kind == _CALLS else values
+        values = values if values.dtype in (np.float32, np.float64) else values.astype(np.float32)
+        if lacking := self.n_states - values.shape[2]:
+            values = np.pad(values, [(0, 0), (0, 0), (0, lacking)], constant_values=np.nan)
+        return values
+
+    def _with_bare_calls(self, block: RawBlock, samples: np.ndarray) -> RawBlock:
+        """Take as certain a call that has no likelihoods, as merged gVCFs' reference calls do."""
+        gaps = np.isnan(block.values[:, :, 0])
+        gaps[self.copy_numbers(block) | (block.kinds == _CALLS)] = False
+        if not len(rows := np.flatnonzero(gaps.any(axis=1))):
+            return block
+        values, calls = block.values.copy(), self._read(_CALLS, block.variants[rows], samples)
+        for row, certain in zip(rows, calls, strict=True):
+            if self._n_alleles[block.variants[row]] > 2:
+                certain[~np.isnan(certain[:, 2]), 3:] = 0  # diploid calls have every genotype
+            bare = gaps[row] & np.isnan(values[row]).all(axis=1)
+            values[row, bare] = certain[bare]
+        return block._replace(values=values)
 
     def strips(self, block: RawBlock, samples: np.ndarray, design: np.ndarray) -> Iterator[Strip]:
         """A block's weights, given the covariates in ``design``. Each reuses the last's memory."""

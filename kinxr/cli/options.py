@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kinxr
+from kinxr.cli.evidence_options import EVIDENCE_OPTIONS
 from kinxr.cli.layout_options import LAYOUT_OPTIONS
 from kinxr.messages import logger
 
@@ -55,6 +56,7 @@ reading_options = option_group(
         help="How a table writes a missing allele, in place of 0, -, * and N. Repeatable.",
     ),
     **LAYOUT_OPTIONS,
+    **EVIDENCE_OPTIONS,
 )
 """The keyword arguments of ``open_dataset``, as ``reading``."""
 

@@ -10,7 +10,15 @@ from kinxr.blocks.progress import lazy_progress
 from kinxr.cohorts.states import count_blank_calls
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
-from kinxr.schema import ABSENT, EVIDENCE, as_cohort, contig_names, is_copy_number, read_text, sample_columns
+from kinxr.schema import (
+    ABSENT,
+    EVIDENCE,
+    as_cohort,
+    contig_names,
+    is_copy_number,
+    read_text,
+    sample_columns,
+)
 
 
 def info(cohort: xr.Dataset) -> dict[str, Any]:

@@ -110,7 +110,9 @@ def _decompress(file: _File, data: bytes, least: int = 0) -> bytes:
             if file.compression == _ZSTD:
                 data = bytes(Zstd().decode(data))
             else:
-                data = zlib.decompressobj().decompress(data, least) if least else zlib.decompress(data)
+                data = (
+                    zlib.decompressobj().decompress(data, least) if least else zlib.decompress(data)
+                )
         except (zlib.error, RuntimeError) as error:
             raise KinxrError(f"{file.path} is cut short or damaged: {error}.") from None
     if len(data) < least:

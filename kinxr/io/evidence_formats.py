@@ -1,26 +1,46 @@
-"""Recognising the formats that hold likelihoods or posteriors and no calls."""
+"""The formats that can hold likelihoods or posteriors."""
 
 import re
+from typing import Any
+
+import xarray as xr
 
 from kinxr.io.beagle import is_beagle_header, read_beagle
 from kinxr.io.bgen import is_bgen, read_bgen
+from kinxr.io.evidence import Encoding
 from kinxr.io.files import Source, read_head
-from kinxr.io.oxford import leading_columns, read_gen, trimmed
+from kinxr.io.oxford import is_sample_file, leading_columns, read_gen, trimmed
 from kinxr.io.state_table import is_state_header, read_state_table
+from kinxr.io.store import read_store
 from kinxr.io.text import Sheet
+from kinxr.io.vcf import read_vcf
+from kinxr.io.vcf_fields import with_decoded_fields
 from kinxr.messages import KinxrError
 
-EVIDENCE_READERS = {
-    "bgen": read_bgen,
-    "gen": read_gen,
-    "beagle": read_beagle,
-    "probabilities": read_state_table,
-}
+_WITH_SAMPLE_FILES = {"bgen": read_bgen, "gen": read_gen, "beagle": read_beagle}
+_WITH_FIELDS = ("vcz", "vcf", "bcf")
+EVIDENCE_FORMATS = (*_WITH_FIELDS, *_WITH_SAMPLE_FILES, "probabilities")
 _PROBABILITY = re.compile(r"0|1|[01]?[.,]\d*|\d([.,]\d*)?e-\d+|NA", re.IGNORECASE)
 
 
+def read_evidence(
+    name: str, source: Source, encoding: Encoding, samples: Any
+) -> tuple[xr.Dataset, Any]:
+    """Read one of the formats. Also return ``samples``, unless it served to name the samples."""
+    if encoding.field is not None and name not in _WITH_FIELDS:
+        raise KinxrError(f"--field does not apply to {source} ({name}).")
+    if name in _WITH_SAMPLE_FILES:
+        sample_file, samples = (samples, None) if is_sample_file(samples) else (None, samples)
+        dataset = _WITH_SAMPLE_FILES[name](source, encoding, sample_file)
+    elif name == "vcz":
+        dataset = with_decoded_fields(read_store(source), source, encoding)
+    else:
+        dataset = (read_vcf if name in _WITH_FIELDS else read_state_table)(source, encoding)
+    return dataset.assign_attrs(format=name), samples
+
+
 def recognise_evidence(source: Source) -> str | None:
-    """The name of a file's format, if it is one of these."""
+    """The name of a file's format, if it is one of those that hold no calls."""
     if is_bgen(read_head(source, 20)) or str(source).endswith(".bgen"):
         return "bgen"
     try:

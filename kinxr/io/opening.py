@@ -10,25 +10,21 @@ import xarray as xr
 
 from kinxr.cohorts.combine import combine
 from kinxr.io import pgen, plink
+from kinxr.io.evidence import Encoding
+from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
 from kinxr.io.files import Source, check_output, exists, is_folder, read_head
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.recognition import LAYOUTS, read_layout
+from kinxr.io.oxford import is_sample_file
 from kinxr.io.samples import with_samples
-from kinxr.io.store import is_store, read_store, save
+from kinxr.io.store import is_store, save
 from kinxr.io.tables import TableSource
-from kinxr.io.vcf import read_vcf
 from kinxr.messages import KinxrError, suggestion
 from kinxr.schema import as_cohort
 
-_READERS = {
-    "vcz": read_store,
-    "plink": plink.read_plink,
-    "pgen": pgen.read_pgen,
-    "vcf": read_vcf,
-    "bcf": read_vcf,
-}
-FORMATS = (*_READERS, *LAYOUTS)
+_READERS = {"plink": plink.read_plink, "pgen": pgen.read_pgen}
+FORMATS = (*EVIDENCE_FORMATS, *_READERS, *LAYOUTS)
 _TABLE = "table"
 """Any of the layouts, whichever the content shows."""
 _SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv"], _TABLE)
@@ -39,11 +35,14 @@ def open_dataset(
     *,
     format: str | None = None,
     samples: TableSource | None = None,
+    field: str | None = None,
+    scale: str | None = None,
+    evidence: str | None = None,
     **layout: Any,
 ) -> xr.Dataset:
     """Open genotypes as a cohort whose calls are a lazy Dask array.
 
-    Zarr stores and PLINK filesets are read as needed. Other formats are read once, into memory
+    Zarr stores, PLINK filesets and BGEN are read as needed. The rest are read once, into memory
     if small and otherwise into a temporary store; ``convert`` keeps that work.
 
     Parameters
@@ -52,10 +51,17 @@ def open_dataset(
         A path, a URL or a pandas frame. ``"book.xlsx#Sheet2"`` names a worksheet.
     format
         One of ``"vcz"``, ``"plink"``, ``"pgen"``, ``"vcf"``, ``"bcf"``, ``"genepop"``,
-        ``"genalex"``, ``"structure"``, ``"dart"``, ``"two-column"``, ``"one-column"`` and
-        ``"long"``. By default it is recognised from the content.
+        ``"genalex"``, ``"structure"``, ``"dart"``, ``"two-column"``, ``"one-column"``,
+        ``"long"``, ``"bgen"``, ``"gen"``, ``"beagle"`` and ``"probabilities"``. By default it is
+        recognised from the content.
     samples
         A table of columns to add to the samples; see ``with_samples``.
+    field
+        The VCF field of likelihoods or posteriors to read, or ``"GT"`` for calls alone.
+    scale
+        ``"linear"``, ``"log10"``, ``"ln"`` or ``"phred"``, where the values do not show it.
+    evidence
+        ``"likelihood"`` or ``"posterior"``, if not what the format usually holds.
     **layout
         How a table is laid out, where its content does not show it. A column is given by its
         heading, or by its number counted from 1.
@@ -69,11 +75,17 @@ def open_dataset(
         - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
     """
     name, options = _format_of(source, format), Layout(**layout)
-    if name in _READERS:
+    encoding = Encoding(field, scale, evidence)
+    if name not in EVIDENCE_FORMATS and encoding != Encoding():
+        raise KinxrError("--field, --scale and --evidence are for likelihoods and posteriors.")
+    if name in (*_READERS, *EVIDENCE_FORMATS):
         if isinstance(source, pd.DataFrame):
             raise KinxrError(f"A frame cannot be in the format {name}.")
         options.refuse_all_but([], f"{source} ({name})")
-        dataset = _READERS[name](source).assign_attrs(format=name)
+        if name in _READERS:
+            dataset = _READERS[name](source).assign_attrs(format=name)
+        else:
+            dataset, samples = read_evidence(name, source, encoding, samples)
     else:
         dataset = read_layout(source, None if name == _TABLE else name, options)
     try:
@@ -122,7 +134,19 @@ def _recognise(source: Source) -> str:
         return "vcf"
     if path.casefold().removesuffix(".gz").endswith((".ped", ".tped")):
         raise KinxrError(f"{source} is PLINK's text format. Convert it with plink --make-bed.")
-    return "vcz" if is_zip(source) and not is_workbook(source) else _TABLE
+    if is_zip(source) and not is_workbook(source):
+        return "vcz"
+    return recognise_evidence(source) or _TABLE
+
+
+def open_joined(
+    sources: Sequence[Source | pd.DataFrame], *, samples: TableSource | None = None, **options: Any
+) -> xr.Dataset:
+    """Open one input, or several joined as by ``convert``, without writing a store."""
+    if len(sources) == 1 or is_sample_file(samples):
+        return combine([open_dataset(path, samples=samples, **options) for path in sources])
+    cohort = combine([open_dataset(path, **options) for path in sources])
+    return cohort if samples is None else with_samples(cohort, samples)
 
 
 def convert(
@@ -143,9 +167,7 @@ def convert(
     if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
         raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
     paths = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
-    cohort = combine([open_dataset(path, format=format, **layout) for path in paths])
-    if samples is not None:
-        cohort = with_samples(cohort, samples)
+    cohort = open_joined(paths, format=format, samples=samples, **layout)
     cohort.attrs["converted_from"] = cohort.attrs.pop("format")
     save(cohort, store, overwrite=overwrite)
     return open_dataset(store)

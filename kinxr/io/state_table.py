@@ -42,7 +42,7 @@ def is_state_header(cells: Sequence[str]) -> bool:
     return named and bool(_state_columns(cells)[1])
 
 
-def read_state_table(source: Source, encoding: Encoding, sample_file: Source | None) -> xr.Dataset:
+def read_state_table(source: Source, encoding: Encoding) -> xr.Dataset:
     """Read rows in any order. A call without a row is missing, and an empty cell is no state."""
     sheet = Sheet(source)
     header = sheet.find_header(is_state_header)
@@ -52,7 +52,9 @@ def read_state_table(source: Source, encoding: Encoding, sample_file: Source | N
     kind, width = encoding.evidence or kind, max(states) + 1
     if lacking := set(range(width)) - set(states):
         raise sheet.fault(header.line, f"there is no column for state {min(lacking)}")
-    record = np.dtype([("line", "i8"), ("variant", "i4"), ("sample", "i4"), ("values", "f8", width)])
+    record = np.dtype(
+        [("line", "i8"), ("variant", "i4"), ("sample", "i4"), ("values", "f8", width)]
+    )
     numbers: dict[str, dict[str, int]] = {"variant": {}, "sample": {}}
     with tempfile.TemporaryFile(prefix="kinxr-") as parked:
         spans = []

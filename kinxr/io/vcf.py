@@ -55,7 +55,10 @@ def _genotypes(record: Any, n_alleles: int, n_samples: int, source: Source) -> n
         raise KinxrError(f"{place} has {n_alleles} alleles, and the limit is {MAX_ALLELES}.")
     if "GT" not in record.FORMAT:
         return np.full((n_samples, 2), MISSING, dtype=np.int8)
-    copies = record.genotype.array()[:, :-1]  # the last column is the phase
+    try:
+        copies = record.genotype.array()[:, :-1]  # the last column is the phase
+    except Exception as error:  # cyvcf2 raises nothing more specific
+        raise KinxrError(f"{place}: GT cannot be read. Declare it with Type=String.") from error
     if copies.max() >= n_alleles:
         raise KinxrError(f"{place} has a call of allele {copies.max()}, which it does not list.")
     return copies.astype(np.int8)

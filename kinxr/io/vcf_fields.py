@@ -7,7 +7,6 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
 from kinxr.io.evidence import (
     EVIDENCE_DIMS,
     VARIABLES,
@@ -199,7 +198,7 @@ def with_decoded_fields(dataset: xr.Dataset, source: Source, encoding: Encoding)
         for name in decoder.names
         if f"call_{name}" in dataset and dataset[f"call_{name}"].ndim == 3
     }
-    fields = {name: raw for name, raw in fields.items() if raw.shape[2] > 1}
+    fields = {name: raw for name, raw in fields.items() if _probe(decoder, name, raw)}
     if not fields:
         decoder.notes([])
         return dataset
@@ -217,9 +216,7 @@ def with_decoded_fields(dataset: xr.Dataset, source: Source, encoding: Encoding)
     flags: Any = None
     for name, raw in reversed(fields.items()):
         kind = decoder.kind(name)
-        scale = encoding.scale or _FIELDS[name].scale
-        if not encoding.scale and name == next(iter(fields)):
-            scale = _probe(decoder, name, raw) or scale
+        scale = decoder.scales.get(name) or encoding.scale or _FIELDS[name].scale
         values = da.blockwise(
             _decode_chunk, "vsg", raw, "vsr", da.from_array(n_alleles, raw.chunks[:1]), "v",
             new_axes={"g": width}, concatenate=True, meta=np.empty((0, 0, 0), np.float32),
@@ -246,11 +243,17 @@ def with_decoded_fields(dataset: xr.Dataset, source: Source, encoding: Encoding)
     )
 
 
-def _probe(decoder: _Decoder, name: str, raw: da.Array) -> str | None:
-    """The scale of a stored field, judged from its first chunk."""
-    rows = np.arange(min(raw.chunks[0][0], max(_PROBED_CALLS // raw.chunks[1][0], 1)))
-    values = _as_floats(BlockReader(raw).read(rows, np.arange(raw.chunks[1][0])), name)
-    return decoder.settle(name, values.reshape(-1, raw.shape[2]))
+def _probe(decoder: _Decoder, name: str, raw: da.Array) -> bool:
+    """Whether a stored field may hold values. The first that does has its scale settled here."""
+    if raw.shape[2] < 2:
+        return False
+    if decoder.scales and raw.npartitions > 1:
+        return True
+    values = _as_floats(read_small(xr.Variable(EVIDENCE_DIMS, raw.blocks[0, 0])), name)
+    values = values[~np.isnan(values[:, :, 0])][:_PROBED_CALLS]
+    if len(values) and not decoder.scales:
+        decoder.settle(name, values)
+    return len(values) > 0 or raw.npartitions > 1
 
 
 def _decode_chunk(

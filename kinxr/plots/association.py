@@ -80,7 +80,9 @@ def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
         axes.plot(profile["beta"], profile - profile.max(), color=colour, label=label)
     limit = -special.chdtri(1, 0.05) / 2
     axes.axhline(limit, color="0.4", linestyle="--", linewidth=1, label="95% interval")
-    axes.set(xlabel=f"Effect on {profiles[0].attrs['trait']}", ylabel="Log likelihood less its maximum")
+    axes.set(
+        xlabel=f"Effect on {profiles[0].attrs['trait']}", ylabel="Log likelihood less its maximum"
+    )
     axes.legend(frameon=False)
     return axes
 

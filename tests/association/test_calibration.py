@@ -1,0 +1,94 @@
+"""The column p. Its level far in the tail is checked by tests/validation/association.py."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import kinxr
+from kinxr.association.significance import log_chi2_tail
+from tests.association.twins import cohort_of, scan, slow_saddlepoint
+
+
+@pytest.mark.parametrize("family", ["normal", "binary"])
+def test_p_is_the_saddlepoint_tail_of_the_score(family):
+    random = np.random.default_rng(1)
+    copies = random.binomial(2, 0.05, 600)
+    y = random.lognormal(0.9 * copies)
+    y = y if family == "normal" else 1.0 * (y > 5)
+    loadings, residuals = copies - copies.mean(), y - y.mean()
+    spread = np.sqrt(loadings @ loadings) * residuals.std()
+
+    # Without covariates, a case's distribution is that of the residuals too.
+    def cgf(t):
+        exponents = np.outer(loadings * t / spread, residuals)
+        return np.sum(special.logsumexp(exponents, axis=1) - np.log(600))
+
+    z = loadings @ residuals / spread * (np.sqrt(599 / 600) if family == "normal" else 1)
+    fit = scan(cohort_of([np.eye(3)[copies]], y=y))
+    assert z > 3
+    assert_allclose(fit.p, slow_saddlepoint(z, cgf), rtol=1e-3)
+    assert fit.p > 2 * fit.p_score
+
+
+@pytest.fixture(scope="module")
+def rare():
+    return kinxr.simulate_sequencing(2000, 1500, frequency=0.02, depth=1, seed=2).compute()
+
+
+def holds_level(p, level=0.01):
+    return (p < level).sum() <= stats.binom.isf(1e-3, p.size, level)
+
+
+def test_a_skewed_trait_fools_the_likelihood_ratio_but_not_p(rare):
+    fit = scan(rare.assign(y=("samples", np.random.default_rng(2).lognormal(size=2000))))
+    assert (fit.p_lrt < 0.01).mean() > 0.1
+    assert holds_level(fit.p)
+    assert holds_level(fit.p_lrt.where(fit.status == "ok", 1))
+    assert set(fit.status.values) == {"ok", "skew"}
+
+
+def test_few_cases_fool_the_plain_score_but_not_p(rare):
+    fit = scan(rare.assign(y=("samples", np.arange(2000) < 20)), score_only=True)
+    assert not holds_level(fit.p_score, 1e-3)
+    assert holds_level(fit.p, 1e-3)
+
+
+def test_deeper_cases_fool_the_plain_score_but_not_p():
+    case = np.arange(1000) < 100
+    cohort = kinxr.simulate_sequencing(1000, 1000, depth=np.where(case, 20, 0.5), frequency=0.3)
+    fit = scan(cohort.assign(y=("samples", case)), score_only=True)
+    assert not holds_level(fit.p_score)
+    assert holds_level(fit.p)
+
+
+def test_a_real_effect_on_a_normal_trait_is_not_called_skew():
+    cohort = kinxr.simulate_sequencing(2000, 1, frequency=0.1, depth=2, seed=3).compute()
+    y = np.random.default_rng(3).normal(1.5 * cohort.true_copies.values[0])
+    fit = scan(cohort.assign(y=("samples", y))).isel(variants=0)
+    assert fit.status == "ok"
+    assert abs(fit.beta - 1.5) < 3 * fit.se
+
+
+def test_tiny_p_values_survive_as_logs():
+    random = np.random.default_rng(4)
+    copies = random.binomial(2, 0.4, 6000)
+    fit = scan(cohort_of([np.eye(3)[copies]], y=random.normal(copies))).isel(variants=0)
+    assert fit.minus_log10_p > 400
+    assert_allclose(fit.minus_log10_p, fit.chi2_score / 2 / np.log(10), rtol=0.1)
+    statistics = np.array([3.0, 1500, 1e5])
+    exact = np.log(2) + stats.norm.logsf(np.sqrt(statistics))
+    assert_allclose(log_chi2_tail(statistics, np.ones(3)), exact)
+    assert_allclose(log_chi2_tail(statistics, np.full(3, 2)), -statistics / 2)
+
+
+def test_score_only_gives_the_same_p(rare):
+    cohort = rare.isel(variants=slice(50)).assign(y=rare.ancestry)
+    full, quick = scan(cohort), scan(cohort, score_only=True)
+    assert_allclose(quick.p, full.p, rtol=0)
+    assert quick.beta.isnull().all()
+
+
+def test_genomic_inflation():
+    statistics = 1.3 * stats.chi2.ppf(np.linspace(0, 1, 101)[1:-1], 1)
+    assert kinxr.genomic_inflation([*stats.chi2.sf(statistics, 1), np.nan]) == pytest.approx(1.3)

@@ -1,0 +1,157 @@
+"""Check by simulation that `p` holds its level, and compare estimators.
+
+    python tests/validation/association.py [SCENARIO...]
+
+Without arguments every scenario runs. The exit status is 1 if `p` rejects a true null more than
+1.5 times as often as it should.
+"""
+
+import sys
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit
+
+import kinxr
+
+N = 2_000
+LEVELS = (1e-2, 1e-4)
+LIMIT = 1.5
+
+
+def cases(random, number):
+    return random.permutation(N) < number
+
+
+def first(number):
+    return np.arange(N) < number
+
+
+RARE = {"frequency": 0.02, "depth": 1}
+STRUCTURED = {"frequency": 0.1, "depth": 1, "structure": 0.7}
+
+# The cohort, a trait from (random, ancestry), and options of the scan.
+NULLS = {
+    "log-normal": (RARE, lambda r, a: r.lognormal(size=N), {}),
+    "40-cases": (RARE, lambda r, a: cases(r, 40), {}),
+    "overdispersed": (
+        RARE,
+        lambda r, a: r.negative_binomial(1, 1 / (1 + np.exp(0.5 * a))),
+        {"family": "count"},
+    ),
+    "structure": (STRUCTURED, lambda r, a: a + r.normal(size=N), {}),
+    "structure-log-normal": (STRUCTURED, lambda r, a: r.lognormal(0.5 * a), {}),
+    "structure-binary": (STRUCTURED, lambda r, a: r.random(N) < expit(a - 3), {}),
+    "genotypic-log-normal": (RARE, lambda r, a: r.lognormal(size=N), {"coding": "genotypic"}),
+    "genotypic-40-cases": (
+        {"frequency": 0.1, "depth": 1},
+        lambda r, a: cases(r, 40),
+        {"coding": "genotypic"},
+    ),
+}
+# The number of cases, their depth, the controls' depth, and the allele frequency.
+DEPTHS = {
+    "deep-cases": (200, 10, 1, 0.2),
+    "deep-rare-cases": (40, 10, 1, 0.02),
+    "shallow-cases": (200, 1, 10, 0.05),
+    "deeper-half": (1000, 4, 1, 0.05),
+}
+
+
+def rejections(name, scan):
+    """Print how many times too often each test rejects, and say whether `p` holds its level."""
+    p, plain = (scan[column].to_numpy().ravel() for column in ("p", "p_score"))
+    p, plain = p[~np.isnan(p)], plain[~np.isnan(p)]
+    ratios = [np.mean(values < level) / level for values in (p, plain) for level in LEVELS]
+    print(f"| {name} | {len(p):,} | " + " | ".join(f"{r:.2f}" for r in ratios) + " |", flush=True)
+    return max(ratios[: len(LEVELS)]) <= LIMIT
+
+
+def null_scenario(name, variants=20_000, traits=25):
+    design, draw, options = NULLS[name]
+    seed = list(NULLS).index(name)
+    cohort = kinxr.simulate_sequencing(N, variants, seed=seed, **design)
+    random, ancestry = np.random.default_rng(seed), cohort["ancestry"].to_numpy()
+    columns = {f"y{number}": ("samples", draw(random, ancestry)) for number in range(traits)}
+    scan = cohort.assign(columns).kin.associate(
+        list(columns), covariates="ancestry", score_only=True, **options
+    )
+    return rejections(name, scan.compute())
+
+
+def depth_scenario(name, variants=200_000):
+    number, case_depth, control_depth, frequency = DEPTHS[name]
+    depth = np.where(first(number), case_depth, control_depth)
+    seed = 100 + list(DEPTHS).index(name)
+    cohort = kinxr.simulate_sequencing(N, variants, depth=depth, frequency=frequency, seed=seed)
+    cohort["case"] = ("samples", first(number))
+    return rejections(name, cohort.kin.associate("case", score_only=True).compute())
+
+
+def skew_flags(variants=5_000):
+    cohort = kinxr.simulate_sequencing(N, variants, seed=200, **RARE)
+    cohort["y"] = ("samples", np.random.default_rng(200).lognormal(size=N))
+    scan = cohort.kin.associate("y").compute()
+    passed, rejected = scan["status"] == "ok", scan["p_lrt"] < 0.01
+    print(
+        f"\nLog-normal trait: the likelihood-ratio test rejects {rejected.mean():.1%} at the 1% "
+        f"level, and {(rejected & passed).mean():.1%} with the status ok, which {passed.mean():.1%}"
+        " of variants have."
+    )
+
+
+def estimators(replicates=600):
+    """Bias and coverage with an effect of 0.5, at 1x depth and with ancestry in both models."""
+    fits = {
+        "mixture": {},
+        "unconditioned weights": {"prior": "constant"},
+        "dosage": {"method": "dosage"},
+        "unconditioned dosage": {"method": "dosage", "prior": "constant"},
+        "hard calls": {"method": "hard-call"},
+        "hard calls, flat prior": {"method": "hard-call", "prior": "flat"},
+    }
+    cohort = kinxr.simulate_sequencing(N, replicates, depth=1, frequency=0.2, structure=1, seed=300)
+    cohort, random, effect = cohort.compute(), np.random.default_rng(300), 0.5
+    linear = effect * cohort["true_copies"].to_numpy() + 0.5 * cohort["ancestry"].to_numpy()
+    traits = {
+        "normal": random.normal(linear),
+        "binary": random.random(linear.shape) < expit(linear - 1),
+        "count": random.poisson(np.exp(linear)),
+    }
+    print("\n| Trait | Estimator | Bias | Its standard error | RMSE | 95% coverage |")
+    for family, values in traits.items():
+        for name, options in fits.items():
+            estimates = [
+                fit_one(cohort.isel(variants=[v]), values[v], family, options)
+                for v in range(replicates)
+            ]
+            found = xr.concat(estimates, "variants")
+            errors = found["beta"].to_numpy() - effect
+            covered = np.mean(np.abs(errors) < 1.96 * found["se"].to_numpy())
+            bias, spread = np.nanmean(errors), np.nanstd(errors) / np.sqrt(replicates)
+            rmse = np.sqrt(np.nanmean(errors**2))
+            print(
+                f"| {family} | {name} | {bias:+.3f} | {spread:.3f} | {rmse:.3f} | {covered:.1%} |"
+            )
+
+
+def fit_one(cohort, values, family, options):
+    cohort = cohort.assign(y=("samples", values))
+    scan = cohort.kin.associate("y", covariates="ancestry", family=family, **options)
+    return scan[["beta", "se"]].compute(scheduler="synchronous")
+
+
+def main(chosen):
+    chosen = chosen or [*NULLS, *DEPTHS, "skew-flags", "estimators"]
+    print("| Scenario | Tests | p, 1e-2 | p, 1e-4 | p_score, 1e-2 | p_score, 1e-4 |")
+    held = [null_scenario(name) for name in chosen if name in NULLS]
+    held += [depth_scenario(name) for name in chosen if name in DEPTHS]
+    if "skew-flags" in chosen:
+        skew_flags()
+    if "estimators" in chosen:
+        estimators()
+    return int(not all(held))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
