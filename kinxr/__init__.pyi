@@ -1,14 +1,11 @@
 from .association.associate import associate as associate
-from .association.tables import describe_scan as describe_scan
-from .association.tables import scan_table as scan_table
-from .plots.association import plot_manhattan as plot_manhattan
-from .plots.association import plot_profile as plot_profile
-from .plots.association import plot_qq as plot_qq
 from .association.likelihood import mixture_loglik as mixture_loglik
 from .association.likelihood import mixture_terms as mixture_terms
 from .association.profile import likelihood_profile as likelihood_profile
 from .association.significance import genomic_inflation as genomic_inflation
 from .association.simulate import simulate_sequencing as simulate_sequencing
+from .association.tables import describe_scan as describe_scan
+from .association.tables import scan_table as scan_table
 from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
 from .io.exports.exporting import export as export
@@ -34,6 +31,9 @@ from .models.pedigree import Pedigree as Pedigree
 from .models.simulate import planted_pairs as planted_pairs
 from .models.simulate import simulate_cohort as simulate_cohort
 from .models.tables import locus_tables as locus_tables
+from .plots.association import plot_manhattan as plot_manhattan
+from .plots.association import plot_profile as plot_profile
+from .plots.association import plot_qq as plot_qq
 from .plots.rates import plot_error_rates as plot_error_rates
 from .plots.rates import plot_log_lr as plot_log_lr
 from .rates.design import locus_information as locus_information

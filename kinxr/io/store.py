@@ -15,7 +15,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
 from kinxr.blocks.progress import lazy_progress
 from kinxr.io.files import Source, exists, is_folder, is_local, locate, writing
-from kinxr.io.spool import COMPRESSOR, call_chunks
+from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR, call_chunks
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.schema import read_small
@@ -156,7 +156,9 @@ def _prepare(variable: xr.Variable) -> tuple[xr.Variable, dict[str, Any]]:
         chunks = _plain_chunks(variable.shape, _CHUNK_ITEMS)
     if variable.chunks is not None:
         variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
-    encoding: dict[str, Any] = {"chunks": chunks, "compressors": [COMPRESSOR]}
+    is_evidence = variable.dims == ("variants", "samples", "genotypes")
+    compressor = EVIDENCE_COMPRESSOR if is_evidence else COMPRESSOR
+    encoding: dict[str, Any] = {"chunks": chunks, "compressors": [compressor]}
     if variable.dtype.kind in "iuf":
         encoding["filters"] = [CRC32(location="end")]
     return variable, encoding

@@ -29,6 +29,7 @@ CONVERGED, STUCK = range(2)
 _MOST_STEPS = 300
 _CHEAP_STEPS = 5
 _LONGEST_STEP = 3.0
+_LEAST_LOG_SIGMA = -14.0
 
 
 class Regression(NamedTuple):
@@ -214,7 +215,8 @@ def maximise(
 
     The first steps take ``metric``, a Cholesky factor, for the information, unless it is empty.
     """
-    tolerance = 2e-12 * len(model.y)
+    # The last step's gain. It leaves standard errors right to five digits or more.
+    tolerance = min(1e-14 * len(model.y) * max(len(model.y), 200), 1e-6)
     loglik, gradient = evaluate(model, weights, coding, theta, at)
     factor, cheap_steps, gain = metric, _CHEAP_STEPS if len(metric) else 0, np.inf
     for _ in range(_MOST_STEPS):
@@ -230,7 +232,8 @@ def maximise(
             step = solve(factor, gradient)
             gain = dot(step, gradient)
         if cheap_steps == 0 and not gain > tolerance:
-            if not (concave and math.isfinite(gain + loglik)):
+            collapsed = model.sigma == 0 and (factor[-1, -1] == 0 or theta[-1] < _LEAST_LOG_SIGMA)
+            if collapsed or not (concave and math.isfinite(gain + loglik)):
                 break
             add_scaled(theta, 1.0, step)
             return loglik + gain / 2, factor, CONVERGED

@@ -93,7 +93,7 @@ def _fit(
     assign(theta, solve(metric, gradient))
     add_scaled(theta[:p], 1.0, null.theta)
     if model.sigma == 0:
-        theta[-1] = null.theta[-1] + math.log(max(1 - explained / n, 1e-6)) / 2
+        theta[-1] = null.theta[-1] + math.log(max(1 - explained / n, 0.25)) / 2
         metric[-1, -1] = math.sqrt(2 * n)
     assign(out.first_step[v], theta)
     if model.family != NORMAL and dot(theta[p:], theta[p:]) > 1:

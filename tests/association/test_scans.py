@@ -69,7 +69,7 @@ def test_the_command(cohort, run, tmp_path):
     start = ["assoc", tmp_path / "cohort.vcz", "--samples", tmp_path / "traits.csv"]
     done = run(*start, "--trait", "height", "--covariate", "ancestry")
     found = pd.read_csv(io.StringIO(done.stdout))
-    assert list(found)[:8] == "variant n beta se p loglik loglik_null status".split(" ", 7)
+    assert list(found)[:8] == ["variant", "n", "beta", "se", "p", "loglik", "loglik_null", "status"]
     assert_allclose(found.beta, scan(cohort, "height", covariates="ancestry").beta, atol=1e-9)
     assert found.variant[found.p.idxmin()] == "snp7"
     assert "likelihoods with prior given covariates" in done.stderr
