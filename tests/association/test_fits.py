@@ -50,9 +50,8 @@ def test_terms_at_given_parameters(family):
     cohort = study(2, family, n=40)
     point = np.array([9.0, 0.1, 0.7, 2.5] if family == "normal" else [-0.4, 0.1, 0.7])
     sigma = point[3] if family == "normal" else None
-    terms = cohort.kin.mixture_terms(
-        "y", covariates="x", family=family, intercept=point[0], gamma={"x": 0.1}, beta=0.7, sigma=sigma
-    ).isel(variants=0)  # fmt: skip
+    given = {"intercept": point[0], "gamma": {"x": 0.1}, "beta": 0.7, "sigma": sigma}
+    terms = cohort.kin.mixture_terms("y", covariates="x", family=family, **given).isel(variants=0)
     (y, x, weights), codes = arrays(cohort), np.array([[0, 1, 2]])
 
     def logliks(parameters, weights=weights):

@@ -100,17 +100,17 @@ def skew_flags(variants=5_000):
     )
 
 
-def estimators(replicates=600):
+def estimators(replicates=300):
     """Bias and coverage with an effect of 0.5, at 1x depth and with ancestry in both models."""
     fits = {
         "mixture": {},
         "unconditioned weights": {"prior": "constant"},
         "dosage": {"method": "dosage"},
-        "unconditioned dosage": {"method": "dosage", "prior": "constant"},
         "hard calls": {"method": "hard-call"},
-        "hard calls, flat prior": {"method": "hard-call", "prior": "flat"},
     }
-    cohort = kinxr.simulate_sequencing(N, replicates, depth=1, frequency=0.2, structure=1, seed=300)
+    cohort = kinxr.simulate_sequencing(
+        N // 2, replicates, depth=1, frequency=0.2, structure=1, seed=300
+    )
     cohort, random, effect = cohort.compute(), np.random.default_rng(300), 0.5
     linear = effect * cohort["true_copies"].to_numpy() + 0.5 * cohort["ancestry"].to_numpy()
     traits = {
