@@ -202,7 +202,7 @@ def plan_scan(
         {"traits": np.array(names, object)} | {d: v for d, v in coords.items() if d in used}
     )
     single = isinstance(trait, str)
-    per_trait = {"trait": names, "family": found, "dropped_samples": dropped}
+    per_trait: dict[str, list[Any]] = {"trait": names, "family": found, "dropped_samples": dropped}
     settings = {"intercept": intercept, "sigma": sigma}
     labels.attrs = {
         "kinxr_version": __version__,

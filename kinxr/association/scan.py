@@ -91,7 +91,7 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
             for v in gaps:
                 constants[trait][rows.start + v] -= null.constants[called[v] == 0].sum()
             if not plan.score_only:
-                for v in np.flatnonzero(estimates.ran_away(null, fits[trait], rows)):
+                for v in np.flatnonzero(estimates.ran_away(null, fits[trait], rows)).tolist():
                     _penalise(null, fits[trait], strip, v, coding[rows][v], method)
 
     shared = estimates.describe_variants(sums, totals, plan.evidence.copy_numbers(block))

@@ -185,7 +185,7 @@ def harden(weights: np.ndarray) -> None:
     """Put each call's whole weight on its likeliest state, or the higher of a tie."""
     n_states = weights.shape[1]
     best = n_states - 1 - weights[:, ::-1].argmax(axis=1)
-    weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & weights.any(axis=1)[:, None]
+    weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & weights.any(1, keepdims=True)
 
 
 def _is_blank(values: np.ndarray) -> bool:
@@ -218,8 +218,8 @@ def _pool_alternates(weights: np.ndarray, n_alleles: int, are_likelihoods: bool)
         for _ in range(200):
             prior, before = hardy_weinberg(frequencies[None])[0], frequencies
             counts = prior * (own @ (1 / np.maximum(prior @ own, 1e-200)))
-            frequencies = sum(np.bincount(side, counts, n_alleles) for side in (low, high)) + 1e-6
-            frequencies /= frequencies.sum()
+            copies = np.bincount(np.r_[low, high], np.r_[counts, counts]) + 1e-6
+            frequencies = copies / copies.sum()
             if np.abs(frequencies - before).max() < 1e-7:
                 break
         pooling *= prior / (pooling @ prior)[:, None]

@@ -166,7 +166,7 @@ def _as_genotypes(values: np.ndarray, n_alleles: int) -> np.ndarray:
     given = ~np.isnan(values)
     if values.shape[1] == n_genotypes and given.all():
         return values
-    counts = sum(column.astype(np.int32) for column in given.T)
+    counts = given @ np.ones(given.shape[1], np.int32)
     has_gap = np.any(given[:, 1:] & ~given[:, :-1], axis=1)
     fits = counts > 1 if n_alleles == 2 else (counts == n_alleles) | (counts == n_genotypes)
     values = np.where((fits & ~has_gap)[:, None], values, np.nan)
