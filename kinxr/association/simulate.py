@@ -81,7 +81,8 @@ def simulate_sequencing(
     """
     if min(n_samples, n_variants) < 1 or not 0 < error < 0.5:
         raise KinxrError("A simulation needs samples, variants and an error between 0 and 0.5.")
-    random = np.random.default_rng([seed, 0])
+    # Not the stream of the bare seed, with which a user is likely to draw a trait.
+    random = np.random.default_rng([seed, 2])
     ancestry, gradients = random.normal(size=n_samples), random.normal(size=n_variants) * structure
     frequency = random.uniform(0.05, 0.5, n_variants) if frequency is None else frequency
     try:

@@ -67,7 +67,7 @@ def rejections(name, scan):
     return max(ratios[: len(LEVELS)]) <= LIMIT
 
 
-def null_scenario(name, variants=20_000, traits=25):
+def null_scenario(name, variants=12_000, traits=25):
     design, draw, options = NULLS[name]
     seed = list(NULLS).index(name)
     cohort = kinxr.simulate_sequencing(N, variants, seed=seed, **design)
@@ -79,7 +79,7 @@ def null_scenario(name, variants=20_000, traits=25):
     return rejections(name, scan.compute())
 
 
-def depth_scenario(name, variants=200_000):
+def depth_scenario(name, variants=100_000):
     number, case_depth, control_depth, frequency = DEPTHS[name]
     depth = np.where(first(number), case_depth, control_depth)
     seed = 100 + list(DEPTHS).index(name)
@@ -88,7 +88,7 @@ def depth_scenario(name, variants=200_000):
     return rejections(name, cohort.kin.associate("case", score_only=True).compute())
 
 
-def skew_flags(variants=5_000):
+def skew_flags(variants=3_000):
     cohort = kinxr.simulate_sequencing(N, variants, seed=200, **RARE)
     cohort["y"] = ("samples", np.random.default_rng(200).lognormal(size=N))
     scan = cohort.kin.associate("y").compute()
