@@ -29,13 +29,12 @@ _LARGEST_PLAIN_EFFECT = 5.0
 
 
 def describe_variants(sums: np.ndarray, totals: np.ndarray, copy_number: np.ndarray) -> Columns:
-    """Each variant's sample size, frequency and information score."""
+    """Each variant's frequency and information score."""
     n, ploidy, copies, squares, doubt = sums.T
     with np.errstate(divide="ignore", invalid="ignore"):
         known = np.maximum(squares - copies**2 / n, 0)
         variation = known + np.maximum(doubt, 0)
         return {
-            "n": n.astype(np.int64),
             "frequency": np.where(copy_number, 1 - totals.max(axis=1) / n, copies / ploidy),
             "mean_copies": copies / n,
             "info": np.where(variation > 1e-6, known / variation, np.nan),

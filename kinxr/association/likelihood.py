@@ -173,7 +173,7 @@ def _evaluate_block(
     block = model.evidence.read(variants, model.samples)
     for strip in model.evidence.strips(block, model.samples, model.prior_design):
         if model.method == "hard-call":
-            harden(strip.weights)
+            harden(strip)
         for local, row in enumerate(range(strip.rows.start, strip.rows.stop)):
             present = strip.called[local] > 0
             parameters = model.parameters[variants[row]]

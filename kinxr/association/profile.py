@@ -42,7 +42,7 @@ def likelihood_profile(
     null, block = group.nulls[trait], plan.evidence.read(chosen, group.samples)
     strip = next(plan.evidence.strips(block, group.samples, group.prior_design))
     if plan.method == "hard-call":
-        harden(strip.weights)
+        harden(strip)
     present = strip.called[0] > 0
     weights, coding = strip.weights[0].compress(present, axis=1), plan.coding
     design = null.model.design.compress(present, axis=1)

@@ -65,7 +65,7 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
     sums, totals = np.empty((n_variants, 5)), np.empty((n_variants, n_states))
     fitted_totals = np.empty_like(totals)
     coding = np.tile(plan.coding, (n_variants, 1, 1))
-    settled = np.empty(n_variants, dtype=bool)
+    settled, counts = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
     fits = {
         trait: new_fits(n_variants, n_effects, len(null.fit.theta) + n_effects)
         for trait, null in group.nulls.items()
@@ -77,12 +77,13 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
         rows, weights, called, settled[strip.rows] = strip
         summarise_block(weights, called, sums[rows], totals[rows])
         if plan.method == "hard-call":
-            harden(weights)
+            harden(strip)
+        counts[rows] = np.count_nonzero(called, axis=1)
         if plan.genotypic:
             fitted_totals[rows] = weights.sum(axis=2)
             free_intercept = next(iter(group.nulls.values())).free_intercept
             coding[rows] = free_means(fitted_totals[rows], free_intercept)
-        gaps = np.flatnonzero(sums[rows, 0] < len(group.samples))
+        gaps = np.flatnonzero(counts[rows] < len(group.samples))
         for trait, null in group.nulls.items():
             fit_block(
                 null.model, null.fit, null.cumulant_table, weights, called, coding[rows], method,
@@ -95,7 +96,7 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
                     _penalise(null, fits[trait], strip, v, coding[rows][v], method)
 
     shared = estimates.describe_variants(sums, totals, plan.evidence.copy_numbers(block))
-    shared["weights"] = plan.evidence.describe(block.kinds)
+    shared |= {"n": counts, "weights": plan.evidence.describe(block.kinds)}
     results = {}
     for trait, null in group.nulls.items():
         columns = shared | estimates.score_columns(fits[trait], constants[trait], settled)

@@ -181,11 +181,12 @@ class Evidence:
         )
 
 
-def harden(weights: np.ndarray) -> None:
-    """Put each call's whole weight on its likeliest state, or the higher of a tie."""
-    n_states = weights.shape[1]
+def harden(strip: Strip) -> None:
+    """Put each call's weight on its likeliest state: the higher of two that tie, none of more."""
+    weights, n_states = strip.weights, strip.weights.shape[1]
+    strip.called[np.sum(weights >= 0.9999 * weights.max(axis=1, keepdims=True), axis=1) > 2] = 0
     best = n_states - 1 - weights[:, ::-1].argmax(axis=1)
-    weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & weights.any(1, keepdims=True)
+    weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & (strip.called > 0)[:, None]
 
 
 def _is_blank(values: np.ndarray) -> bool:

@@ -181,6 +181,11 @@ def _decode(values: np.ndarray, name: str, scale: str | None, kind: str, place: 
     """Linear values. Without a scale, all values so far were zero."""
     if scale == "phred" and (values < 0).any():
         raise KinxrError(f"{place} has a negative value, which the phred scale does not allow.")
+    # Merged files can change scale from one record to the next.
+    if kind == "posterior" and scale not in (None, "linear"):
+        highest = np.nanmax(values, initial=0)
+        if highest > 0.01 and (scale != "phred" or (highest <= 1 and _FIELDS[name].scale is None)):
+            raise KinxrError(f"{place} has values up to {highest:g}, unlike the {scale} scale.")
     return to_linear(values, scale or _FIELDS[name].scale or "linear", kind)
 
 

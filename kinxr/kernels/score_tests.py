@@ -150,7 +150,9 @@ def score_test(
         row[p + j] = math.sqrt(bend)
         tests[j, 0] = score / row[p + j]
         gain = _variance_from_depth(null, doubts[j], sums_of_squares(dose, doubts[j])[2] / n)
-        z = score / math.sqrt(variance + gain)
+        # Fitted risks lie too near their outcomes; other families' spreads allow for that already.
+        overfit = n / max(n - p, 1) if model.family == BINARY else 1.0
+        z = score / math.sqrt((variance + gain) * overfit)
         if abs(z) > 2 or len(doses) > 1:
             unit = 1 / math.sqrt(variance)
             for i in range(n):

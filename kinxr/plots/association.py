@@ -13,7 +13,7 @@ from kinxr.messages import KinxrError
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 
 _AXIS = "$-\\log_{10}\\,p$"
-_MOST_LABELLED_CONTIGS = 30
+_MOST_LABELLED_CONTIGS = 50
 
 
 def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: Any = None) -> Any:
@@ -38,11 +38,13 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
             spans = lengths + 0.05 * lengths.mean()
             starts = np.cumsum(spans) - spans
             places += starts[shades]
-            shown = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_LABELLED_CONTIGS])
-            labels = [names[rank].removeprefix("chr") for rank in shown]
+            labels = [name.removeprefix("chr")[:12] for name in names]
             slant = 90 if max(map(len, labels)) > 3 else 0
-            axes.set_xticks((starts + lengths / 2)[shown], labels, fontsize=8, rotation=slant)
-            axes.set_xlabel("Chromosome")
+            if len(names) <= _MOST_LABELLED_CONTIGS:
+                axes.set_xticks(starts + lengths / 2, labels, fontsize=8, rotation=slant)
+                axes.set_xlabel("Chromosome")
+            else:
+                axes.set(xticks=[], xlabel=f"{len(names):,} contigs")
     for shade, colour in enumerate((COLOURS[0], COLOURS[5])):
         own = shades % 2 == shade
         axes.plot(places[own], heights[own], ".", color=colour, markersize=5, rasterized=True)

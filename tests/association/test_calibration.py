@@ -24,7 +24,7 @@ def test_p_is_the_saddlepoint_tail_of_the_score(family):
         exponents = np.outer(loadings * t / spread, residuals)
         return np.sum(special.logsumexp(exponents, axis=1) - np.log(600))
 
-    z = loadings @ residuals / spread * (np.sqrt(599 / 600) if family == "normal" else 1)
+    z = loadings @ residuals / spread * np.sqrt(599 / 600)
     fit = scan(cohort_of([np.eye(3)[copies]], y=y))
     assert z > 3
     assert_allclose(fit.p, slow_saddlepoint(z, cgf), rtol=1e-3)

@@ -121,3 +121,11 @@ def test_a_likelihood_of_a_rare_allele_does_not_count_for_a_common_one():
     cohort = cohort_of([likelihoods], "likelihood", y=np.zeros(500))
     cohort["variant_allele"] = (("variants", "alleles"), [["A", "C", "T"]])
     assert weights_of(cohort)[0, 0, 0] > 0.999
+
+
+def test_a_sample_without_reads_has_no_hard_call_under_a_flat_prior(both):
+    has_reads = np.ptp(both[0].call_genotype_likelihood.values, axis=2) > 0
+    fit = scan(both[0], method="hard-call", prior="flat")
+    alone = scan(both[0].isel(samples=has_reads[0]), method="hard-call", prior="flat")
+    assert_allclose(fit.n, has_reads.sum(axis=1))
+    assert_allclose([fit.beta[0], fit.loglik[0]], [alone.beta[0], alone.loglik[0]])

@@ -181,3 +181,10 @@ def test_files_of_other_variants_keep_their_own_evidence(tmp_path):
     assert_allclose(joined[POSTERIOR][:, 0, 0], [NAN, 0.5, NAN])
     assert_allclose(joined[LIKELIHOOD][:, 0, 3], [NAN, NAN, 1])
     assert joined.variant_copy_number.values.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("logs", ["0,-3,-6", "0,30,60"])
+def test_a_scale_that_changes_within_a_file_is_refused(tmp_path, logs):
+    path = write_vcf(tmp_path / "a.vcf", [f"C GT:GP 0/0:{logs}", "C GT:GP 0/0:0.9,0.1,0"], "a")
+    with pytest.raises(kinxr.KinxrError, match=r"1:2: GP has values up to 0\.9"):
+        kinxr.open_dataset(path)
