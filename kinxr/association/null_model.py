@@ -3,7 +3,7 @@
 There the design's rows are orthonormal, and a normal trait has unit residual variance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ class NullModel:
     """Each sample's share of the log likelihood that the kernels leave out."""
     is_skewed: bool
     """Whether the residuals of a normal trait are plainly not normal."""
+    curved: "NullModel | None" = None
+    """The model behind ``p``, where the trait plainly curves along this one's predictor."""
 
 
 def fit_null_model(
@@ -41,6 +43,39 @@ def fit_null_model(
     sigma: float | None,
 ) -> NullModel:
     """Check that the trait and covariates can be fitted, and fit them."""
+    null = _fit(trait, samples, terms, intercept, sigma)
+    powers = _unexplained_powers(null) if intercept is None else np.empty((0, len(samples)))
+    explained = np.sum((powers @ null.fit.pull) ** 2) / np.mean(null.fit.pull**2) / len(samples)
+    if not len(powers) or explained <= special.chdtri(len(powers), 0.05):
+        return null
+    wider = terms.assign(**{f"curvature {number}": row for number, row in enumerate(powers)})
+    try:
+        return replace(null, curved=_fit(trait, samples, wider, intercept, sigma))
+    except KinxrError:  # too few samples for more terms
+        return null
+
+
+def _unexplained_powers(null: NullModel) -> np.ndarray:
+    """What the square and cube of the linear predictor add to the design, as in Ramsey's test.
+
+    Allele frequencies curve along ancestry too, so curvature left in the trait is a confounder.
+    """
+    design = null.model.design
+    predictor = null.fit.theta[1 : len(design)] @ design[1:]
+    z = predictor / (predictor.std() or 1.0)
+    powers = np.stack([z**2, z**3])
+    powers -= powers @ design.T @ design / len(z)
+    _, sizes, basis = np.linalg.svd(powers / np.sqrt(len(z)), full_matrices=False)
+    return basis[sizes > 1e-4] * np.sqrt(len(z))
+
+
+def _fit(
+    trait: Trait,
+    samples: np.ndarray,
+    terms: pd.DataFrame,
+    intercept: float | None,
+    sigma: float | None,
+) -> NullModel:
     y, family, free = trait.values[samples], FAMILIES.index(trait.family), intercept is None
     if len(y) <= terms.shape[1] + free + 1:
         raise KinxrError(

@@ -70,6 +70,14 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
         trait: new_fits(n_variants, n_effects, len(null.fit.theta) + n_effects)
         for trait, null in group.nulls.items()
     }
+    curved = {
+        trait: (
+            null.curved,
+            new_fits(n_variants, n_effects, len(null.curved.fit.theta) + n_effects),
+        )
+        for trait, null in group.nulls.items()
+        if null.curved is not None
+    }
     constants = {
         trait: np.full(n_variants, null.constants.sum()) for trait, null in group.nulls.items()
     }
@@ -85,10 +93,9 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
             coding[rows] = free_means(fitted_totals[rows], free_intercept)
         gaps = np.flatnonzero(counts[rows] < len(group.samples))
         for trait, null in group.nulls.items():
-            fit_block(
-                null.model, null.fit, null.cumulant_table, weights, called, coding[rows], method,
-                fits[trait], rows.start,
-            )  # fmt: skip
+            _fit_strip(null, fits[trait], strip, coding[rows], method)
+            if trait in curved:
+                _fit_strip(*curved[trait], strip, coding[rows], SCORE_ONLY)
             for v in gaps:
                 constants[trait][rows.start + v] -= null.constants[called[v] == 0].sum()
             if not plan.score_only:
@@ -99,6 +106,9 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
     shared |= {"n": counts, "weights": plan.evidence.describe(block.kinds)}
     results = {}
     for trait, null in group.nulls.items():
+        if trait in curved:
+            calibrated, wider = fits[trait].tests[:, :, 1:], curved[trait][1].tests[:, :, 1:]
+            np.copyto(calibrated, wider, where=~np.isnan(calibrated + wider))
         columns = shared | estimates.score_columns(fits[trait], constants[trait], settled)
         if not plan.score_only:
             per_state = fitted_totals if plan.genotypic else None
@@ -107,6 +117,13 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
             )
         results[trait] = columns
     return results
+
+
+def _fit_strip(null: NullModel, fits: Fits, strip: Strip, coding: np.ndarray, method: int) -> None:
+    fit_block(
+        null.model, null.fit, null.cumulant_table, strip.weights, strip.called, coding, method,
+        fits, strip.rows.start,
+    )  # fmt: skip
 
 
 def _penalise(

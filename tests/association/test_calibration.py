@@ -92,3 +92,11 @@ def test_score_only_gives_the_same_p(rare):
 def test_genomic_inflation():
     statistics = 1.3 * stats.chi2.ppf(np.linspace(0, 1, 101)[1:-1], 1)
     assert kinxr.genomic_inflation([*stats.chi2.sf(statistics, 1), np.nan]) == pytest.approx(1.3)
+
+
+def test_a_trait_that_curves_along_ancestry_fools_the_plain_score_but_not_p():
+    cohort = kinxr.simulate_sequencing(1000, 500, frequency=0.1, structure=1)
+    y = np.random.default_rng(5).normal(np.exp(cohort.ancestry.values / 2), 0.5)
+    fit = scan(cohort.assign(y=("samples", y)), covariates="ancestry", score_only=True)
+    assert not holds_level(fit.p_score)
+    assert holds_level(fit.p)
