@@ -9,7 +9,6 @@ from kinxr.kernels.dense import add_scaled, assign, dot, solve
 from kinxr.kernels.jit import jit, simd_jit
 from kinxr.kernels.mixture import (
     COUNT,
-    NORMAL,
     STUCK,
     Evaluation,
     Regression,
@@ -36,7 +35,7 @@ class Fits(NamedTuple):
     loglik_null: np.ndarray
     loglik: np.ndarray
     first_step: np.ndarray
-    """The parameters after one step from the null: the dosage fit, if the trait is normal."""
+    """One Newton step from the null, whose effects are the dosage fit's if the trait is normal."""
     metric: np.ndarray
     theta: np.ndarray
     covariance: np.ndarray
@@ -90,15 +89,15 @@ def _fit(
                 gradient[p + k] += metric[p + k, p + j] * out.tests[v, j, 0]
     for j in range(p):
         assign(metric[j], null.factor[j])
-    assign(theta, solve(metric, gradient))
+    step = solve(metric, gradient)
+    assign(out.first_step[v], step)
+    # A long step can land where the likelihood is level, and nothing leads back.
+    theta.fill(0.0)
+    add_scaled(theta, 1 / max(math.sqrt(dot(step[p:], step[p:])), 1.0), step)
     add_scaled(theta[:p], 1.0, null.theta)
     if model.sigma == 0:
         theta[-1] = null.theta[-1] + math.log(max(1 - explained / n, 0.25)) / 2
         metric[-1, -1] = math.sqrt(2 * n)
-    assign(out.first_step[v], theta)
-    if model.family != NORMAL and dot(theta[p:], theta[p:]) > 1:
-        theta.fill(0.0)  # a step that long overshoots
-        assign(theta, null.theta)
     at = new_evaluation(len(weights), n)
     out.loglik[v], factor, out.outcome[v] = maximise(model, weights, coding, theta, metric, at)
     for j in range(len(theta)):

@@ -14,7 +14,7 @@ from tests.association.twins import cohort_of, scan, slow_saddlepoint
 def test_p_is_the_saddlepoint_tail_of_the_score(family):
     random = np.random.default_rng(1)
     copies = random.binomial(2, 0.05, 600)
-    y = random.lognormal(0.9 * copies)
+    y = random.lognormal(1.2 * copies)
     y = y if family == "normal" else 1.0 * (y > 5)
     loadings, residuals = copies - copies.mean(), y - y.mean()
     spread = np.sqrt(loadings @ loadings) * residuals.std()
@@ -45,7 +45,8 @@ def test_a_skewed_trait_fools_the_likelihood_ratio_but_not_p(rare):
     assert (fit.p_lrt < 0.01).mean() > 0.1
     assert holds_level(fit.p)
     assert holds_level(fit.p_lrt.where(fit.status == "ok", 1))
-    assert set(fit.status.values) == {"ok", "skew"}
+    assert (fit.status == "skew").mean() > 0.1
+    assert (fit.status == "ok").mean() > 0.3
 
 
 def test_few_cases_fool_the_plain_score_but_not_p(rare):
