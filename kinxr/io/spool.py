@@ -12,6 +12,8 @@ from numcodecs import Blosc
 
 _HELD_BYTES = 2**25
 COMPRESSOR = Blosc("zstd", clevel=3, shuffle=Blosc.BITSHUFFLE)
+# Likelihoods repeat whole, which shuffling would hide. This is smaller, and four times as fast.
+EVIDENCE_COMPRESSOR = Blosc("lz4", clevel=5, shuffle=Blosc.NOSHUFFLE)
 VARIANT_CHUNK = 1024
 SAMPLE_CHUNK = 4096
 
@@ -36,13 +38,17 @@ class Spool:
         self._axis = axis
         self._fill = fill
         self._held: list[np.ndarray] = []
-        self._held_bytes = 0
+        self._held_calls = self._held_width = 0
         self._stored: zarr.Array | None = None
 
     def append(self, block: np.ndarray) -> None:
+        # Held blocks count at the width of the widest, which is what joining them takes.
+        if self._held and self._held_calls * block.shape[2] * block.itemsize > _HELD_BYTES:
+            self._store(self._take_held())
         self._held.append(block)
-        self._held_bytes += block.nbytes
-        if self._held_bytes > _HELD_BYTES:
+        self._held_calls += block.shape[0] * block.shape[1]
+        self._held_width = max(self._held_width, block.shape[2])
+        if self._held_calls * self._held_width * block.itemsize > _HELD_BYTES:
             self._store(self._take_held())
 
     def finish(self) -> da.Array:
@@ -55,8 +61,8 @@ class Spool:
         return da.from_array(self._stored, (*self._stored.chunks[:2], -1), name=False)
 
     def _take_held(self) -> np.ndarray:
-        blocks, self._held, self._held_bytes = self._held, [], 0
-        width = max(block.shape[2] for block in blocks)
+        blocks, width = self._held, self._held_width
+        self._held, self._held_calls, self._held_width = [], 0, 0
         return np.concatenate([self._widen(block, width) for block in blocks], axis=self._axis)
 
     def _widen(self, block: np.ndarray, width: int) -> np.ndarray:
@@ -87,7 +93,7 @@ class Spool:
             chunks=call_chunks(block.shape, block.itemsize),
             dtype=block.dtype,
             fill_value=self._fill,
-            compressors=COMPRESSOR,
+            compressors=EVIDENCE_COMPRESSOR if block.dtype.kind == "f" else COMPRESSOR,
             zarr_format=2,
         )
         weakref.finalize(stored.store, shutil.rmtree, folder, ignore_errors=True)
