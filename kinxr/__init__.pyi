@@ -4,6 +4,7 @@ from .association.likelihood import mixture_terms as mixture_terms
 from .association.profile import likelihood_profile as likelihood_profile
 from .association.significance import genomic_inflation as genomic_inflation
 from .association.simulate import simulate_sequencing as simulate_sequencing
+from .association.streaming import write_scan as write_scan
 from .association.tables import describe_scan as describe_scan
 from .association.tables import scan_table as scan_table
 from .blocks.budget import resources as resources

@@ -37,6 +37,7 @@ class KinAccessor:
     planted_pairs = _Method()
     with_samples = _Method()
     associate = _Method()
+    write_scan = _Method()
     mixture_loglik = _Method()
     mixture_terms = _Method()
     likelihood_profile = _Method()

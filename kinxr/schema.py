@@ -55,7 +55,7 @@ def read_small(variable: xr.DataArray | xr.Variable) -> np.ndarray:
         return variable.to_numpy()  # persisted on a cluster, which alone can supply it
     from dask.core import get
 
-    array = variable.data.rechunk(-1)
+    array = variable.data.rechunk(-1, method="tasks")
     return np.asarray(get(dict(array.__dask_graph__()), [(array.name,) + (0,) * array.ndim])[0])
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import xarray as xr
 
@@ -90,6 +91,7 @@ class Evidence:
         per_variant = len(self._sample_ids) * self.n_states * max(reader.dtype.itemsize, 4)
         room = task_memory(3 * _BLOCK_BYTES + reader.chunk_bytes) - reader.chunk_bytes
         limit = min(max(room // 3 // per_variant, 1), _MOST_VARIANTS_PER_BLOCK)
+        limit = dask.config.get("kinxr.block_loci", limit)
         return split_along_chunks(np.arange(reader.shape[0]), reader.chunks[0], limit)
 
     def describe(self, kinds: np.ndarray) -> np.ndarray:

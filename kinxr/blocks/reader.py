@@ -27,7 +27,7 @@ class BlockReader:
         self.dtype: np.dtype = array.dtype
         self._values: np.ndarray | None = None
         if isinstance(array, da.Array):
-            array = array.rechunk(dict.fromkeys(range(2, array.ndim), -1))
+            array = array.rechunk(dict.fromkeys(range(2, array.ndim), -1), method="tasks")
             self.chunks: tuple[tuple[int, ...], ...] = array.chunks
             self._name = array.name
             self._graph = _without_futures(array)

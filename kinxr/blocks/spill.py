@@ -13,8 +13,8 @@ PIECE = 2**19
 class Spill:
     """Parts of one structured dtype, in memory while few and then in a temporary file."""
 
-    def __init__(self, dtype: np.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: np.dtype, piece: int | None = None) -> None:
+        self.dtype, self._piece = dtype, piece or PIECE
         self._file = tempfile.SpooledTemporaryFile(_HELD_BYTES, prefix="kinxr-")  # noqa: SIM115
         self._parts: dict[int, range] = {}
         self._size = 0
@@ -34,12 +34,12 @@ class Spill:
             self._size += len(records)
 
     def pieces(self) -> Iterator[np.ndarray]:
-        """All the records, about ``PIECE`` at a time."""
+        """All the records, a piece at a time."""
         held: list[np.ndarray] = []
         for _, part in sorted(self._parts.items()):
-            for start in range(0, len(part), PIECE):
-                held.append(self._read(part[start : start + PIECE]))
-                if sum(map(len, held)) >= PIECE:
+            for start in range(0, len(part), self._piece):
+                held.append(self._read(part[start : start + self._piece]))
+                if sum(map(len, held)) >= self._piece:
                     yield np.concatenate(held)
                     held = []
         if held:
@@ -48,7 +48,7 @@ class Spill:
     def merged(self, keys: list[str]) -> Iterator[np.ndarray]:
         """All the records in order of some fields, given that each part is in that order."""
         unread = list(self._parts.values())
-        step = max(PIECE // max(len(unread), 1), 1)
+        step = max(self._piece // max(len(unread), 1), 1)
         while unread := [part for part in unread if part]:
             heads = [self._read(part[:step]) for part in unread]
             # Nothing still on disk can come before the earliest of the heads' last records.

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from kinxr.cli.assoc import assoc
-from kinxr.cli.data import convert, export, info
-from kinxr.cli.kin import demo, frequencies, pairs
+from kinxr.cli.data import append, convert, export, info
+from kinxr.cli.kin import demo, frequencies, matrix, pairs
 from kinxr.cli.power import design, power
 from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
@@ -38,5 +38,17 @@ def main() -> None:
     """
 
 
-for _command in (assoc, convert, demo, design, export, frequencies, info, pairs, power):
+for _command in (
+    append,
+    assoc,
+    convert,
+    demo,
+    design,
+    export,
+    frequencies,
+    info,
+    matrix,
+    pairs,
+    power,
+):
     main.add_command(_command)

@@ -6,6 +6,7 @@ import click
 
 import kinxr
 from kinxr.cli.options import Output, output_options, reading_options, resource_options
+from kinxr.cli.resuming import resumes
 from kinxr.messages import logger
 
 
@@ -56,6 +57,7 @@ def _choice(name: str, *choices: str, help: str) -> Any:
 @reading_options
 @output_options
 @resource_options
+@resumes()
 def assoc(
     sources: tuple[str, ...],
     traits: tuple[str, ...],
@@ -70,6 +72,7 @@ def assoc(
     convert, such as one file per sample or per chromosome.
     """
     from kinxr.association.associate import plan_scan
+    from kinxr.association.streaming import FinishedScan
     from kinxr.io.opening import open_joined
     from kinxr.plots.association import scan_figure
     from kinxr.plots.figures import check_picture_output, save_figure
@@ -78,8 +81,9 @@ def assoc(
         check_picture_output(plot, output.overwrite)
     given = {name: value for name, value in options.items() if value is not None}
     cohort = open_joined(sources, **reading)
-    scan = plan_scan(cohort, traits[0] if len(traits) == 1 else traits, **given).compute()
-    output.write(kinxr.scan_table(scan))
+    finished = FinishedScan(plan_scan(cohort, traits[0] if len(traits) == 1 else traits, **given))
+    output.write(finished.frames())
+    scan = finished.overview()
     for line in kinxr.describe_scan(scan):
         logger.info(line)
     if plot:

@@ -7,6 +7,7 @@ import click
 
 import kinxr
 from kinxr.cli.options import overwrite_option, reading_options, resource_options
+from kinxr.cli.resuming import resumes
 from kinxr.messages import counted, logger
 
 
@@ -33,6 +34,7 @@ def info(source: str, as_json: bool, reading: dict[str, Any]) -> None:
 @reading_options
 @overwrite_option
 @resource_options
+@resumes("store")
 def convert(sources: tuple[str, ...], store: str, reading: dict[str, Any], overwrite: bool) -> None:
     """Write genotype files to a Zarr store.
 
@@ -42,6 +44,18 @@ def convert(sources: tuple[str, ...], store: str, reading: dict[str, Any], overw
     sizes = kinxr.convert(sources, store, overwrite=overwrite, **reading).sizes
     samples, variants = counted(sizes["samples"], "sample"), counted(sizes["variants"], "variant")
     logger.info(f"Wrote {samples} by {variants} to {store}.")
+
+
+@click.command()
+@click.argument("store")
+@click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
+@reading_options
+@resource_options
+@resumes("store")
+def append(store: str, sources: tuple[str, ...], reading: dict[str, Any]) -> None:
+    """Add a batch of samples to a store. `pairs --new` then compares only that batch."""
+    samples = counted(kinxr.append(store, sources, **reading).sizes["samples"], "sample")
+    logger.info(f"{store} now has {samples}.")
 
 
 @click.command()

@@ -259,5 +259,7 @@ def _concatenate(parts: Sequence[xr.Variable], dimension: str) -> xr.Variable:
         else array
         for array in (da.asarray(part.data) for part in parts)
     ]
-    joined = da.concatenate(arrays, axis=parts[0].dims.index(dimension)).rechunk({2: -1})
+    joined = da.concatenate(arrays, axis=parts[0].dims.index(dimension)).rechunk(
+        {2: -1}, method="tasks"
+    )
     return xr.Variable(parts[0].dims, joined, parts[0].attrs)

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.compute import compute
 from kinxr.labels import count_alleles, match_alleles
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import contig_names, is_copy_number, read_small, read_text
@@ -70,8 +70,7 @@ def count_blank_calls(evidence: Sequence[xr.DataArray]) -> int:
         .map_blocks(_is_blank, values.name == "call_genotype_likelihood", drop_axis=2, dtype=bool)
         for values in evidence
     ]
-    with lazy_progress("Counting"):
-        return int(functools.reduce(operator.and_, blank).sum().compute())
+    return int(compute("Counting", functools.reduce(operator.and_, blank).sum())[0])
 
 
 def _is_blank(values: np.ndarray, are_likelihoods: bool) -> np.ndarray:

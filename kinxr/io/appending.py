@@ -1,14 +1,13 @@
 """Adding a batch of samples to a store."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.combine import stack_samples
-from kinxr.io.files import Source, storage
-from kinxr.io.opening import open_dataset, open_joined
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.opening import Sources, open_dataset, open_joined
 from kinxr.io.saving import save
 from kinxr.io.store import VERSION_KEY, is_store
 from kinxr.labels import positions
@@ -16,11 +15,10 @@ from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import BATCH, read_small, read_text
 
 
+@takes_storage_options
 def append(
     store: Source,
-    sources: Source | Sequence[Source] | xr.Dataset,
-    *,
-    storage_options: Mapping[str, Any] | None = None,
+    sources: Sources | xr.Dataset,
     **reading: Any,
 ) -> xr.Dataset:
     """Add samples to a store that ``convert`` made, and open it.
@@ -29,23 +27,20 @@ def append(
     ``pairs(..., new=True)`` compares only them. The store is replaced once its successor is
     complete. The other options are those of ``open_dataset``.
     """
-    with storage(storage_options):
-        old = open_dataset(store) if is_store(store) else None
-        if old is None or VERSION_KEY not in old.attrs:
-            raise KinxrError(
-                f"{store} is not a store that kinxr wrote. Make one with kinxr convert."
-            )
-        new = sources if isinstance(sources, xr.Dataset) else open_joined(sources, **reading)
-        _check(old, new, store)
-        batches = read_small(old[BATCH]) if BATCH in old else np.zeros(old.sizes["samples"], int)
-        joined = stack_samples([old, new])
-        latest = np.full(new.sizes["samples"], batches.max() + 1)
-        joined[BATCH] = ("samples", np.concatenate([batches, latest]))
-        unjoined = [name for name in old.data_vars if name not in joined]
-        if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
-            raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
-        save(joined.assign(old[unjoined].drop_attrs()), store, overwrite=True)
-        return open_dataset(store)
+    old = open_dataset(store) if is_store(store) else None
+    if old is None or VERSION_KEY not in old.attrs:
+        raise KinxrError(f"{store} is not a store that kinxr wrote. Make one with kinxr convert.")
+    new = sources if isinstance(sources, xr.Dataset) else open_joined(sources, **reading)
+    _check(old, new, store)
+    batches = read_small(old[BATCH]) if BATCH in old else np.zeros(old.sizes["samples"], int)
+    joined = stack_samples([old, new])
+    latest = np.full(new.sizes["samples"], batches.max() + 1)
+    joined[BATCH] = ("samples", np.concatenate([batches, latest]))
+    unjoined = [name for name in old.data_vars if name not in joined]
+    if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
+        raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
+    save(joined.assign(old[unjoined].drop_attrs()), store, overwrite=True)
+    return open_dataset(store)
 
 
 def _check(old: xr.Dataset, new: xr.Dataset, store: Source) -> None:

@@ -1,14 +1,15 @@
 """Paths and URLs: reading bytes from them, and replacing what is there only when told to."""
 
+import functools
 import hashlib
 import lzma
 import os
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 from fsspec.core import OpenFile
@@ -18,19 +19,26 @@ from kinxr.blocks.journal import active_journal
 from kinxr.messages import KinxrError
 
 Source = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 _storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
 
 
-@contextmanager
-def storage(options: Mapping[str, Any] | None) -> Iterator[None]:
-    """Give fsspec these options for every URL that is reached inside the block."""
-    token = _storage_options.set(_storage_options.get() if options is None else options)
-    try:
-        yield
-    finally:
-        _storage_options.reset(token)
+def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Add the keyword ``storage_options``, which fsspec gets for every URL that the call reaches."""
+
+    @functools.wraps(function)
+    def call(
+        *arguments: Any, storage_options: Mapping[str, Any] | None = None, **options: Any
+    ) -> Result:
+        token = _storage_options.set(storage_options or _storage_options.get())
+        try:
+            return function(*arguments, **options)
+        finally:
+            _storage_options.reset(token)
+
+    return call
 
 
 def _options_for(source: Source) -> Mapping[str, Any]:

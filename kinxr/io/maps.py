@@ -35,7 +35,9 @@ def read_map(source: TableSource) -> pd.DataFrame:
     markers = pd.DataFrame(
         {
             "locus": table.cells[:, table.require(LOCUS)],
-            "chrom": table.cells[:, table.require(_CHROMOSOME)],
+            "chrom": [
+                name.removesuffix(".0") for name in table.cells[:, table.require(_CHROMOSOME)]
+            ],
             "cm": np.nan if cm is None else table.numbers(cm),
             "bp": np.nan if bp is None else table.numbers(bp),
         }

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -12,16 +12,19 @@ from kinxr.cohorts.combine import combine
 from kinxr.io import pgen, plink
 from kinxr.io.evidence import Encoding
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
-from kinxr.io.files import Source, check_output, exists, is_folder, read_head
+from kinxr.io.files import Source, check_output, exists, is_folder, read_head, takes_storage_options
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.recognition import LAYOUTS, read_layout
 from kinxr.io.oxford import is_sample_file
 from kinxr.io.samples import with_samples
-from kinxr.io.store import is_store, save
+from kinxr.io.saving import save
+from kinxr.io.store import is_store
 from kinxr.io.tables import TableSource
 from kinxr.messages import KinxrError, suggestion
 from kinxr.schema import as_cohort
+
+Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]
 
 _READERS = {"plink": plink.read_plink, "pgen": pgen.read_pgen}
 FORMATS = (*EVIDENCE_FORMATS, *_READERS, *LAYOUTS)
@@ -30,6 +33,7 @@ _TABLE = "table"
 _SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv"], _TABLE)
 
 
+@takes_storage_options
 def open_dataset(
     source: Source | pd.DataFrame,
     *,
@@ -62,6 +66,8 @@ def open_dataset(
         ``"linear"``, ``"log10"``, ``"ln"`` or ``"phred"``, where the values do not show it.
     evidence
         ``"likelihood"`` or ``"posterior"``, if not what the format usually holds.
+    storage_options
+        What fsspec needs to reach a URL, such as ``endpoint_url``, ``key`` and ``secret``.
     **layout
         How a table is laid out, where its content does not show it. A column is given by its
         heading, or by its number counted from 1.
@@ -140,17 +146,19 @@ def _recognise(source: Source) -> str:
 
 
 def open_joined(
-    sources: Sequence[Source | pd.DataFrame], *, samples: TableSource | None = None, **options: Any
+    sources: Sources, *, samples: TableSource | None = None, **options: Any
 ) -> xr.Dataset:
     """Open one input, or several joined as by ``convert``, without writing a store."""
+    sources = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
     if len(sources) == 1 or is_sample_file(samples):
         return combine([open_dataset(path, samples=samples, **options) for path in sources])
     cohort = combine([open_dataset(path, **options) for path in sources])
     return cohort if samples is None else with_samples(cohort, samples)
 
 
+@takes_storage_options
 def convert(
-    sources: Source | pd.DataFrame | Sequence[Source | pd.DataFrame],
+    sources: Sources,
     store: Source,
     *,
     format: str | None = None,
@@ -166,8 +174,7 @@ def convert(
     check_output(store, overwrite)
     if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
         raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
-    paths = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
-    cohort = open_joined(paths, format=format, samples=samples, **layout)
+    cohort = open_joined(sources, format=format, samples=samples, **layout)
     cohort.attrs["converted_from"] = cohort.attrs.pop("format")
     save(cohort, store, overwrite=overwrite)
     return open_dataset(store)

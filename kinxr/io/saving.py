@@ -16,7 +16,7 @@ from numcodecs import CRC32
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
-from kinxr.io.files import Source, locate, storage, writing
+from kinxr.io.files import Source, locate, takes_storage_options, writing
 from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR, call_chunks
 from kinxr.io.store import STORE_VERSION, VERSION_KEY, zarr_store
 from kinxr.labels import as_text
@@ -28,12 +28,12 @@ _BATCH = 4096
 _MOST_GATHERED = 2**28
 
 
+@takes_storage_options
 def save(
     dataset: xr.Dataset | xr.DataArray,
     path: Source,
     *,
     overwrite: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a cohort, a model or a result of any size to a Zarr store.
 
@@ -53,7 +53,7 @@ def save(
     """
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values").assign_attrs(dataset.attrs)
-    with storage(storage_options), writing(path, overwrite) as partial:
+    with writing(path, overwrite) as partial:
         pending = []
         for name, variable in dataset.drop_encoding().variables.items():
             variable, chunks = _storable(variable)
@@ -153,7 +153,7 @@ def _chunk_writes(values: da.Array, array: zarr.Array, present: set[str]) -> Ite
     """For each chunk, a function that makes the task to write it, or False if it is written."""
     # The axis along which one source chunk feeds the most stored chunks varies fastest.
     axes = np.argsort(np.divide(values.chunksize, array.chunks), kind="stable")
-    values = values.rechunk(array.chunks)
+    values = values.rechunk(array.chunks, method="tasks")
     target, write = opaque(array), dask.delayed(_write_chunk, pure=False)
 
     def task(index: tuple[int, ...]) -> Any:

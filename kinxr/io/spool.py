@@ -10,6 +10,8 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
+from kinxr.messages import KinxrError
+
 _HELD_BYTES = 2**25
 COMPRESSOR = Blosc("zstd", clevel=3, shuffle=Blosc.BITSHUFFLE)
 # Likelihoods repeat whole, which shuffling would hide. This is smaller, and four times as fast.
@@ -25,6 +27,16 @@ def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
     while variants > 16 and variants * samples * np.prod(shape[2:]) * itemsize > 2**23:
         variants //= 2
     return (max(1, min(shape[0], variants)), samples, *shape[2:])
+
+
+def _read_spooled(stored: zarr.Array, key: Any, *unused: Any) -> Any:
+    """Where the temporary folder is absent, Zarr would read every call as missing."""
+    if not stored.store.root.exists():  # type: ignore[attr-defined]
+        raise KinxrError(
+            "This file was read into a temporary folder that a worker cannot reach. Convert it to "
+            "a store that every worker can."
+        )
+    return stored[key]
 
 
 class Spool:
@@ -58,7 +70,8 @@ class Spool:
             return da.from_array(values, call_chunks(values.shape, values.itemsize), name=False)
         if self._held:
             self._store(self._take_held())
-        return da.from_array(self._stored, (*self._stored.chunks[:2], -1), name=False)
+        chunks = (*self._stored.chunks[:2], -1)
+        return da.from_array(self._stored, chunks, name=False, getitem=_read_spooled)
 
     def _take_held(self) -> np.ndarray:
         blocks, width = self._held, self._held_width

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from kinxr.io.files import Source
+from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.store import is_store, read_store
 from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
@@ -194,8 +194,9 @@ def as_model(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign({name: (dataset[name].dims, read_text(dataset, name)) for name in labels})
 
 
+@takes_storage_options
 def open_model(source: Source) -> xr.Dataset:
-    """Open a saved model lazily."""
+    """Open a saved model lazily, from a path or a URL with any ``storage_options``."""
     if not is_store(source):
         raise KinxrError(f"There is no Zarr store at {source}.")
     return as_model(read_store(source))

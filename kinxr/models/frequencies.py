@@ -60,7 +60,7 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     counts = per_chunk.sum(axis=0)
     if len(loci) < cohort.sizes["variants"]:
         counts = counts[:, loci]
-    counts = counts.rechunk({1: 2**15})
+    counts = counts.rechunk({1: 2**15}, method="tasks")
     listed = np.arange(labels.shape[1]) < count_alleles(labels)[:, None]
     counts = counts * da.from_array(listed, chunks=counts.chunks[1:])
     frequencies = counts / da.maximum(counts.sum(axis=2, keepdims=True), 1)

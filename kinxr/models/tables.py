@@ -38,13 +38,15 @@ def with_tables(
     outer = tuple(dim for dim in model["allele_frequency"].dims if dim == "populations")
     frequencies = da.asarray(model["allele_frequency"].transpose(*outer, "variants", ...).data)
     frequencies = frequencies if outer else frequencies[None]
-    frequencies = frequencies.rechunk((-1, tuple(run.stop - run.start for run in runs), -1))
+    frequencies = frequencies.rechunk(
+        (-1, tuple(run.stop - run.start for run in runs), -1), method="tasks"
+    )
     cells = frequencies.map_blocks(
         _cells_of_run,
         opaque((runs, alleles, rules, rule_of)),
         chunks=(len(frequencies), tuple(int((n_genotypes[run] ** 2).sum()) for run in runs), 4),
         meta=np.empty((0, 0, 0)),
-    ).rechunk({1: _CHUNK_CELLS})
+    ).rechunk({1: _CHUNK_CELLS}, method="tasks")
     cells = cells if outer else cells[0]
     described = repr(rules[0]) if len(rules) == 1 else "given by locus"
     return (

@@ -1,0 +1,74 @@
+"""A scan whose rows go to a file, so that it need not fit in memory and can resume."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.tokenize import tokenize
+
+from kinxr.association.associate import Scan, plan_scan
+from kinxr.association.summary import scan_table
+from kinxr.blocks.spill import Spill
+from kinxr.io.files import Source
+from kinxr.io.results import check_table_output, write_table
+
+_OVERVIEW = ["n", "p", "minus_log10_p", "status", "weights"]
+_TEXT = "S64"
+_FRAME_VARIANTS = 2**14
+
+
+class FinishedScan:
+    """The records of every block, held on disk once they are many."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        record, n_traits = scan.plan.record, len(scan.plan.traits)
+        self._texts = [name for name in record.names or () if record[name].hasobject]
+        flat = np.dtype([(n, _TEXT if n in self._texts else record[n]) for n in record.names or ()])
+        self._records = Spill(np.dtype([("traits", flat, (n_traits,))]), _FRAME_VARIANTS)
+        self._overview: list[xr.Dataset] = []
+
+        def keep(position: int, records: np.ndarray) -> None:
+            self._records.add(position, records.astype(flat).view(self._records.dtype).ravel())
+
+        nulls = [null.fit for group in scan.plan.groups for null in group.nulls.values()]
+        identity = tokenize(scan.labels.attrs, str(record), nulls, [len(b) for b in scan.blocks])
+        replace(scan.job(), identity=identity).run(keep)
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The table of ``scan_table``, in pieces."""
+        start, self._overview = 0, []
+        for piece in self._records.pieces():
+            records = piece["traits"].astype(self._scan.plan.record)
+            for name in self._texts:
+                distinct, which = np.unique(piece["traits"][name], return_inverse=True)
+                records[name] = distinct.astype(str).astype(object)[which]
+            part = self._scan.label(records, slice(start, start + len(piece)))
+            self._overview.append(part[_OVERVIEW].drop_vars("variants").copy(deep=True))
+            start += len(piece)
+            yield scan_table(part)
+
+    def overview(self) -> xr.Dataset:
+        """What ``describe_scan`` and the plots need, gathered while ``frames`` was read."""
+        return self._scan.labels.assign(xr.concat(self._overview, "variants"))
+
+
+def write_scan(
+    cohort: xr.Dataset,
+    trait: str | Sequence[str],
+    path: Source,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> xr.Dataset:
+    """Write the table of ``associate`` to a .csv, .tsv, .parquet or .zarr, without holding it.
+
+    It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
+    """
+    check_table_output(path, overwrite)
+    finished = FinishedScan(plan_scan(cohort, trait, **options))
+    write_table(finished.frames(), path, overwrite=overwrite)
+    return finished.overview()

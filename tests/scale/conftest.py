@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import kinxr
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """A cohort in many chunks, with a trait."""
+    path = tmp_path_factory.mktemp("scale") / "cohort.vcz"
+    cohort = kinxr.simulate_cohort(240, 600, missing=0.02).compute()
+    cohort["height"] = ("samples", np.random.default_rng(0).normal(size=240))
+    cohort.chunk(variants=10, samples=120).to_zarr(path, consolidated=False)
+    return path
+
+
+@pytest.fixture(params=["pairs", "power", "assoc"])
+def command(request, store):
+    """The words of a command that runs as many small tasks."""
+    options = {
+        "pairs": ["--test", "HS/U", "--threshold", -15],
+        "power": ["--test", "HS/U", "--method", "importance", "--draws", 40_000, "--fpr", 1e-6],
+        "assoc": ["--trait", "height"],
+    }
+    return [request.param, store, *options[request.param]]
