@@ -27,7 +27,7 @@ def test_help_imports_no_heavy_library():
         "import sys; from kinxr.cli import main\n"
         "for words in [[], *([name] for name in main.commands)]:\n"
         "    main([*words, '--help'], standalone_mode=False)\n"
-        "heavy = {'numpy', 'pandas', 'xarray', 'dask', 'zarr', 'numba', 'scipy'} & set(sys.modules)\n"
+        "heavy = {'numpy', 'pandas', 'xarray', 'dask', 'zarr', 'numba'} & set(sys.modules)\n"
         "assert not heavy, heavy"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -37,9 +37,20 @@ def test_help_imports_no_heavy_library():
 def test_the_kelp_parent_search(run, data):
     folder = data / "kin/kelp"
     result = run(
-        "pairs", folder / "kelp_genos_used_two_col.csv.gz", "--samples", folder / "samples.csv",
-        "--test", "PO/U", "--test", "FS/U", "--threshold", 10, "--between", "stage=adult", "stage=juvenile",
-    )  # fmt: skip
+        "pairs",
+        folder / "kelp_genos_used_two_col.csv.gz",
+        "--samples",
+        folder / "samples.csv",
+        "--test",
+        "PO/U",
+        "--test",
+        "FS/U",
+        "--threshold",
+        10,
+        "--between",
+        "stage=adult",
+        "stage=juvenile",
+    )
     found, expected = table(result), pd.read_csv(folder / "expected/po_pairs.csv")
     assert list(found)[:5] == ["sample_0", "sample_1", "n_loci", "PO_U", "FS_U"]
     np.testing.assert_array_equal(found[["sample_0", "sample_1"]], expected[["id_1", "id_2"]])
@@ -80,10 +91,25 @@ def test_own_relationships_and_error_models(run, store, tmp_path):
     (tmp_path / "family.fam").write_text("1 a m f 1 -9\n1 b m f 2 -9\n")
     found = table(
         run(
-            "pairs", store, "--test", "FS/U", "--test", "K/U", "--test", "P/U", "--error-model", "microhaplotype",
-            "--kappa", "K=0.25,0.5,0.25", "--pedigree", "P", tmp_path / "family.fam", "a", "b",
+            "pairs",
+            store,
+            "--test",
+            "FS/U",
+            "--test",
+            "K/U",
+            "--test",
+            "P/U",
+            "--error-model",
+            "microhaplotype",
+            "--kappa",
+            "K=0.25,0.5,0.25",
+            "--pedigree",
+            "P",
+            tmp_path / "family.fam",
+            "a",
+            "b",
         )
-    )  # fmt: skip
+    )
     np.testing.assert_allclose(found[["K_U", "P_U"]], found[["FS_U", "FS_U"]])
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from kinxr.association.associate import Scan, plan_scan
-from kinxr.association.summary import scan_table
+from kinxr.association.tables import scan_table
 from kinxr.blocks.spill import Spill
 from kinxr.io.files import Source
 from kinxr.io.results import check_table_output, write_table

@@ -35,8 +35,8 @@ def compute_resumably(description: str, lazy: Any) -> Any:
     if not names:
         return compute(description, lazy)[0]
     journal = active_journal()
-    for key, name in list(names.items()) if journal else ():
-        if (result := journal.load(name)) is not None:
+    for key, name in list(names.items()):
+        if journal and (result := journal.load(name)) is not None:
             graph[key] = DataNode(key, result)
             del names[key]
     keys = lazy.__dask_keys__()

@@ -29,7 +29,7 @@ class Spill:
         """Add a part, which is read back in the order of its ``place``, not of its arrival."""
         if len(records):
             self._file.seek(self._size * self.dtype.itemsize)
-            self._file.write(np.ascontiguousarray(records, self.dtype).view(np.uint8))
+            self._file.write(records.astype(self.dtype, copy=False).tobytes())
             self._parts[place] = range(self._size, self._size + len(records))
             self._size += len(records)
 

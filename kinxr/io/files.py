@@ -26,7 +26,7 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
 
 
 def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Add the keyword ``storage_options``, which fsspec gets for every URL that the call reaches."""
+    """Add the keyword ``storage_options``, which fsspec gets for every URL in the call."""
 
     @functools.wraps(function)
     def call(

@@ -92,14 +92,14 @@ def open_array(
         fill_value=None,
         filters="auto" if is_text else [CRC32(location="end")],
         compressors=EVIDENCE_COMPRESSOR if is_evidence else COMPRESSOR,
-        attributes={**as_json(variable.attrs), "_ARRAY_DIMENSIONS": list(variable.dims)},
+        attributes={**as_json(variable.attrs), "_ARRAY_DIMENSIONS": list(map(str, variable.dims))},
         zarr_format=2,
         config={"write_empty_chunks": True},
         overwrite=True,
     )
 
 
-def finish_store(folder: str, attrs: Mapping[Hashable, Any]) -> None:
+def finish_store(folder: str, attrs: Mapping[Any, Any]) -> None:
     """Make a folder of arrays a store."""
     stamped = {**as_json(attrs), VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
     store = zarr_store(folder, read_only=False)

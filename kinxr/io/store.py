@@ -112,7 +112,7 @@ def _folder_in_zip(path: Source) -> str:
 
 
 def _grouped(variable: xr.Variable) -> dict[Hashable, int]:
-    """Dask chunks that each hold whole stored chunks, and are not so small as to swamp the graph."""
+    """Dask chunks of whole stored chunks, not so small that they swamp the graph."""
     chunks = list(variable.encoding["chunks"])
     for axis in reversed(range(min(variable.ndim, 2))):
         limit = min(variable.shape[axis], SAMPLE_CHUNK) if axis else variable.shape[axis]

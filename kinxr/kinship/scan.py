@@ -52,7 +52,7 @@ def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
 
 
 class Scan:
-    """Finds every pair that may pass a search. None is lost to rounding; some fail when rescored."""
+    """Finds every pair that may pass. None is lost to rounding; some fail when rescored."""
 
     def __init__(self, tiles: list[Tile], search: Search, n_samples: int) -> None:
         self._tiles, self._search = tiles, search

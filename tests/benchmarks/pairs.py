@@ -60,7 +60,8 @@ def alleles(folder):
         baseline = scalar_rate(n_alleles)
         print(
             f"8 alleles, one thread, whole call: {rate / 1e9:.1f} billion pair-loci a second, "
-            f"{rate / baseline:.1f} times a scalar loop on {n_alleles} alleles ({baseline / 1e9:.2f}; target 10)"
+            f"{rate / baseline:.1f} times a scalar loop on {n_alleles} alleles "
+            f"({baseline / 1e9:.2f}; target 10)"
         )
 
 
@@ -80,9 +81,8 @@ def small(folder):
     print(f"imports: {imports}; kinxr --help: {run(KINXR, '--help', repeats=5)}")
     for name, options in (("--threshold 10", ["--threshold", 10]), ("automatic threshold", [])):
         cost = run(*search, *options, repeats=5)
-        print(
-            f"kelp, {name}: {cost}, {cost.seconds / imports.seconds:.2f} times the imports (target 2.5)"
-        )
+        ratio = cost.seconds / imports.seconds
+        print(f"kelp, {name}: {cost}, {ratio:.2f} times the imports (target 2.5)")
 
 
 if __name__ == "__main__":

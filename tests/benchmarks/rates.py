@@ -34,12 +34,14 @@ def main():
 
         unlinked = seconds("HS", False)
         print(
-            f"{alleles} alleles: NumPy {baseline:.3f} s; kinxr {unlinked:.3f} s, {baseline / unlinked:.1f} times as fast (target 5)"
+            f"{alleles} alleles: NumPy {baseline:.3f} s; kinxr {unlinked:.3f} s, "
+            f"{baseline / unlinked:.1f} times as fast (target 5)"
         )
         for truth in ("HS", "FS", "FC", "DFC"):
             linked = seconds(truth, True)
             print(
-                f"  linked {truth}: {linked:.3f} s, {linked / unlinked:.1f} times unlinked (target at most 3)"
+                f"  linked {truth}: {linked:.3f} s, "
+                f"{linked / unlinked:.1f} times unlinked (target at most 3)"
             )
 
 

@@ -85,12 +85,15 @@ def test_too_few_samples_are_refused_with_a_pointer():
 
 FREQUENCY_FILES = {
     "long": "locus,allele,frequency\nv1,a1,0.9\nv0,a0,0.25\nv1,a0,0.1\nv0,a1,0.75\n",
-    "spreadsheet": "From 2020\n\nLocus ; Allele ; Freq\nv0;A0;0,25\nv0;a1;0,75\nv1;a0;0,1\nv1;a1;0,9\n",
+    "spreadsheet": "From 2020\n\nLocus ; Allele ; Freq\n"
+    "v0;A0;0,25\nv0;a1;0,75\nv1;a0;0,1\nv1;a1;0,9\n",
     "counts": "locus,allele,count\nv0,a0,10\nv0,a1,30\nv1,a0,4\nv1,a1,36\n",
     "percent": "locus,allele,frequency\nv0,a0,25\nv0,a1,75\nv1,a0,10\nv1,a1,90\n",
     "one allele each": "locus,allele,frequency\nv0,a0,0.25\nv1,a1,0.9\n",
-    "plink2": "#CHROM\tID\tREF\tALT\tALT_FREQS\tOBS_CT\n1\tv0\ta0\ta1\t0.75\t8\n1\tv1\ta1\ta0\t0.1\t8\n",
-    "plink1": " CHR SNP  A1  A2   MAF NCHROBS\n   1  v0  a0  a1  0.25       8\n   1  v1  a0  a1   0.1       8\n",
+    "plink2": "#CHROM\tID\tREF\tALT\tALT_FREQS\tOBS_CT\n"
+    "1\tv0\ta0\ta1\t0.75\t8\n1\tv1\ta1\ta0\t0.1\t8\n",
+    "plink1": " CHR SNP  A1  A2   MAF NCHROBS\n"
+    "   1  v0  a0  a1  0.25       8\n   1  v1  a0  a1   0.1       8\n",
 }
 
 
