@@ -1,5 +1,6 @@
 """A scan as independent blocks of variants, each of which needs only the plan."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +48,8 @@ def scan_block(plan: Plan, variants: np.ndarray) -> np.ndarray:
     for name in plan.record.names or ():
         if plan.record[name].base.kind == "f":
             records[name] = np.nan
-    for group in plan.groups:
+    # A worker receives read-only arrays, for which numba would compile every kernel again.
+    for group in copy.deepcopy(plan.groups):
         own = block
         if len(group.samples) < len(samples):
             own = block._replace(values=block.values.take(samples.searchsorted(group.samples), 1))
@@ -96,8 +98,8 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
             _fit_strip(null, fits[trait], strip, coding[rows], method)
             if trait in curved:
                 _fit_strip(*curved[trait], strip, coding[rows], SCORE_ONLY)
-            for v in gaps:
-                constants[trait][rows.start + v] -= null.constants[called[v] == 0].sum()
+            for gap in gaps:
+                constants[trait][rows.start + gap] -= null.constants[called[gap] == 0].sum()
             if not plan.score_only:
                 for v in np.flatnonzero(estimates.ran_away(null, fits[trait], rows)).tolist():
                     _penalise(null, fits[trait], strip, v, coding[rows][v], method)

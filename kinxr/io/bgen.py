@@ -122,7 +122,7 @@ def _decompress(file: _File, data: bytes, least: int = 0) -> bytes:
 
 def _read_chunk(file: _File, width: int, blocks: np.ndarray) -> np.ndarray:
     first = int(blocks[0, 0])
-    content = file.filesystem.cat_file(file.path, first, int(blocks[-1].sum()))
+    content = file.filesystem.cat_file(file.path, start=first, end=int(blocks[-1].sum()))
     out = np.full((len(blocks), file.n_samples, width), np.nan, np.float32)
     for values, (start, size) in zip(out, blocks - [first, 0], strict=True):
         data = _decompress(file, content[start : start + size])

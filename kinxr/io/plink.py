@@ -74,7 +74,7 @@ def _read_chunk(
     first, end = int(samples[0]) // 4, int(samples[-1]) // 4 + 1
     starts = (_HEADER_BYTES + variants.astype(np.int64) * row_bytes).tolist()
     if row_bytes <= 16 * (end - first):
-        data = filesystem.cat_file(path, starts[0], starts[-1] + row_bytes)
+        data = filesystem.cat_file(path, start=starts[0], end=starts[-1] + row_bytes)
         packed = np.frombuffer(data, np.uint8).reshape(len(variants), row_bytes)[:, first:end]
     else:
         with filesystem.open(path, "rb") as stream:

@@ -10,7 +10,7 @@ def store(tmp_path_factory):
     path = tmp_path_factory.mktemp("scale") / "cohort.vcz"
     cohort = kinxr.simulate_cohort(240, 600, missing=0.02).compute()
     cohort["height"] = ("samples", np.random.default_rng(0).normal(size=240))
-    cohort.chunk(variants=10, samples=120).to_zarr(path, consolidated=False)
+    cohort.to_zarr(path, consolidated=False, encoding={"call_genotype": {"chunks": (100, 120, 2)}})
     return path
 
 

@@ -19,7 +19,7 @@ class DieInMidRun(WorkerPlugin):
 
     def transition(self, key, start, finish, **others):
         self.finished += finish == "memory" and str(key).startswith(("run_reporting", "kept-"))
-        if self.finished == 5 and not self.marker.exists():
+        if self.finished == 3 and not self.marker.exists():
             self.marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
 

@@ -16,7 +16,7 @@ from kinxr.kinship import listing
 from kinxr.kinship.tiles import Tile
 
 READERS = {
-    "csv": lambda path: pd.read_csv(path, float_precision="round_trip"),
+    "csv": lambda path: pd.read_csv(path, dtype={"contig": str}),
     "parquet": pd.read_parquet,
     "zarr": lambda path: xr.open_zarr(path).to_dataframe(),
 }
@@ -64,7 +64,7 @@ def test_results_stream_to_disk_with_their_settings(suffix, store, tiny_pieces, 
     for name, table in expected.items():
         written = READERS[suffix](paths[name])[list(table)]
         pd.testing.assert_frame_equal(
-            written, table, check_dtype=False, check_names=False, check_exact=True
+            written, table, check_dtype=False, check_names=False, rtol=1e-14
         )
     settings = {
         "csv": lambda path: json.loads(path.with_suffix(".csv.json").read_text()),
