@@ -23,6 +23,8 @@ SAMPLE_CHUNK = 4096
 def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
     """The chunks of a (variants, samples, ...) array: at most 8 MB each, or thereabouts."""
     samples = min(shape[1], SAMPLE_CHUNK)
+    if itemsize >= 4:  # Zarr pads the last chunk, which for evidence is slow enough to matter
+        samples = -(-shape[1] // max(round(shape[1] / SAMPLE_CHUNK), 1))
     variants = VARIANT_CHUNK
     while variants > 16 and variants * samples * np.prod(shape[2:]) * itemsize > 2**23:
         variants //= 2

@@ -2,7 +2,8 @@
 
     python tests/benchmarks/association.py FOLDER [prepare] [kinxr] [prior] [rqtl] [plink2] [memory]
 
-The cohort is simulated into FOLDER once. R/qtl and plink2 are left out if not installed.
+Run a scan beforehand, so that the kernels are compiled. The cohort is simulated into FOLDER once.
+R/qtl and plink2 are left out if not installed.
 """
 
 import argparse
@@ -85,12 +86,11 @@ def report(label, variants, seconds, megabytes=None):
     print(f"{label:<44}{seconds:7.2f} s {variants / seconds:8.1f} variants/s {memory}", flush=True)
 
 
-def time_kinxr(store, trait, *options, variants=VARIANTS, repeats=2):
+def time_kinxr(store, trait, *options, variants=VARIANTS):
     command = [sys.executable, "-m", "kinxr", "assoc", f"{store}.vcz", "--samples", "samples.csv"]
     command += [f"--covariate={name}" for name in COVARIATES]
     command += ["--trait", trait, "--threads", "1", "-q", "-o", "scan.csv", "--overwrite", *options]
-    best = min(timed(command) for _ in range(repeats))
-    report(f"kinxr, {store}, {trait} {' '.join(options)}", variants, *best)
+    report(f"kinxr, {store}, {trait} {' '.join(options)}", variants, *timed(command))
 
 
 def main():
@@ -103,6 +103,8 @@ def main():
     os.chdir(arguments.folder)
     if "prepare" in parts:
         prepare()
+    if "memory" in parts:
+        time_kinxr("tenth", "normal", variants=VARIANTS // 10)
     for trait in ("normal", "binary"):
         if "kinxr" in parts:
             time_kinxr("posteriors", trait)
@@ -119,8 +121,6 @@ def main():
             command += ["--pheno", "samples.tsv", "--pheno-name", trait, "--1"]
             command += ["--covar", "samples.tsv", "--covar-name", *COVARIATES]
             report(f"plink2 --glm, dosages, {trait}", VARIANTS, *timed(command))
-    if "memory" in parts:
-        time_kinxr("tenth", "normal", variants=VARIANTS // 10)
 
 
 if __name__ == "__main__":
