@@ -1,5 +1,6 @@
 """The threshold for a search, from the error rates of the very comparisons it makes."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,11 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kinxr.blocks.run import opaque
+from kinxr.kinship.likeness import sample_likeness
+from kinxr.kinship.listed import Batch
 from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.spread import Spread, measure_spread
+from kinxr.kinship.structure import describe_structure, populations_in_list, populations_in_sample
 from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
@@ -18,6 +23,9 @@ from kinxr.rates.estimates import Question
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.scenario import Linkage, Scenario
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, find_threshold, pooled
+from kinxr.schema import read_text
+
+_CHECKED_SAMPLES = 256
 
 
 @dataclass(frozen=True)
@@ -26,9 +34,49 @@ class Calibration:
     fpr: float
     fnr: float
     linkage: str
+    spreads: dict[int, Spread]
+    """Of each population's unrelated pairs."""
+    term: tuple[str, str]
+    """The part of the test whose spread was measured."""
+    n_comparisons: int
 
-    def attrs(self, n_comparisons: int) -> dict[str, Any]:
-        return {**vars(self), "expected_false_pairs": self.fpr * n_comparisons}
+    def attrs(self) -> dict[str, Any]:
+        misfits = [spread.width for spread in self.spreads.values() if not spread.fits]
+        return {
+            **{name: getattr(self, name) for name in ("threshold", "fpr", "fnr", "linkage")},
+            "expected_false_pairs": self.fpr * self.n_comparisons,
+            "spread": "observed" if misfits else "theoretical",
+            **({"spread_over_theory": max(misfits)} if misfits else {}),
+        }
+
+    def attach(self, panel: Delayed) -> Delayed:
+        """The panel, with tail probabilities that follow the observed spread where it matters."""
+        if all(spread.fits for spread in self.spreads.values()):
+            return panel
+        return dask.delayed(_with_spreads)(panel, opaque(self.spreads)).persist()
+
+    def refuse_populations(self, join: Join, panel: Delayed, pairs: np.ndarray) -> None:
+        """Stop if the pairs found hold a population, too small for a sample of pairs to show."""
+        batches = [Batch(own, pairs[join.population[pairs[:, 0]] == own]) for own in self.spreads]
+        checks = [
+            dask.delayed(populations_in_list)(
+                panel, opaque(batch), opaque(self.term), spread.baseline, self.n_comparisons
+            )
+            for batch, spread in zip(batches, self.spreads.values(), strict=True)
+            if len(batch.pairs)
+        ]
+        _refuse([group for groups in dask.compute(*checks) for group in groups], join)
+
+
+def _with_spreads(panel: Panel, spreads: dict[int, Spread]) -> Panel:
+    panel = copy.copy(panel)
+    panel.spreads = spreads
+    return panel
+
+
+def _refuse(groups: list[np.ndarray], join: Join) -> None:
+    if groups:
+        raise KinxrError(describe_structure(groups, read_text(join.cohort, "sample_id")))
 
 
 def require_unrelated(ratio: Ratio) -> None:
@@ -47,24 +95,43 @@ def calibrate(
     populations = sorted({region.population for region in regions})
     by_population = [[r for r in regions if r.population == number] for number in populations]
     scenarios = [
-        dask.delayed(_scenario)(panel, opaque((own, n_scored, linkage))) for own in by_population
+        dask.delayed(scenario_of)(panel, opaque((own, n_scored, linkage))) for own in by_population
     ]
+    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
     sizes = [sum(region.n_pairs for region in own) for own in by_population]
     # The two sides are prepared at once; the FNR then waits only for the threshold.
     false_positives, false_negatives = (
-        dask.delayed(_prepare)(scenarios, opaque((Question(ratio, truth, above), sizes, seed)))
-        for truth, above in ((ratio.denominator, True), (ratio.numerator, False))
+        dask.delayed(_prepare)(scenarios, own, opaque((Question(ratio, truth, above), sizes, seed)))
+        for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
     )
     threshold = dask.delayed(_choose)(false_positives, sum(sizes))
-    found, fpr, fnr = dask.compute(
-        threshold, false_positives(threshold), false_negatives(threshold)
+    found, fpr, fnr, checked = dask.compute(
+        threshold, false_positives(threshold), false_negatives(threshold), fits
     )
-    calibration = Calibration(found, math.exp(fpr.log), math.exp(fnr.log), linkage.description)
+    spreads, terms, groups = zip(*checked, strict=True)
+    _refuse([group for own in groups for group in own], join)
+    calibration = Calibration(
+        found, math.exp(fpr.log), math.exp(fnr.log), linkage.description,
+        dict(zip(populations, spreads, strict=True)), terms[0], sum(sizes),
+    )  # fmt: skip
     _give_notice(calibration, ratio, sum(sizes))
     return calibration
 
 
-def _scenario(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Scenario:
+def _check_fit(
+    panel: Panel, regions: list[Tile], seed: int
+) -> tuple[Spread, tuple[str, str], list[np.ndarray]]:
+    """The spread among some of the pairs, the term it is of, and any populations among them."""
+    # Unrelated pairs pass a mixture through its most distant relationship.
+    names = panel.ratios[0].numerator.names
+    term = (max(names, key=lambda name: panel.kappas[name][:, 0].mean()), "U")
+    likeness = sample_likeness(panel, regions, [term], _CHECKED_SAMPLES, seed)
+    spread = measure_spread(likeness, 0)
+    return spread, term, populations_in_sample(likeness, spread.baseline)
+
+
+def scenario_of(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Scenario:
+    """The scenario of some regions of one population, given each sample's number of calls."""
     regions, n_scored, linkage = plan
     population = regions[0].population
     sides = [[r.queries] if r.triangle else [r.queries, r.targets] for r in regions]
@@ -84,12 +151,13 @@ def _scenario(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Sce
     return Scenario(panel.n_genotypes, cells, cells, panel.kappas, linkage, pair_patterns(groups))
 
 
-def _prepare(scenarios: list[Scenario], plan: tuple[Question, list[int], int]) -> Any:
+def _prepare(scenarios: list[Scenario], fits: list, plan: tuple[Question, list[int], int]) -> Any:
     question, sizes, seed = plan
     simulation = Simulation("importance", DRAWS, seed)
-    rate = pooled(
-        [best_engine(scenario, question, "auto", simulation) for scenario in scenarios], sizes
-    )
+    engines = [best_engine(scenario, question, "auto", simulation) for scenario in scenarios]
+    for number, (spread, *_) in enumerate(fits):
+        engines[number] = spread.applied_to(engines[number], scenarios[number])
+    rate = pooled(engines, sizes)
     rate(0.0)  # the usual answer, and it fills the caches
     return rate
 
@@ -106,5 +174,11 @@ def _give_notice(calibration: Calibration, ratio: Ratio, n_comparisons: int) -> 
         f"false pairs are expected in {counted(n_comparisons, 'comparison')} of unrelated samples, "
         f"and the FNR is {calibration.fnr:.2g}{linkage}."
     )
+    if width := calibration.attrs().get("spread_over_theory"):
+        notice(
+            f"Unrelated pairs do not fit theory (their spread is {width:.2f} times as wide), so "
+            "the threshold, the FPR and the tail probabilities use the observed spread. A few poor "
+            "samples can still make false pairs: `kinxr classify` sets them aside."
+        )
     if calibration.fnr > 0.5:
         notice(f"These loci cannot find most {ratio.numerator} pairs among so many comparisons.")

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dask
 import numpy as np
@@ -119,6 +120,9 @@ def _assemble(plan: tuple, pair_probability: np.ndarray, kappas: list[np.ndarray
 
 class Panel:
     """The calls of a cohort and the tables to score them, served in blocks of loci."""
+
+    spreads: dict[int, Any] | None = None
+    """Each population's observed ``Spread``, where tail probabilities are to follow it."""
 
     def __init__(
         self,

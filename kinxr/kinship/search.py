@@ -67,7 +67,8 @@ def pairs(
         From ``model`` or ``open_model``.
     threshold
         Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
-        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``.
+        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``. It
+        follows the observed spread where that is wider than theory, and refuses pooled populations.
     best
         Keep a pair if it is among this many best of either member, and passes any threshold given.
     between
@@ -89,7 +90,7 @@ def pairs(
         A search that is heading for more pairs than this stops early. By default 1% of the
         comparisons, within 5 and 100 million and within the memory budget.
     seed
-        Fixes the simulation that chooses the threshold for a mixture.
+        Fixes the pairs whose spread is checked, and the simulation that a mixture needs.
     """
     request = Request(
         threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
@@ -157,11 +158,11 @@ def _search(
     n_comparisons = sum(region.n_pairs for region in regions)
     best, limit = request.limits(len(scope.samples), n_comparisons, len(ratios))
     panel, n_scored, identity = _prepare(listing, join, ratios, scope.samples)
-    threshold = request.threshold
+    threshold, calibration = request.threshold, None
     if request.chooses_threshold:
         calibration = calibrate(join, panel, ratios[0], regions, n_scored, request.seed)
-        threshold = calibration.threshold
-        listing.attrs |= calibration.attrs(n_comparisons) | {"seed": request.seed}
+        threshold, panel = calibration.threshold, calibration.attach(panel)
+        listing.attrs |= calibration.attrs() | {"seed": request.seed}
     listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
     search = Search(threshold, best, request.histogram, limit)
     scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), search, len(join.population))
@@ -171,6 +172,8 @@ def _search(
         candidates = _oriented(piece, scope)
         scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
+        if calibration:
+            calibration.refuse_populations(join, panel, candidates[keep])
         listing.add(candidates[keep], scores[:, keep], counts[:, keep])
 
 

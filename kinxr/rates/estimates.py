@@ -40,7 +40,8 @@ class NoiseFree:
         self._tails = [Tails(total, method) for total in sums]
         self._log_weights = np.log(question.truth.weights)[:, None] + scenario.log_weights
 
-    def __call__(self, threshold: float) -> Rate:
+    def __call__(self, threshold: float | np.ndarray) -> Rate:
+        """The rate at a threshold, or at one for each pattern of missing calls."""
         patterns = np.arange(self._log_weights.shape[1])
         edges = np.full(len(patterns), threshold + TIE)
         parts = [tails.log_tails(patterns, edges)[int(self._above)] for tails in self._tails]

@@ -1,0 +1,102 @@
+"""How the Λ of unrelated pairs is really spread, and the error rates that follow from that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinxr.kinship.likeness import Likeness
+from kinxr.rates.estimates import NoiseFree, Rate
+from kinxr.rates.scenario import Scenario
+
+_FEWEST_PAIRS, _FEWEST_FOR_SHIFT = 150, 50
+_LEAST_WIDTH, _LEAST_SHIFT, _STANDARD_ERRORS = 1.03, 0.25, 3
+# A pair is plainly kin this many standard deviations out, if it shares as fourth-degree kin may.
+_KIN_DEVIATE, _KIN_SHARING = 4.0, 0.06
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The Λ of unrelated pairs: in theory, with every call, and as the data depart from that."""
+
+    mean: float
+    sd: float
+    slope: float
+    shift: float = 0.0
+    """The observed mean less the theoretical."""
+    width: float = 1.0
+    """The observed standard deviation over the theoretical."""
+    fits: bool = True
+    baseline: float = 0.0
+    """The robust sharing less that by Λ, in a typical pair. Inbreeding makes it negative."""
+
+    def in_theory(self, edges: Any, means: Any) -> Any:
+        """The values that are as rare in theory as these are in the data, and never rarer.
+
+        ``means`` are the theoretical means on the loci that the pairs share.
+        """
+        if self.fits:
+            return edges
+        centres = means * (1 + self.shift / self.mean)
+        return np.minimum(edges, means + (edges - centres) / self.width)
+
+    def applied_to(self, engine: Any, scenario: Scenario) -> Callable[[float], Rate]:
+        """An engine of false-positive rates that follows the data where theory does not fit."""
+        if self.fits:
+            return engine
+        shares = scenario.called.mean(axis=1)
+        if not isinstance(engine, NoiseFree):
+            shares = np.average(shares, weights=scenario.patterns.weights)
+        return lambda threshold: engine(self.in_theory(threshold, self.mean * shares))
+
+
+def is_plainly_kin(likeness: Likeness, row: int) -> np.ndarray:
+    """Which pairs stand far out by Λ, with the robust measure in agreement."""
+    deviates, sharing = likeness.deviates(row), likeness.sharing(row)
+    # Frequencies counted in the same samples lower every pair.
+    centre, floor = (min(float(np.median(values)), 0.0) for values in (deviates, sharing))
+    stands_out = (deviates > centre + _KIN_DEVIATE) & (sharing > floor + _KIN_SHARING)
+    return stands_out & (likeness.sharing(-1) > sharing / 2)
+
+
+def measure_spread(likeness: Likeness, row: int) -> Spread:
+    """The spread of one term. It fits theory unless it is clearly wider or higher."""
+    mean, variance, third, slope = likeness.moments[row].tolist()
+    sd = variance**0.5
+    if len(likeness.pairs) >= _FEWEST_PAIRS:
+        likeness = likeness.only(~is_plainly_kin(likeness, row))
+    if len(likeness.pairs) < _FEWEST_PAIRS or not mean < 0:
+        return Spread(mean, sd, slope)
+    roots = np.sqrt(likeness.share)
+    drift = float(likeness.deviates(row) @ roots / likeness.share.sum())
+    residuals = likeness.deviates(row) - drift * roots
+    members = np.unique(likeness.pairs, return_inverse=True)[1].reshape(-1, 2)
+    width = float(residuals.std())
+    is_wider = (
+        width > _LEAST_WIDTH
+        and width**2 - 1 > _STANDARD_ERRORS * _standard_error(residuals**2, members)
+        # Kin too faint to tell one by one stretch only the upper side.
+        and _lower_width(residuals, third / sd**3) > 1 + (min(width, 1.3) - 1) / 2
+    )
+    by_ratio, robust = (float(likeness.sharing(own).mean()) for own in (row, -1))
+    is_higher = (
+        members.max() + 1 >= _FEWEST_FOR_SHIFT
+        and drift > max(_LEAST_SHIFT, _STANDARD_ERRORS * _standard_error(residuals, members))
+        and robust < by_ratio / 2
+    )
+    fits = not (is_wider or is_higher)
+    baseline = float(np.median(likeness.sharing(-1) - likeness.sharing(row)))
+    return Spread(mean, sd, slope, drift * sd, width, fits, baseline)
+
+
+def _standard_error(values: np.ndarray, members: np.ndarray) -> float:
+    """Of a mean over pairs, which are dependent through the samples they have in common."""
+    by_sample = np.bincount(members.ravel(), np.repeat(values - values.mean(), 2))
+    return float(np.sqrt((by_sample**2).sum()) / len(values))
+
+
+def _lower_width(residuals: np.ndarray, skewness: float) -> float:
+    """The gap from the 2.5% quantile to the 25%, over its Cornish-Fisher value in theory."""
+    low, high = np.quantile(residuals, [0.025, 0.25])
+    return float((high - low) / max(1.285 - 0.564 * skewness, 0.5))

@@ -1,0 +1,87 @@
+"""Heritable null alleles, which make true parents look excluded."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.run import as_node, opaque
+from kinxr.kernels.genotypes import count_genotypes
+from kinxr.kernels.null_alleles import pair_probabilities_with_null
+from kinxr.labels import count_alleles, positions
+from kinxr.messages import KinxrError, some
+from kinxr.models.build import as_model
+from kinxr.models.errors import check_rate
+from kinxr.schema import read_small, read_text
+
+NULL_FREQUENCY = "variant_null_frequency"
+
+
+def with_null_alleles(
+    model: xr.Dataset, frequency: float | Mapping[str, float] | pd.Series
+) -> xr.Dataset:
+    """A model in which loci also have an allele that is inherited but never seen.
+
+    A carrier reads as a homozygote, so a parent and its offspring may share no visible allele.
+
+    Parameters
+    ----------
+    model
+        From ``model`` or ``open_model``. Its frequencies are taken as those among visible alleles.
+    frequency
+        The null allele's frequency at every locus, or by locus id, as ``qc`` estimates it. It
+        replaces any that the model had, and is 0 at the loci that are not named.
+    """
+    model = as_model(model)
+    null = _by_locus(frequency, read_text(model, "variant_id"))
+    n_alleles = count_alleles(read_text(model, "variant_allele"))
+    table = model["pair_probability"].transpose(..., "cells", "shared_copies")
+    changed = null > 0
+    if NULL_FREQUENCY in model:
+        changed |= read_small(model[NULL_FREQUENCY]) > 0
+    plan = (np.flatnonzero(changed), null, n_alleles, read_small(model["variant_first_cell"]))
+    cells = dask.delayed(_rewrite)(
+        as_node(table.data),
+        as_node(model["error_matrix"].transpose(..., "cells").data),
+        as_node(model["allele_frequency"].transpose(..., "variants", "alleles").data),
+        opaque(plan),
+    )
+    lazy = da.from_delayed(cells, table.shape, float).rechunk(table.chunks or -1, method="tasks")
+    return model.assign({"pair_probability": (table.dims, lazy), NULL_FREQUENCY: ("variants", null)})
+
+
+def _by_locus(frequency: Any, loci: np.ndarray) -> np.ndarray:
+    if not isinstance(frequency, Mapping | pd.Series):
+        check_rate("null-allele frequency", frequency, 0.9)
+        return np.full(len(loci), float(frequency))
+    given = {str(locus): value for locus, value in frequency.items() if not pd.isna(value)}
+    found = positions(list(given), loci)
+    if unknown := [locus for locus, place in zip(given, found, strict=True) if place < 0]:
+        raise KinxrError(f"Null alleles are given for loci that the model lacks: {some(unknown)}.")
+    for locus, value in given.items():
+        check_rate(f"null-allele frequency of {locus}", value, 0.9)
+    null = np.zeros(len(loci))
+    null[found] = list(given.values())
+    return null
+
+
+def _rewrite(
+    table: np.ndarray, errors: np.ndarray, frequencies: np.ndarray, plan: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    changed, null, n_alleles, first_cells = plan
+    table = table.copy()
+    for width in np.unique(n_alleles[changed]):
+        loci = changed[n_alleles[changed] == width]
+        size = count_genotypes(width)
+        places = first_cells[loci, None] + np.arange(size**2)
+        for population in np.ndindex(table.shape[:-2]):
+            table[population][places] = pair_probabilities_with_null(
+                np.nan_to_num(frequencies[population][loci, :width]),
+                null[loci],
+                errors[population][places].reshape(-1, size, size),
+            ).reshape(len(loci), -1, 3)
+    return table

@@ -1,0 +1,262 @@
+"""From genotypes to a list of classified kin, with the error rates of that list."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.labels import as_text
+from kinxr.messages import KinxrError
+from kinxr.models.maps import Genome
+from kinxr.rates.error_rates import check_draws
+from kinxr.schema import as_cohort, read_small, sample_columns, sample_groups
+from kinxr.workflow.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
+from kinxr.workflow.groups import full_sib_groups, strata_counts, unrelated_subset
+from kinxr.workflow.inspection import DUPLICATE, Search, inspect
+from kinxr.workflow.labelling import (
+    SECOND_DEGREE,
+    UNRESOLVED,
+    label_pairs,
+    orient_parents,
+    split_second_degree,
+)
+from kinxr.workflow.life_history import LifeHistory
+from kinxr.workflow.options import Filters
+from kinxr.workflow.quality import QualityControl, joined, kept_sizes, population_names, summarise
+from kinxr.workflow.records import read_birth_years, read_sexes
+from kinxr.workflow.screen import Scored
+from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
+
+_DECIDING = ("MZ/FS", "PO/FS", "FS/HS", "HS/HAN", "HAN/HS")
+_SHOWN_DRAWS = 300
+
+
+@dataclass(frozen=True, repr=False)
+class Classification:
+    """What ``classify`` finds."""
+
+    pairs: pd.DataFrame
+    """The kin, closest first."""
+    classes: pd.DataFrame
+    """Each class's thresholds, FNR and expected false pairs, in each population."""
+    full_sibs: pd.DataFrame
+    strata: pd.DataFrame
+    unrelated: pd.DataFrame
+    """Samples of which no two are listed kin, with their columns."""
+    set_aside_pairs: pd.DataFrame
+    """Close pairs that are not counted, because a member was set aside."""
+    simulated: pd.DataFrame
+    """The Λ of some simulated pairs of each class."""
+    qc: QualityControl
+    attrs: dict[str, Any]
+
+    def __repr__(self) -> str:
+        counts = self.pairs["relationship"].value_counts(sort=False)
+        return f"<Classification: {', '.join(f'{n:,} {k}' for k, n in counts.items()) or 'no kin'}>"
+
+
+def classify(
+    cohort: xr.Dataset,
+    model: xr.Dataset,
+    *,
+    sex: str | None = None,
+    birth_year: str | None = None,
+    min_parent_age: float = 1,
+    max_parent_age: float = np.inf,
+    strata: str | Sequence[str] = (),
+    hs_threshold: float | None = None,
+    allow_structure: bool = False,
+    seed: int = 0,
+    **filters: Any,
+) -> Classification:
+    """Check the data as ``qc`` does, scan all pairs, and classify the kin among them.
+
+    Parameters
+    ----------
+    cohort, model
+        Called genotypes, and a model from ``model`` or ``open_model``.
+    sex, birth_year
+        Sample columns, or ``"none"``. By default, columns with such headings. Dates serve as years.
+    min_parent_age, max_parent_age
+        The least and greatest differences between the birth years of a parent and its offspring.
+    strata
+        Sample columns by which to count comparisons and kin.
+    hs_threshold
+        What HS/HAN must exceed for the second degree. By default 0, less any shift that counted
+        frequencies cause. A higher one admits fewer third-degree pairs, at a higher FNR.
+    allow_structure
+        Go on where populations seem to be pooled, with thresholds from the observed spread.
+    seed
+        Fixes the simulated kin, and the samples in which the fit is measured.
+    **filters
+        The fields of ``Filters``.
+    """
+    cohort, chosen = as_cohort(cohort), Filters(**filters)
+    check_draws(2, seed)
+    if hs_threshold is not None and not (isinstance(hs_threshold, Real) and np.isfinite(hs_threshold)):
+        raise KinxrError(f"The threshold for HS/HAN must be a number, not {hs_threshold!r}.")
+    (sexes, sex), (years, birth_year) = read_sexes(cohort, sex), read_birth_years(cohort, birth_year)
+    life = LifeHistory(sexes, years, min_parent_age, max_parent_age)
+    columns = [strata] if isinstance(strata, str) else list(strata)
+    labels = pd.DataFrame({name: sample_groups(cohort, name) for name in columns}, range(len(sexes)))
+    settings = {"sex": sex, "birth_year": birth_year, "strata": columns or None, "seed": seed}
+    if birth_year:
+        oldest = max_parent_age if max_parent_age < np.inf else None
+        settings |= {"min_parent_age": min_parent_age, "max_parent_age": oldest}
+    with joined(cohort, model) as join:
+        found = inspect(join, sexes, chosen, seed, refuse_structure=not allow_structure)
+        quality = summarise(join, found, settings | asdict(chosen))
+        search = found.search
+        stages = {
+            number: Stages(fit.thresholds, _third_degree(shifts(fit), hs_threshold))
+            for number, fit in search.fits.items()
+        }
+        counted, aside = _split(search, stages)
+        genome, linkage = _linkage(search, counted, stages)
+        rates = {
+            number: ClassRates(stages[number], simulate_kin(fit, quality.model, genome, [seed, number]))
+            for number, fit in search.fits.items()
+        }
+        pairs = _label(search, counted, rates, life)
+        split_second_degree(pairs, search, life)
+    classes = _class_table(search, pairs, rates)
+    ids, is_kept = search.samples["sample"].to_numpy(object), (search.samples["reason"] == "").to_numpy()
+    # Two relatives that are not listed could pass for a pair of parents.
+    orient_parents(pairs, ids, life, all(own.confusion[HS, UNRELATED] < 0.01 for own in rates.values()))
+    places, names = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
+    kin, among_kept = [*CLASSES[1:], UNRESOLVED], is_kept[places].all(axis=1)
+    kin += [name for name in SECOND_DEGREE[1:] if name in names]
+    population = np.where(is_kept, join.population, -1)
+    return Classification(
+        _tidy(pairs),
+        classes,
+        full_sib_groups(places[names == "FS"], ids),
+        strata_counts(labels, population, places[among_kept], names[among_kept], kin),
+        _sample_table(cohort, unrelated_subset(places, is_kept)),
+        _set_aside_pairs(search, aside, stages),
+        _simulated(search, rates),
+        quality,
+        quality.attrs | linkage,
+    )
+
+
+def _third_degree(shift: np.ndarray, stated: float | None) -> float:
+    return round(float(shift[HS] - shift[HAN]), 2) + 0.0 if stated is None else float(stated)
+
+
+def _classes(search: Search, found: Scored, stages: dict[int, Stages]) -> np.ndarray:
+    classes = np.full(len(found.pairs), UNRELATED)
+    for number, own in stages.items():
+        rows = search.population_of(found.pairs) == number
+        classes[rows] = own.classes(found.scores[:, rows])
+    return classes
+
+
+def _split(search: Search, stages: dict[int, Stages]) -> tuple[Scored, Scored]:
+    """The kin that count, which include duplicates but not their kin; and those of poor samples."""
+    classes = _classes(search, search.scored, stages)
+    pairs, is_kin = search.scored.pairs, classes != UNRELATED
+    is_good = search.samples["reason"].isin(["", DUPLICATE]).to_numpy()[pairs].all(axis=1)
+    counts = is_kin & (search.is_sound(pairs) | (is_good & (classes == MZ)))
+    return search.scored.only(counts), search.scored.only(~is_good & (classes < HS))
+
+
+def _linkage(
+    search: Search, kin: Scored, stages: dict[int, Stages]
+) -> tuple[Genome | None, dict[str, Any]]:
+    """A genome to replace the typical one, from the population with the most half sibs."""
+    description = search.join.model.attrs["map"]
+    half_sibs = kin.only(_classes(search, kin, stages) == HS)
+    if description.endswith(f"genome of {Genome()}") and len(half_sibs.pairs):
+        populations = search.population_of(half_sibs.pairs)
+        own = half_sibs.only(populations == (number := int(np.bincount(populations).argmax())))
+        whole = own.scores[HS] * len(search.join.loci) / own.counts[0]
+        if fitted := fitted_genome(search.fits[number], whole):
+            source = f"no map; estimated from the spread of {len(whole):,} half-sib pairs"
+            return fitted[0], {"linkage": f"{source}, as {fitted[0]}", "half_sib_sd": fitted[1]}
+    return None, {"linkage": description}
+
+
+def _label(
+    search: Search, kin: Scored, rates: dict[int, ClassRates], life: LifeHistory
+) -> pd.DataFrame:
+    names, populations = population_names(search.join.model), search.population_of(kin.pairs)
+    parts = [
+        label_pairs(search, kin.only(populations == number), own, life).assign(
+            population=names[number]
+        )
+        for number, own in rates.items()
+    ]
+    table = pd.concat(parts, ignore_index=True)
+    rank = table["likeliest"].map(CLASSES.index)
+    order = np.lexsort((table["second"], table["first"], -table["HS_U"], rank))
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _tidy(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[[*pairs.columns.drop(["first", "second", "note"]), "note"]]
+
+
+def _class_table(search: Search, pairs: pd.DataFrame, rates: dict[int, ClassRates]) -> pd.DataFrame:
+    parts = []
+    for number, size in kept_sizes(search).items():
+        name, fit = population_names(search.join.model)[number], search.fits[number]
+        own, stages = pairs[pairs["population"] == name], rates[number].stages
+        passed = np.array([(own["likeliest"] == label).sum() for label in CLASSES])
+        confusion, unrelated = rates[number].confusion, fit.fpr * size * (size - 1) / 2
+        numbers = true_numbers(confusion, passed, unrelated)
+        leaks = numbers[:, None] * confusion[:, :UNRELATED] * (1 - np.eye(UNRELATED))
+        fnr, n_draws = 1 - confusion.diagonal(), rates[number].draws.shape[2]
+        columns = {
+            "population": name,
+            "relationship": CLASSES,
+            "found": [(own["relationship"] == label).sum() for label in CLASSES],
+            "test": [f"{CLASSES[min(at, HS)]}/U" for at in range(UNRELATED)],
+            "threshold": stages.thresholds,
+            "stage": _DECIDING,
+            "stage_threshold": [0, 0, 0, stages.third_degree, 0.0 - stages.third_degree],
+            "fpr": fit.fpr,
+            "fnr": fnr,
+            "fnr_se": np.sqrt(np.maximum(fnr * (1 - fnr), 1 / n_draws) / n_draws),
+            "expected_false": unrelated + leaks.sum(axis=0),
+            "false_from_unrelated": unrelated,
+            "false_from_third_degree": leaks[HAN],
+            "false_from_closer_kin": leaks[:HAN].sum(axis=0),
+            "comparisons": size * (size - 1) // 2,
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _sample_table(cohort: xr.Dataset, kept: np.ndarray) -> pd.DataFrame:
+    names = ["sample_id", *(name for name in sample_columns(cohort) if name != "sample_id")]
+    columns = {name: read_small(cohort[name])[kept] for name in names if name != "sample_name"}
+    return pd.DataFrame(
+        {name: as_text(own) if own.dtype.kind in "ST" else own for name, own in columns.items()}
+    )
+
+
+def _set_aside_pairs(search: Search, found: Scored, stages: dict[int, Stages]) -> pd.DataFrame:
+    columns = {
+        f"{column}_{side}": search.samples[column].to_numpy(object)[found.pairs[:, side]]
+        for column in ("sample", "reason")
+        for side in range(2)
+    }
+    likeliest = NAMES[_classes(search, found, stages)]
+    return pd.DataFrame(columns).assign(likeliest=likeliest, HS_U=found.scores[HS])
+
+
+def _simulated(search: Search, rates: dict[int, ClassRates]) -> pd.DataFrame:
+    names, shown = population_names(search.join.model), max(_SHOWN_DRAWS // len(rates), 20)
+    parts = [
+        pd.DataFrame(draws[:, :shown].T, columns=[f"{name}_U" for name in CLASSES]).assign(
+            population=names[number], truth=truth
+        )
+        for number, own in rates.items()
+        for truth, draws in zip(CLASSES, own.draws, strict=True)
+    ]
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,161 @@
+"""How well theory fits each population's unrelated pairs, and the thresholds that follow."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.compute import compute
+from kinxr.blocks.run import opaque
+from kinxr.kinship.calibration import scenario_of
+from kinxr.kinship.likeness import sample_likeness
+from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.scope import Scope
+from kinxr.kinship.spread import Spread, is_plainly_kin, measure_spread
+from kinxr.kinship.structure import populations_in_sample
+from kinxr.kinship.tiles import Tile
+from kinxr.messages import KinxrError
+from kinxr.models.ratios import Ratio, parse_ratios
+from kinxr.rates.estimates import NoiseFree, Question
+from kinxr.rates.saddlepoint import Saddles
+from kinxr.rates.scenario import Linkage, Scenario
+from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, find_threshold
+from kinxr.workflow.stages import CLASSES, HAN, HS, TESTS
+
+HALF_SIBS = ("HS", "U")
+# The unrelated pairs that the scan may keep for exact scoring, as a budget of pair-loci.
+_RESCORED, _CANDIDATES = 3e7, (200, 40_000)
+_CHANCE_PARTNERS = 0.1
+
+
+def regions_of(join: Join, samples: np.ndarray) -> list[Tile]:
+    """Each population's pairs among some samples."""
+    regions = Scope(join.cohort, samples, samples).regions(join.population)
+    if not regions:
+        raise KinxrError("There are no two usable samples of one population to compare.")
+    return regions
+
+
+def _affordable(panel: Panel, budget: float, most: int) -> int:
+    return int(np.clip(math.sqrt(budget / len(panel.loci)), 256, most))
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """HS/U among up to 2,000 samples of a population, before anything is set aside."""
+
+    n_samples: int
+    theory_sd: float
+    observed_sd: float
+    unrelated_sd: float
+    """Without the pairs that are plainly kin."""
+    positives: np.ndarray
+    """The pairs above 0, if all samples were taken and unrelated ones seldom score so high."""
+    subpopulations: list[np.ndarray]
+
+
+def first_looks(join: Join, panel: Delayed, seed: int) -> dict[int, FirstLook]:
+    regions = regions_of(join, np.arange(len(join.population)))
+    looks = [dask.delayed(_look)(panel, opaque(region), seed) for region in regions]
+    found = compute("Checking the fit", *looks)
+    return {region.population: look for region, look in zip(regions, found, strict=True)}
+
+
+def _look(panel: Panel, region: Tile, seed: int) -> FirstLook:
+    most = _affordable(panel, 8e9, 2000)
+    likeness = sample_likeness(panel, [region], [HALF_SIBS], most, seed)
+    if not len(likeness.pairs):
+        return FirstLook(0, np.nan, np.nan, np.nan, likeness.pairs, [])
+    spread, deviates = measure_spread(likeness, 0), likeness.deviates(0)
+    unrelated = deviates[~is_plainly_kin(likeness, 0)]
+    is_telling = len(region.queries) <= most and -spread.mean > 4.5 * spread.sd
+    is_positive = likeness.excess[0] + spread.mean * likeness.share > 0
+    return FirstLook(
+        min(len(region.queries), most),
+        spread.sd,
+        spread.sd * float(deviates.std()),
+        spread.sd * float(unrelated.std()) if len(unrelated) else np.nan,
+        likeness.pairs[is_positive & is_telling],
+        populations_in_sample(likeness, spread.baseline),
+    )
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One population's unrelated pairs. Lists follow ``CLASSES``."""
+
+    scenario: Delayed
+    spreads: list[Spread]
+    thresholds: np.ndarray
+    fpr: np.ndarray
+    floor: float
+    """The scan keeps the pairs whose HS/U is above this."""
+    suggestive: float
+    """A sample seldom has an unrelated partner above this."""
+
+
+def fit_populations(
+    join: Join, panel: Delayed, regions: list[Tile], n_scored: np.ndarray, seed: int
+) -> dict[int, Fit]:
+    ratios = parse_ratios(TESTS, join.model)
+    linkage = Linkage.of(join.model.isel(variants=join.model_loci), CLASSES, True)
+    n_pairs = sum(region.n_pairs for region in regions)
+    strict = EXPECTED_FALSE_PAIRS / n_pairs
+    lenient = min(np.clip(_RESCORED / len(join.loci), *_CANDIDATES) / n_pairs, 0.5)
+    scenarios, lazy = [], []
+    for region in regions:
+        scenario = dask.delayed(scenario_of)(panel, opaque(([region], n_scored, linkage))).persist()
+        spreads = dask.delayed(_spreads)(panel, opaque(region), seed)
+        aims: list[Any] = [[(strict, 0.0)] for _ in range(HAN)]
+        aims[HS] += [(lenient, -np.inf), (_CHANCE_PARTNERS / len(region.queries), 0.0)]
+        solved = [
+            dask.delayed(_solve)(scenario, spreads[number], opaque((ratios[number], own)))
+            for number, own in enumerate(aims)
+        ]
+        scenarios.append(scenario)
+        lazy.append((spreads, solved))
+    fits = {}
+    found = compute("Choosing thresholds", *lazy)
+    for region, scenario, (spreads, solved) in zip(regions, scenarios, found, strict=True):
+        thresholds, fpr = np.array([own[0] for own in [*solved, solved[HS]]]).T
+        floor = min(solved[HS][1][0], thresholds[HS])
+        if floor < 0:  # nothing below 0 is listed, and only the kin above a weak floor need it
+            floor = max(floor, -spreads[HS].sd)
+        fits[region.population] = Fit(scenario, spreads, thresholds, fpr, floor, solved[HS][2][0])
+    return fits
+
+
+def _spreads(panel: Panel, region: Tile, seed: int) -> list[Spread]:
+    order = np.roll(np.arange(len(CLASSES)), -HS)  # the first term measures a pair's information
+    terms = [(CLASSES[number], "U") for number in order]
+    likeness = sample_likeness(panel, [region], terms, _affordable(panel, 2e9, 800), seed)
+    return [measure_spread(likeness, int(row)) for row in np.argsort(order)]
+
+
+def _solve(
+    scenario: Scenario, spread: Spread, plan: tuple[Ratio, list[tuple[float, float]]]
+) -> list[tuple[float, float]]:
+    """For each target and floor, the threshold and its FPR."""
+    ratio, aims = plan
+    rate = spread.applied_to(NoiseFree(scenario, Question(ratio, ratio.denominator, True)), scenario)
+    found = [np.ceil(100 * find_threshold(rate, True, *aim)) / 100 for aim in aims]
+    return [(float(own), math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
+
+
+def expected_shares(
+    scenario: Scenario, spread: Spread, edges: np.ndarray, theory_shift: float
+) -> np.ndarray:
+    """(2, bins): the share of unrelated pairs in each bin of HS/U, in theory and as fitted."""
+    saddles = Saddles(scenario.sum_under("U", [HALF_SIBS])[0].finite().coarse())
+    shares = np.zeros((2, len(edges) - 1))
+    fitted = (theory_shift, 1.0) if spread.fits else (spread.shift, spread.width)
+    for row, (shift, width) in enumerate([(theory_shift, 1.0), fitted]):
+        for pattern, (mean, weight) in enumerate(zip(saddles.mean, scenario.log_weights, strict=True)):
+            if mean < 0:
+                own = mean + (edges - mean * (1 + shift / spread.mean)) / width
+                below, above = np.exp(weight + saddles.log_tails(np.full(len(own), pattern), own))
+                shares[row] += np.where(own[1:] < mean, np.diff(below), -np.diff(above))
+    return np.maximum(shares, 0)

@@ -1,0 +1,142 @@
+"""The table of kin: each pair's class, how sure it is, and what the records say of it."""
+
+import dask
+import numpy as np
+import pandas as pd
+
+from kinxr.blocks.compute import compute
+from kinxr.blocks.run import opaque
+from kinxr.kernels.listed_pairs import PAIR_COUNTS
+from kinxr.kinship.likeness import listed_likeness
+from kinxr.kinship.listed import batch_pairs
+from kinxr.kinship.probabilities import relationship_probabilities
+from kinxr.kinship.structure import is_ancestry
+from kinxr.workflow.class_rates import ClassRates
+from kinxr.workflow.fit import HALF_SIBS
+from kinxr.workflow.inspection import Search
+from kinxr.workflow.life_history import LifeHistory
+from kinxr.workflow.screen import Scored
+from kinxr.workflow.stages import CLASSES, HS, MZ, NAMES, UNRELATED
+
+UNRESOLVED = "unresolved"
+SECOND_DEGREE = ("HS", "GP", "AN")
+OUT_OF_REACH = 0.9
+"""A class beyond the first degree is out of a panel's reach if its FNR is higher."""
+
+_STAGE_RATIOS = (("MZ", "FS"), ("PO", "FS"), ("FS", "HS"), ("HS", "HAN"))
+_CLEAR_MARGIN, _MOST_MIMICRY = np.log(20), 0.01
+# Records may move a pair to its next class only if the genotypes favour the first by less.
+_MOST_OVERRULED = np.log(1000)
+
+
+def label_pairs(search: Search, found: Scored, rates: ClassRates, life: LifeHistory) -> pd.DataFrame:
+    """A row for each of one population's pairs that passes. ``first`` and ``second`` are places."""
+    stages = rates.stages
+    found = found.only(stages.classes(found.scores) != UNRELATED)
+    genetic, rows = stages.classes(found.scores), np.arange(len(found.pairs))
+    standings = stages.standings(found.scores)[:UNRELATED]
+    allowed = np.array([life.allows(name, found.pairs) | (name == "HS") for name in CLASSES])
+    fallback = np.where(allowed, standings, -np.inf).argmax(axis=0)
+    may_move = standings[genetic, rows] - standings[fallback, rows] < _MOST_OVERRULED
+    classes = np.where(may_move & stages.passes(found.scores, fallback), fallback, genetic)
+    conflict = ~allowed[classes, rows]
+    rivals = np.where(allowed | conflict, found.scores, -np.inf)
+    others, margins = stages.runners_up(rivals, classes)
+    is_clear = (margins - _handicap(rates, classes, others) > _CLEAR_MARGIN) | (others == UNRELATED)
+    is_clear &= rates.mimicry(classes, others, margins) < _MOST_MIMICRY
+    ids = search.samples["sample"].to_numpy(dtype=object)
+    table = pd.DataFrame(
+        {
+            "sample_0": ids[found.pairs[:, 0]],
+            "sample_1": ids[found.pairs[:, 1]],
+            "relationship": NAMES[classes],
+            "resolved": is_clear,
+            "likeliest": NAMES[classes],
+            "runner_up": NAMES[others],
+            "margin": np.where(margins > 1e8, np.inf, margins),
+            **dict(zip(PAIR_COUNTS, found.counts, strict=True)),
+            **_ratios(found.scores),
+            "note": np.full(len(rows), "", dtype=object),
+            "first": found.pairs[:, 0],
+            "second": found.pairs[:, 1],
+        }
+    )
+    annotate(table, ~is_clear, "could be " + NAMES[others[~is_clear]])
+    moved = classes != genetic
+    annotate(table, moved, "birth years rule out " + NAMES[genetic[moved]])
+    annotate(table, (classes == MZ) & life.differ(found.pairs), "the recorded sexes or years differ")
+    withhold(table, conflict, "birth years rule out what the genotypes show")
+    beyond = (classes >= HS) & (1 - rates.confusion[HS, HS] > OUT_OF_REACH)
+    withhold(table, beyond, "too few loci to classify kin beyond the first degree")
+    withhold(table, _seems_ancestry(search, found.pairs, classes >= HS), "may be shared ancestry")
+    return table
+
+
+def _handicap(rates: ClassRates, classes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The margin at which a pair's class and its runner-up would tie."""
+    bonus = rates.stages.standings(np.zeros((len(CLASSES), 1)))[:, 0]
+    return bonus[others] - bonus[classes]
+
+
+def _ratios(scores: np.ndarray) -> dict[str, np.ndarray]:
+    by_name = dict(zip(CLASSES, scores, strict=True))
+    with np.errstate(invalid="ignore"):  # impossible under both is NaN
+        stages = {f"{a}_{b}": by_name[a] - by_name[b] for a, b in _STAGE_RATIOS}
+    return stages | {f"{name}_U": values for name, values in by_name.items()}
+
+
+def annotate(table: pd.DataFrame, rows: np.ndarray, note: str | np.ndarray) -> None:
+    notes = table["note"].to_numpy(dtype=object, copy=True)
+    notes[rows] = np.where(notes[rows] == "", "", notes[rows] + "; ") + note
+    table["note"] = notes
+
+
+def withhold(table: pd.DataFrame, rows: np.ndarray, note: str) -> None:
+    annotate(table, rows, note)
+    table.loc[rows, "relationship"] = UNRESOLVED
+    table.loc[rows, "resolved"] = False
+
+
+def _seems_ancestry(search: Search, pairs: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """Which pairs are alike only as two members of a population that was not sampled would be."""
+    batches = batch_pairs(search.join, pairs[tested])
+    lazy = [dask.delayed(listed_likeness)(search.panel, opaque(b), [HALF_SIBS]) for _, b in batches]
+    seems = np.zeros(len(pairs), dtype=bool)
+    for (rows, batch), own in zip(batches, compute("Checking pairs", *lazy), strict=True):
+        robust = own.sharing(-1) - min(search.fits[batch.population].spreads[HS].baseline, 0)
+        seems[np.flatnonzero(tested)[rows]] = is_ancestry(own.sharing(0), robust, own.robust_noise)
+    return seems
+
+
+def split_second_degree(table: pd.DataFrame, search: Search, life: LifeHistory) -> None:
+    """With a map, add the probabilities of HS, GP and AN. Rename what cannot be half sibs."""
+    rows = (table["relationship"] == "HS").to_numpy()
+    pairs = table[["first", "second"]].to_numpy()
+    allowed = np.column_stack([life.allows(name, pairs) for name in SECOND_DEGREE])
+    withhold(table, rows & ~allowed.any(axis=1), "birth years rule out the second degree")
+    rows = rows & allowed.any(axis=1)
+    chances = np.where(rows[:, None], allowed, np.nan)
+    if has_map := search.join.model.attrs["map_is_real"]:
+        if rows.any():
+            lazy = relationship_probabilities(
+                search.join.cohort, search.join.model, table[rows], SECOND_DEGREE, priors=allowed[rows]
+            )
+            chances[rows] = compute("Following linkage", lazy["probability"])[0]
+        for name, values in zip(SECOND_DEGREE, chances.T, strict=True):
+            table[f"p_{name}"] = values
+    renamed = rows & ~allowed[:, 0]
+    best = np.nan_to_num(chances[renamed])
+    table.loc[renamed, "relationship"] = np.array(SECOND_DEGREE)[best.argmax(axis=1)]
+    annotate(table, renamed, "birth years rule out HS")
+    unsure = renamed & allowed[:, 1:].all(axis=1) & ~(has_map and chances.max(axis=1) > 0.95)
+    withhold(table, unsure, "GP or AN")
+
+
+def orient_parents(table: pd.DataFrame, ids: np.ndarray, life: LifeHistory, by_trios: bool) -> None:
+    pairs, rows = table[["first", "second"]].to_numpy(), (table["relationship"] == "PO").to_numpy()
+    parents = np.full(len(table), -1)
+    parents[rows] = life.parents(pairs[rows], pairs if by_trios else None)
+    roles = np.array(["parent", "father", "mother"], dtype=object)[life.sexes[parents]]
+    table["parent"] = np.where(parents >= 0, ids[parents], "")
+    table["parent_role"] = np.where(parents >= 0, roles, "")
+    withhold(table, life.rivals(pairs, parents), "the offspring would have too many such parents")
