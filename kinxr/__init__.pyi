@@ -18,11 +18,13 @@ from .io.samples import with_samples as with_samples
 from .io.saving import save as save
 from .kinship.by_locus import contributions as contributions
 from .kinship.matrix import log_lr as log_lr
+from .kinship.probabilities import relationship_probabilities as relationship_probabilities
 from .kinship.search import pairs as pairs
 from .kinship.search import write_pairs as write_pairs
 from .messages import KinxrError as KinxrError
 from .models.build import model as model
 from .models.build import open_model as open_model
+from .models.disequilibrium import prune_ld as prune_ld
 from .models.errors import TGIE as TGIE
 from .models.errors import ErrorModel as ErrorModel
 from .models.frequencies import frequency_table as frequency_table

@@ -34,6 +34,8 @@ class KinAccessor:
     pairs = _Method()
     write_pairs = _Method()
     contributions = _Method()
+    relationship_probabilities = _Method()
+    prune_ld = _Method()
     planted_pairs = _Method()
     with_samples = _Method()
     associate = _Method()

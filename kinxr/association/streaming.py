@@ -34,8 +34,12 @@ class FinishedScan:
         def keep(position: int, records: np.ndarray) -> None:
             self._records.add(position, records.astype(flat).view(self._records.dtype).ravel())
 
-        nulls = [f"{null.fit.loglik:.10g}" for group in scan.plan.groups for null in group.nulls.values()]
-        identity = tokenize(repr(scan.labels.attrs), str(record), nulls, [len(b) for b in scan.blocks])
+        nulls = [
+            f"{null.fit.loglik:.10g}" for group in scan.plan.groups for null in group.nulls.values()
+        ]
+        identity = tokenize(
+            repr(scan.labels.attrs), str(record), nulls, [len(b) for b in scan.blocks]
+        )
         replace(scan.job(), identity=identity).run(keep)
 
     def frames(self) -> Iterator[pd.DataFrame]:

@@ -32,11 +32,12 @@ class Strangers:
 
 
 def _called_bits(states: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(_pack_called(states).T)
+    return np.ascontiguousarray(pack_called(states).T)
 
 
 @jit
-def _pack_called(states: np.ndarray) -> np.ndarray:
+def pack_called(states: np.ndarray) -> np.ndarray:
+    """(words, samples) bits, set for the (loci, samples) states that are not 0."""
     n_loci, n_samples = states.shape
     bits = np.zeros(((n_loci + 31) // 32, n_samples), dtype=np.uint32)
     for locus in range(n_loci):

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dask
 import numpy as np
@@ -22,13 +23,18 @@ from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.labels import count_alleles, match_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
-from kinxr.models.frequencies import allele_labels, match_populations
+from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning, report_pruning
+from kinxr.models.frequencies import allele_labels, sample_populations
+from kinxr.models.maps import gaps_between, map_order, require_real_map
+from kinxr.models.pedigree import SharingChain
 from kinxr.models.ratios import Ratio, terms_of
-from kinxr.models.relationships import kappa_by_locus
-from kinxr.models.tables import lazy_pair_probability
-from kinxr.schema import contig_names, diploid_calls, read_text, sample_groups
+from kinxr.models.relationships import kappa_by_locus, required_chain
+from kinxr.models.tables import gather_cells, lazy_pair_probability
+from kinxr.rates.sums import Walk
+from kinxr.schema import contig_names, diploid_calls, read_small, read_text
 
 BLOCK_LOCI = 2048
+_MAP = ["variant_contig", "variant_cm"]
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,11 @@ class Join:
     """For each allele of the cohort at those loci, the model's index, or -1."""
     population: np.ndarray
     """Each sample's population in the model, or -1."""
+    linked: bool = False
+    """Whether pairs are scored by the linked likelihood. The loci are then in map order."""
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, model: xr.Dataset) -> "Join":
+    def of(cls, cohort: xr.Dataset, model: xr.Dataset, linked: bool = False) -> "Join":
         ids, known = read_text(cohort, "variant_id"), read_text(model, "variant_id")
         diploid_calls(cohort)
         found = positions(ids, known)
@@ -58,6 +66,9 @@ class Join:
             )
         if not model.attrs.get("keep_sex_chromosomes"):
             loci = autosomal_loci(contig_names(cohort), loci)
+        if linked:
+            require_real_map(model)
+            loci = loci[map_order(model[_MAP].isel(variants=found[loci]))[0]]
         target = read_text(model, "variant_allele")[found[loci]]
         labels = allele_labels(cohort, target.shape[1])[loci]
         allele_map = match_alleles(labels, target)
@@ -67,7 +78,9 @@ class Join:
                 f"The cohort and the model have no allele in common. At {ids[loci[0]]} the cohort "
                 f"has {own}; the model has {other}."
             )
-        return cls(cohort, model, loci, found[loci], allele_map, _populations(cohort, model))
+        return cls(
+            cohort, model, loci, found[loci], allele_map, _populations(cohort, model), linked
+        )
 
     @functools.cached_property
     def n_genotypes(self) -> np.ndarray:
@@ -85,36 +98,60 @@ class Join:
         cells = int((self.n_genotypes**2).sum()) * self.model.sizes.get("populations", 1)
         return 24 * cells + 300 * len(self.loci)
 
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What a result records of how its pairs were scored."""
+        return {"linked": int(self.linked)}
+
     def lazy_panel(self, ratios: Sequence[Ratio]) -> Delayed:
         """The ``Panel`` for some tests, as one node that all tasks depend on."""
-        limit = dask.config.get("kinxr.block_loci", BLOCK_LOCI)
-        runs = split_along_chunks(self.loci, self.calls.chunks[0], limit)
-        edges = np.cumsum([0, *map(len, runs)]).tolist()
-        blocks = [slice(*ends) for ends in itertools.pairwise(edges)]
         names = sorted({name for term in terms_of(ratios) for name in term})
-        kappas = [kappa_by_locus(self.model, name) for name in names]
-        fixed = (self.calls, self.loci, self.n_genotypes, self.allele_map, blocks, list(ratios))
-        return dask.delayed(_assemble)(
-            opaque((fixed, names, self.model_loci)),
+        plan = _Plan(
+            self.calls, self.loci, self.model_loci, self.n_genotypes, self.allele_map,
+            list(ratios), dask.config.get("kinxr.block_loci", BLOCK_LOCI),
+            {name: required_chain(self.model, name) for name in names if self.linked},
+            [read_small(self.model[name])[self.model_loci] for name in _MAP if self.linked],
+        )  # fmt: skip
+        return dask.delayed(Panel)(
+            opaque(plan),
             lazy_pair_probability(self.model, self.model_loci),
-            list(map(as_node, kappas)),
+            {name: as_node(kappa_by_locus(self.model, name)) for name in names},
+            self._independent_loci(),
         )
+
+    def _independent_loci(self) -> Any:
+        """A lazy mask of the model's loci that are used, or None for all."""
+        if not self.linked or not self.model.attrs.get("prune", 1):
+            return None
+        if INDEPENDENT in self.model:
+            return as_node(self.model[INDEPENDENT].data)
+        found = np.full(self.model.sizes["variants"], -1)
+        found[self.model_loci] = self.loci
+        return lazy_pruning(self.cohort, self.model, found, self.population)["kept"]
 
 
 def _populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
-    if "populations" not in model.dims:
-        return np.zeros(cohort.sizes["samples"], dtype=int)
-    column = model.attrs["population"]
-    found = match_populations(sample_groups(cohort, column), read_text(model, "populations"))
+    found = sample_populations(cohort, model)
     if (blank := read_text(cohort, "sample_id")[found < 0]).size:
+        column = model.attrs["population"]
         notice(f"Left out {counted(len(blank), 'sample')} with no {column}: {some(blank)}.")
     return found
 
 
-def _assemble(plan: tuple, pair_probability: np.ndarray, kappas: list[np.ndarray]) -> "Panel":
-    fixed, names, model_loci = plan
-    by_name = {name: kappa[model_loci] for name, kappa in zip(names, kappas, strict=True)}
-    return Panel(pair_probability, by_name, *fixed)
+@dataclass(frozen=True)
+class _Plan:
+    """The parts of a panel that need no computing."""
+
+    calls: BlockReader
+    loci: np.ndarray
+    model_loci: np.ndarray
+    n_genotypes: np.ndarray
+    allele_map: np.ndarray
+    ratios: list[Ratio]
+    block_loci: int
+    chains: dict[str, SharingChain]
+    places: list[np.ndarray]
+    """Each locus's contig and cM. These and the chains are empty unless the panel is linked."""
 
 
 class Panel:
@@ -122,19 +159,32 @@ class Panel:
 
     def __init__(
         self,
+        plan: _Plan,
         pair_probability: np.ndarray,
         kappas: dict[str, np.ndarray],
-        calls: BlockReader,
-        loci: np.ndarray,
-        n_genotypes: np.ndarray,
-        allele_map: np.ndarray,
-        blocks: list[slice],
-        ratios: list[Ratio],
+        independent: np.ndarray | None,
     ) -> None:
-        self.calls, self.loci, self.blocks, self.ratios = calls, loci, blocks, ratios
-        self.n_genotypes = n_genotypes
+        self.used = np.arange(len(plan.loci))
+        """The positions, among the loci of the join, of those that pruning left."""
+        if independent is not None:
+            self.used = np.flatnonzero(independent[plan.model_loci])
+            report_pruning(len(plan.loci), len(self.used))
+            cells = table_starts(plan.n_genotypes)[self.used], plan.n_genotypes[self.used] ** 2
+            pair_probability = gather_cells(pair_probability, cells)
+        self.n_pruned = np.array(len(plan.loci) - len(self.used))
+        self.calls, self.loci, self.ratios = plan.calls, plan.loci[self.used], plan.ratios
+        self.n_genotypes = n_genotypes = plan.n_genotypes[self.used]
         self.pair_probability = pair_probability
-        self.kappas = kappas
+        self.kappas = {name: kappa[plan.model_loci[self.used]] for name, kappa in kappas.items()}
+        self.morgans = (
+            gaps_between(*(own[self.used] for own in plan.places)) if plan.places else None
+        )
+        self.walks = {name: Walk.along(chain, self.morgans) for name, chain in plan.chains.items()}
+        """Each relationship's chain along the loci, if the panel is linked."""
+        runs = split_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
+        edges = np.cumsum([0, *map(len, runs)]).tolist()
+        self.blocks = [slice(*ends) for ends in itertools.pairwise(edges)]
+        allele_map = plan.allele_map[self.used]
         self.first_cells = np.append(table_starts(n_genotypes), (n_genotypes**2).sum())
         self._allele_maps = [self._usable(allele_map, table) for table in pair_probability]
         self.ranges = [self._ranges(population) for population in range(len(pair_probability))]

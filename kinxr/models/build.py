@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -13,6 +14,7 @@ from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
+from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.errors import Error
 from kinxr.models.frequencies import (
     allele_labels,
@@ -20,6 +22,7 @@ from kinxr.models.frequencies import (
     count_frequencies,
     given_frequencies,
     match_populations,
+    sample_populations,
 )
 from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
@@ -42,6 +45,7 @@ def model(
     genome: Genome | None = None,
     keep_sex_chromosomes: bool = False,
     min_samples: int = 20,
+    prune: bool = True,
 ) -> xr.Dataset:
     """Build the lazy model against which pairs are scored.
 
@@ -73,6 +77,8 @@ def model(
         Whether to use contigs named X, Y, Z, W or as an organelle.
     min_samples
         The fewest samples from which a population's frequencies may be counted.
+    prune
+        Whether the linked likelihood leaves out the loci that ``prune_ld`` drops.
     """
     given = None if frequencies is None else _read(frequencies)
     if cohort is not None:
@@ -111,7 +117,11 @@ def model(
     built.attrs |= {
         "frequencies": "counted" if given is None else "given",
         "keep_sex_chromosomes": int(keep_sex_chromosomes),
+        "prune": int(prune),
     }
+    if cohort is not None and prune and built.attrs["map_is_real"]:
+        pruned = lazy_pruning(cohort, built, kept, sample_populations(cohort, built))
+        built[INDEPENDENT] = ("variants", da.from_delayed(pruned["kept"], kept.shape, bool))
     return with_tables(built, error, all_loci)
 
 

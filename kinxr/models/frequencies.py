@@ -14,7 +14,7 @@ from kinxr.io.tables import TableSource
 from kinxr.kernels import calls as call_kernels
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import MAX_ALLELES, diploid_calls, read_text
+from kinxr.schema import MAX_ALLELES, diploid_calls, read_text, sample_groups
 
 UNLISTED = "(unlisted)"
 """The allele that stands for all those a table leaves out of a locus."""
@@ -157,6 +157,14 @@ def match_populations(groups: np.ndarray, populations: np.ndarray) -> np.ndarray
             f"only for {some(populations, 10)}."
         )
     return found[group_of]
+
+
+def sample_populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
+    """Each sample's population in a model, or -1."""
+    if "populations" not in model.dims:
+        return np.zeros(cohort.sizes["samples"], dtype=int)
+    groups = sample_groups(cohort, model.attrs["population"])
+    return match_populations(groups, read_text(model, "populations"))
 
 
 def frequency_table(model: xr.Dataset) -> pd.DataFrame:

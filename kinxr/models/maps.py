@@ -1,5 +1,6 @@
 """Where the loci lie along the chromosomes, in centimorgans."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,6 +122,26 @@ def map_order(model: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """
     contig, cm = read_small(model["variant_contig"]), read_small(model["variant_cm"])
     order = np.lexsort((cm, contig))
-    morgans = np.diff(cm[order], prepend=np.nan) / 100
-    starts = np.isnan(morgans) | (np.diff(contig[order], prepend=-1) != 0)
-    return order, np.where(starts, np.inf, morgans)
+    return order, gaps_between(contig[order], cm[order])
+
+
+def gaps_between(contig: np.ndarray, cm: np.ndarray) -> np.ndarray:
+    """The distances of ``map_order``, for loci that are in that order."""
+    morgans = np.diff(cm, prepend=np.nan) / 100
+    return np.where(np.isnan(morgans) | (np.diff(contig, prepend=-1) != 0), np.inf, morgans)
+
+
+def chromosome_runs(morgans: np.ndarray, most: int) -> list[slice]:
+    """Loci in map order, cut only between chromosomes into at most so many runs."""
+    starts = np.append(np.flatnonzero(np.isinf(morgans)), len(morgans))
+    if len(starts) > most + 1:
+        starts = np.unique(starts[np.searchsorted(starts, np.linspace(0, len(morgans), most + 1))])
+    return [slice(*ends) for ends in itertools.pairwise(starts.tolist())]
+
+
+def require_real_map(model: xr.Dataset) -> None:
+    if not model.attrs.get("map_is_real"):
+        raise KinxrError(
+            "The linked likelihood needs the real positions of the loci, and these have none that "
+            "make a map. Give them with --map, or give --cm-per-mb to use base pairs on scaffolds."
+        )

@@ -147,6 +147,15 @@ def sharing_chain(model: xr.Dataset, name: str) -> SharingChain | None:
     return _chain_of(text) if text else None
 
 
+def required_chain(model: xr.Dataset, name: str) -> SharingChain:
+    if (chain := sharing_chain(model, name)) is None:
+        raise KinxrError(
+            f"Kappas do not say how {name} behaves along a chromosome, so it has no linked "
+            "likelihood. Define it by a pedigree."
+        )
+    return chain
+
+
 @functools.cache
 def _chain_of(text: str) -> SharingChain:
     return Pedigree.from_json(text).chain

@@ -123,13 +123,14 @@ def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
     table = (
         model["pair_probability"].transpose(..., "cells", "shared_copies").data[..., first:end, :]
     )
-    return dask.delayed(_gather)(as_node(table), opaque((starts - first, sizes)))
+    return dask.delayed(gather_cells)(as_node(table), opaque((starts - first, sizes)))
 
 
-def _gather(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def gather_cells(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """The (populations, cells, 3) cells with these starts and sizes, end to end."""
     starts, sizes = runs
     shifts = starts - (np.cumsum(sizes) - sizes)
-    if shifts.any():
+    if shifts.any() or sizes.sum() < table.shape[-2]:
         table = table[..., np.repeat(shifts, sizes) + np.arange(sizes.sum()), :]
     return np.ascontiguousarray(table if table.ndim == 3 else table[None])
 

@@ -1,0 +1,114 @@
+"""The probabilities of several relationships for each listed pair, under linkage."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.blocks.run import opaque
+from kinxr.kinship.linked import linked_sums
+from kinxr.kinship.listed import Batch, batch_pairs
+from kinxr.kinship.pair_lists import PairList, find_pairs
+from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.scope import Scope
+from kinxr.labels import as_text
+from kinxr.messages import KinxrError
+from kinxr.models.build import as_model
+from kinxr.models.ratios import parse_ratios, terms_of
+from kinxr.models.relationships import find_relationship
+from kinxr.provenance import provenance
+from kinxr.schema import read_text
+
+Priors: TypeAlias = Mapping[str, float] | Sequence[float] | np.ndarray
+
+
+def relationship_probabilities(
+    cohort: xr.Dataset,
+    model: xr.Dataset,
+    pair_list: PairList,
+    relationships: Sequence[str] = ("HS", "GP", "AN"),
+    *,
+    priors: Priors | None = None,
+    against: xr.Dataset | None = None,
+) -> xr.Dataset:
+    """The lazy probabilities of some relationships, given that each pair has one of them.
+
+    The result has ``sample_0``, ``sample_1`` and ``n_loci`` along ``pairs``, in the order listed.
+    ``log_lr`` (the linked Λ against U) and ``probability`` lie along (pairs, relationships). They
+    are NaN for a pair that shares no locus or no population. The model needs real positions, and
+    ``loci_pruned`` counts the loci left out for linkage disequilibrium.
+
+    Parameters
+    ----------
+    cohort, model, pair_list, against
+        As for ``pairs``, whose result may serve as the list.
+    relationships
+        Built-in ones, or the model's own if they are pedigrees.
+    priors
+        A weight for each relationship, by name or in order; or a (pairs, relationships) array,
+        such as ages might give. By default they are equal.
+    """
+    model = as_model(model)
+    asked = [relationships] if isinstance(relationships, str) else relationships
+    names = [find_relationship(model, name) for name in asked]
+    if not names or len(set(names)) < len(names):
+        raise KinxrError("Name at least one relationship, and each only once.")
+    scope = Scope.of(cohort, None, None, against)
+    join = Join.of(scope.cohort, model, linked=True)
+    listed = find_pairs(scope, pair_list)
+    log_priors = _log_priors(priors, names, model, len(listed))
+    panel = join.lazy_panel(parse_ratios([f"{name}/U" for name in names], model))
+    batches = batch_pairs(join, listed)
+    parts = [dask.delayed(_score_batch)(panel, opaque(batch)) for _, batch in batches]
+    fields = dask.delayed(_fields)(parts, opaque([rows for rows, _ in batches]), opaque(log_priors))
+    ids, dims = read_text(scope.cohort, "sample_id"), ("pairs", "relationships")
+    return xr.Dataset(
+        {
+            "sample_0": ("pairs", ids[listed[:, 0]]),
+            "sample_1": ("pairs", ids[listed[:, 1]]),
+            "n_loci": ("pairs", da.from_delayed(fields[0], (len(listed),), int)),
+            "log_lr": (dims, da.from_delayed(fields[1], log_priors.shape, float)),
+            "probability": (dims, da.from_delayed(fields[2], log_priors.shape, float)),
+            "loci_pruned": ((), da.from_delayed(panel.n_pruned, (), int)),
+        },
+        {"relationships": as_text(names)},
+        provenance(model, **join.attrs),
+    )
+
+
+def _log_priors(
+    priors: Priors | None, names: list[str], model: xr.Dataset, n_pairs: int
+) -> np.ndarray:
+    if isinstance(priors, Mapping):
+        by_name = {find_relationship(model, name): weight for name, weight in priors.items()}
+        if set(by_name) != set(names):
+            raise KinxrError(f"Give a prior for each of {', '.join(names)}, and for no other.")
+        priors = [by_name[name] for name in names]
+    try:
+        weights = np.asarray(np.ones(len(names)) if priors is None else priors, dtype=float)
+    except (TypeError, ValueError):
+        weights = np.empty(0)
+    if weights.shape not in ((len(names),), (n_pairs, len(names))):
+        raise KinxrError(f"Give a prior for each of {', '.join(names)}, or a row for each pair.")
+    if not (((weights >= 0) & (weights < np.inf)).all() and weights.any(axis=-1).all()):
+        raise KinxrError("Priors are weights: none is negative, and they are not all 0.")
+    with np.errstate(divide="ignore"):
+        return np.broadcast_to(np.log(weights), (n_pairs, len(names)))
+
+
+def _score_batch(panel: Panel, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    return linked_sums(panel, batch.population, batch.pairs, terms_of(panel.ratios))
+
+
+def _fields(
+    parts: list[tuple[np.ndarray, np.ndarray]], rows: list[np.ndarray], log_priors: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    n_loci, log_lr = np.zeros(len(log_priors), dtype=int), np.full(log_priors.shape, np.nan)
+    for own, (sums, counts) in zip(rows, parts, strict=True):
+        n_loci[own], log_lr[own] = counts, sums.T
+    joint = log_lr + log_priors
+    with np.errstate(invalid="ignore"):  # ruled out under every relationship is NaN
+        return n_loci, log_lr, np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))

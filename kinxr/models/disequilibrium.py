@@ -1,0 +1,165 @@
+"""Pruning the loci that are in linkage disequilibrium, which the linked likelihood assumes away."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.delayed import Delayed
+from scipy.special import betaincinv
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.run import opaque
+from kinxr.blocks.tiling import split_along_chunks
+from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
+from kinxr.labels import positions
+from kinxr.messages import KinxrError, counted, notice
+from kinxr.models.errors import check_rate
+from kinxr.models.frequencies import sample_populations
+from kinxr.models.maps import chromosome_runs, map_order
+from kinxr.provenance import provenance
+from kinxr.schema import as_cohort, diploid_calls, read_text
+
+MAX_R2 = 0.1
+INDEPENDENT = "variant_independent"
+"""The variable in which a model marks the loci that pruning keeps."""
+
+_MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 10
+_BLOCK_LOCI, _MOST_TASKS = 2048, 32
+# An r² counts as disequilibrium only if chance alone would give it this seldom.
+_CHANCE = 1e-6
+# Loci are spaced out until their mean r² is this close to that of distant loci.
+_RESIDUAL_R2 = 0.01
+
+
+def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -> xr.Dataset:
+    """Which of a model's loci to keep so that little linkage disequilibrium is left. It is lazy.
+
+    Along ``variants``, in the model's order, the result has ``kept``; ``r2``, the highest with the
+    32 loci kept before it and within 10 cM; and ``partner``, that locus's index or -1. The scalar
+    ``r2_limit`` is ``max_r2``, or more if the samples are too few to tell that from chance. Where
+    weaker disequilibrium remains, kept loci are also at least ``spacing_cm`` apart.
+
+    r² is between dosages of the commonest allele, within populations, in at most 1,024 samples.
+    """
+    check_rate("largest r²", max_r2)
+    if "variant_cm" not in model or "kappa" not in model:
+        raise KinxrError("Expected a model, as made by ds.kin.model() or kinxr.open_model.")
+    cohort = as_cohort(cohort)
+    found = positions(read_text(model, "variant_id"), read_text(cohort, "variant_id"))
+    pruned = lazy_pruning(cohort, model, found, sample_populations(cohort, model), max_r2)
+    along = {"kept": bool, "r2": float, "partner": int}
+    variables: dict[str, Any] = {
+        name: ("variants", da.from_delayed(pruned[name], found.shape, dtype))
+        for name, dtype in along.items()
+    }
+    variables |= {
+        n: ((), da.from_delayed(pruned[n], (), float)) for n in ("r2_limit", "spacing_cm")
+    }
+    coords = {"variant_id": ("variants", read_text(model, "variant_id"))}
+    return xr.Dataset(variables, coords, provenance(model, max_r2=max_r2))
+
+
+def lazy_pruning(
+    cohort: xr.Dataset,
+    model: xr.Dataset,
+    loci: np.ndarray,
+    population: np.ndarray,
+    max_r2: float = MAX_R2,
+) -> Delayed:
+    """The fields of ``prune_ld``, given where each of the model's loci is in the cohort, or -1."""
+    order, morgans = map_order(model)
+    places = np.cumsum(np.minimum(morgans, 1.0))
+    members = np.flatnonzero(population >= 0)
+    samples = members[np.linspace(0, len(members) - 1, min(len(members), _MOST_SAMPLES), dtype=int)]
+    freedom = len(samples) - len(np.unique(population[samples])) - 1
+    limit = 1.0
+    if freedom >= _FEWEST_SAMPLES:
+        limit = max(max_r2, 1 - float(betaincinv(freedom / 2, 0.5, _CHANCE)))
+    dosages = opaque(
+        _Dosages(BlockReader(diploid_calls(cohort).data), samples, population[samples])
+    )
+    parts = [
+        dask.delayed(_prune_run)(dosages, opaque((loci[order[run]], places[run], run.start)), limit)
+        for run in chromosome_runs(morgans, _MOST_TASKS)
+    ]
+    return dask.delayed(_finish)(parts, opaque(order), limit, freedom)
+
+
+@dataclass(frozen=True)
+class _Dosages:
+    calls: BlockReader
+    samples: np.ndarray
+    population: np.ndarray
+
+    def centred(self, loci: np.ndarray) -> np.ndarray:
+        """(loci, samples) dosages less their population's mean, and 0 where there is no call."""
+        calls = self.calls.read(np.maximum(loci, 0), self.samples)
+        first, second = np.moveaxis(calls, 2, 0)
+        called = (first >= 0) & (second >= 0) & (loci >= 0)[:, None]
+        counts = [(calls == allele).sum(axis=(1, 2)) for allele in range(max(calls.max(), 0) + 1)]
+        commonest = np.argmax(counts, axis=0)[:, None]
+        dosages = np.add(first == commonest, second == commonest, dtype=np.float32) * called
+        for number in np.unique(self.population):
+            own = called & (self.population == number)
+            means = (dosages * own).sum(axis=1) / np.maximum(own.sum(axis=1), 1)
+            dosages -= own * means.astype(np.float32)[:, None]
+        return dosages
+
+
+def _prune_run(
+    source: _Dosages, run: tuple[np.ndarray, np.ndarray, int], limit: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of ``prune_block`` for some whole chromosomes, and their decay of r²."""
+    loci, places, offset = run
+    rows = np.column_stack([places, np.zeros((len(loci), 2)), np.full(len(loci), -1)])
+    held = np.zeros((NEIGHBOURS + ANCHORS, len(source.samples)), np.float32)
+    holders, decay = np.full(len(held), -1), np.zeros((3, len(DISTANCES) + 1))
+    first = 0
+    for block in split_along_chunks(loci, source.calls.chunks[0], _BLOCK_LOCI):
+        dosages = source.centred(block)
+        squares = np.square(dosages).sum(axis=1)
+        rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)
+        dosages /= np.sqrt(np.maximum(squares, 1e-6))[:, None]
+        prune_block(dosages, rows, first, limit, held, holders, decay)
+        first += len(block)
+    rows[rows[:, 3] >= 0, 3] += offset
+    return rows, decay
+
+
+def _finish(
+    parts: list[tuple[np.ndarray, np.ndarray]], order: np.ndarray, limit: float, freedom: int
+) -> dict[str, np.ndarray]:
+    places, variances, r2, partner = np.vstack([rows for rows, _ in parts]).T
+    kept = r2 <= limit
+    spacing = _spacing(np.sum([decay for _, decay in parts], axis=0), freedom) if limit < 1 else 0.0
+    if spacing:
+        kept[kept] = space_out(places[kept], np.argsort(-variances[kept], kind="stable"), spacing)
+    back = np.argsort(order)
+    return {
+        "kept": kept[back],
+        "r2": r2[back],
+        "partner": np.where(partner >= 0, order[partner.astype(int)], -1)[back],
+        "r2_limit": np.array(limit),
+        "spacing_cm": np.array(100 * spacing),
+    }
+
+
+def _spacing(decay: np.ndarray, freedom: int) -> float:
+    """The greatest distance, in Morgans, at which kept loci are still clearly correlated."""
+    weight, squared_weight, total = np.maximum(decay, 1e-300)
+    mean, n_effective = total / weight, weight**2 / squared_weight
+    background = max(mean[-1] if n_effective[-1] > 100 else 0, 1 / (freedom + 1))
+    noise = background * np.sqrt(2 / np.maximum(n_effective, 1e-9))
+    correlated = (mean - background > np.maximum(_RESIDUAL_R2, 5 * noise)) & (n_effective > 30)
+    return float(DISTANCES[correlated[:-1]].max(initial=0))
+
+
+def report_pruning(n_loci: int, n_kept: int) -> None:
+    if n_kept < n_loci:
+        notice(
+            f"Pruned {n_loci - n_kept:,} of {counted(n_loci, 'locus', 'loci')} for linkage "
+            f"disequilibrium, leaving {n_kept:,}. `kinxr prune` lists them."
+        )
