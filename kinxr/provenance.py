@@ -6,7 +6,7 @@ import xarray as xr
 
 from kinxr.version import __version__
 
-_MODEL_SETTINGS = ("error", "frequencies", "population", "map")
+_MODEL_SETTINGS = ("error", "frequencies", "population", "map", "evidence", "stated_prior")
 
 
 def provenance(model: xr.Dataset | None = None, **settings: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import dask
 import numpy as np
 import xarray as xr
 
-from kinxr.association.stated_prior import StatedPrior, read_stated_prior
+from kinxr.models.stated_prior import StatedPrior, read_stated_prior
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.tiling import split_along_chunks

@@ -27,6 +27,12 @@ def split_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> 
     ]
 
 
+def slices_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> list[slice]:
+    """Where the runs of ``split_along_chunks`` stand in the index."""
+    edges = np.cumsum([0, *map(len, split_along_chunks(index, chunks, limit))])
+    return [slice(*ends) for ends in itertools.pairwise(edges.tolist())]
+
+
 def split_by_cost(costs: np.ndarray, limit: int) -> list[slice]:
     """Runs whose costs sum to at most ``limit``; an item that costs more stands alone."""
     totals = np.concatenate([[0], np.cumsum(costs)])

@@ -8,10 +8,11 @@ import xarray as xr
 
 from kinxr.blocks.run import opaque
 from kinxr.kernels.lookup import table_starts
-from kinxr.kinship.listed import STATE_ALLELES, Batch, population_of_pairs
+from kinxr.kinship.listed import STATE_ALLELES, population_of_pairs
 from kinxr.kinship.pair_lists import PairList, find_pairs
 from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel
 from kinxr.kinship.scope import Scope
+from kinxr.kinship.uncertain import log_ratios_by_locus
 from kinxr.messages import KinxrError
 from kinxr.models.build import as_model
 from kinxr.models.ratios import parse_ratios
@@ -65,7 +66,7 @@ def contributions(
         "sample_1": ("pairs", ids[listed[:, 1]]),
         "variant_id": ("variants", read_text(scope.cohort, "variant_id")[join.loci]),
     }
-    return xr.Dataset(variables, coords, provenance(model))
+    return xr.Dataset(variables, coords, provenance(model, **join.attrs))
 
 
 def _fields_of_block(rows: np.ndarray, loci: np.ndarray, panel: Panel, n_fields: int) -> np.ndarray:
@@ -74,14 +75,20 @@ def _fields_of_block(rows: np.ndarray, loci: np.ndarray, panel: Panel, n_fields:
     n_states = panel.n_states(block)
     for population in np.unique(rows[rows[:, 2] >= 0, 2]):
         own = rows[:, 2] == population
-        _, states, columns = next(Batch(population, rows[own, :2]).states(panel, [block]))
-        left, right = states.T[columns]
-        tables = panel.tables(population, block, [ratio.terms[0] for ratio in panel.ratios])
+        samples, columns = np.unique(rows[own, :2].T, return_inverse=True)
+        left, right = panel.states(population, block, samples).T[columns]
+        terms = [ratio.terms[0] for ratio in panel.ratios]
         shared = (left > 0) & (right > 0)
         in_common = STATE_ALLELES[left][..., None] == STATE_ALLELES[right][..., None, :]
+        if panel.weigher:
+            called = panel.called(population, block, samples).T[columns].all(axis=0)
+            parts = log_ratios_by_locus(panel, population, block, samples, columns, terms) * called
+        else:
+            cells = table_starts(n_states) + left * n_states + right
+            called, parts = shared, panel.tables(population, block, terms)[:, cells]
         fields[:, own] = [
-            *tables[:, table_starts(n_states) + left * n_states + right],
-            shared,
+            *parts,
+            called,
             shared & (left != right),
             shared & ~in_common.any(axis=(2, 3)),
         ]

@@ -27,6 +27,7 @@ class Chances:
         self._panel, self._population = panel, population
         self._terms = [(name, "U") for name in panel.ratios[0].numerator.names]
         width = len(self._terms) * 3 * len(_TILTS) + 1
+        self._quality = np.ones(n_pairs)
         self._totals, self._lost = np.zeros(width), np.zeros((n_pairs, width))
 
     def add(self, block: slice, states: np.ndarray, columns: np.ndarray) -> None:
@@ -39,33 +40,40 @@ class Chances:
             self._totals, self._lost, np.column_stack([*values, variety]), states, columns
         )
 
+    def scale(self, quality: np.ndarray) -> None:
+        """Count each pair's loci so many times, as its evidence is better or worse than usual."""
+        self._quality = np.maximum(quality, 1e-6)
+
     def log_tails(self, scores: np.ndarray, again: Iterator[BlockStates]) -> np.ndarray:
         """The log of P(Λ ≥ score) for each pair. ``again`` is read only if some share few loci.
 
         For a mixture it is an upper bound: one of its parts must score as high as the whole.
         """
         kept = np.subtract(self._totals, self._lost, out=self._lost)
+        kept[:, :-1] *= self._quality[:, None]
         finite = np.isfinite(scores)
         edges = np.where(finite, scores, 0) - TIE
         curves = kept[:, :-1].reshape(len(kept), len(self._terms), 3, len(_TILTS))
         tails = np.array(
             [saddlepoint_tails(_TILTS, own, edges)[1] for own in curves.swapaxes(0, 1)]
         )
-        lumpy = np.flatnonzero(finite & (kept[:, -1] < _SMOOTH))
+        lumpy = np.flatnonzero(finite & (kept[:, -1] < _SMOOTH) & (self._panel.weigher is None))
         for loci, rows in _by_shared_loci(lumpy, again):
             for term, total in enumerate(self._sums(loci)):
                 exact = Tails(total, most_values=_MOST_VALUES)
                 tails[term, rows] = exact.log_tails(np.zeros(len(rows), dtype=int), edges[rows])[1]
+        if not self._panel.knows_outcomes(self._population):
+            tails[:] = 0
         # Markov's inequality holds for any ratio against its own denominator.
         bounded = np.minimum(logsumexp(tails, axis=0), np.minimum(-edges, 0))
         return np.where(finite, bounded, np.where(np.isnan(scores), np.nan, 0.0))
 
     def _sums(self, loci: np.ndarray) -> list[LocusSum]:
-        panel = self._panel
-        cells = read_only(panel.pair_probability[self._population])
+        panel, outcomes = self._panel, self._panel.outcomes
+        cells = read_only(outcomes.pair_probability[self._population])
         kappas = np.array([[panel.kappas[name][loci] for name in term] for term in self._terms])
         starts, scores, chances = list_outcomes(
-            cells, cells, panel.first_cells[loci], panel.n_genotypes[loci], kappas
+            cells, cells, outcomes.first_cells[loci], outcomes.sizes[loci], kappas
         )
         unrelated, called = chances[:, :1].copy(), np.ones((1, len(loci)), dtype=bool)
         return [

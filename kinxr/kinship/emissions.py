@@ -1,42 +1,59 @@
-"""The chance of a pair's data given 1 or 2 shared copies, over its chance given none."""
+"""The chance of a pair's data given the copies it shares, over its chance given none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from kinxr.kernels.features import multiply_pairs
 from kinxr.kernels.forward import look_up_pairs
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.lookup import table_starts
 from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.kinship.panel import Panel
-
-STRIP_LOCI = 32
-"""As many as ``pack_called`` puts in one word."""
+from kinxr.models.evidence import STRIP_LOCI, Strip, Weigher
 
 
-@dataclass(frozen=True)
 class CalledStrip:
     """A few loci of hard calls."""
 
-    loci: slice
-    states: np.ndarray
-    n_states: np.ndarray
-    tables: dict[int, np.ndarray]
     period = 8
     """So many of its loci cannot take a product out of range."""
 
+    def __init__(
+        self, loci: slice, states: np.ndarray, n_states: np.ndarray, tables: dict[int, np.ndarray]
+    ) -> None:
+        self.loci, self.called = loci, states
+        self._n_states, self._tables = n_states, tables
+
     def fill(self, emissions: np.ndarray, columns: np.ndarray) -> None:
         """Write the corner of (3, loci, pairs) emissions that these loci and pairs take."""
-        for copies, table in self.tables.items():
-            out = emissions[copies, : len(self.states)]
-            look_up_pairs(out, table, self.n_states, self.states, columns)
+        for copies, table in self._tables.items():
+            out = emissions[copies, : len(self.called)]
+            look_up_pairs(out, table, self._n_states, self.called, columns)
+
+
+class WeighedStrip:
+    """A few loci of likelihoods, which serve as a ``CalledStrip`` does."""
+
+    period = 2
+
+    def __init__(self, weigher: Weigher, population: int, strip: Strip, copies: Sequence[int]) -> None:
+        self.loci, self.called = strip.loci, strip.called
+        self._features = {n: weigher.features(population, strip, np.eye(3)[n]) for n in copies}
+
+    def fill(self, emissions: np.ndarray, columns: np.ndarray) -> None:
+        for copies, features in self._features.items():
+            multiply_pairs(emissions[copies], *features, columns)
 
 
 def strips_of(
     panel: Panel, population: int, block: slice, samples: np.ndarray, copies: Sequence[int]
-) -> Iterator[CalledStrip]:
+) -> Iterator[CalledStrip | WeighedStrip]:
     """A block of loci, in strips that give the emissions for these numbers of shared copies."""
+    if panel.weigher:
+        for strip in panel.weigher.strips(population, block, samples):
+            yield WeighedStrip(panel.weigher, population, strip, copies)
+        return
     states, n_states = panel.states(population, block, samples), panel.n_states(block)
     pure = np.eye(3)[[[1, 0], [2, 0]]][:, :, None].repeat(len(states), axis=2)
     cells, n_genotypes = panel.cells(population, block), panel.n_genotypes[block]

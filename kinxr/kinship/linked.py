@@ -7,14 +7,16 @@ import numpy as np
 from kinxr.blocks.progress import steps
 from kinxr.kernels.forward import advance
 from kinxr.kernels.sharing import pack_called
-from kinxr.kinship.emissions import STRIP_LOCI, strips_of
+from kinxr.kinship.emissions import strips_of
 from kinxr.kinship.panel import Panel
+from kinxr.kinship.uncertain import differences, related_names
+from kinxr.models.evidence import STRIP_LOCI
 from kinxr.rates.sums import Walk
 
 _PAIRS_AT_ONCE = 2048
 
 
-class _Forward:
+class Forward:
     """The forward weights of some pairs under one relationship."""
 
     def __init__(self, walk: Walk, n_pairs: int) -> None:
@@ -36,25 +38,23 @@ def linked_sums(
     panel: Panel, population: int, pairs: np.ndarray, terms: Sequence[tuple[str, str]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (terms, pairs) linked Λ of (pairs, 2) samples, and how many loci each pair shares."""
-    names = sorted({name for term in terms for name in term} - {"U"})
+    names = related_names(terms)
     walks = {name: panel.walks[name] for name in names}
     copies = sorted({kind for walk in walks.values() for kind in walk.kinds.tolist()} - {0})
     samples, parts = _in_parts(pairs)
-    forwards = [{n: _Forward(walks[n], part.shape[1]) for n in names} for part in parts]
+    forwards = [{n: Forward(walks[n], part.shape[1]) for n in names} for part in parts]
     buffer = np.ones((3, STRIP_LOCI, _PAIRS_AT_ONCE))
     counts = [np.zeros(part.shape[1], dtype=np.int32) for part in parts]
     for block in steps(panel.blocks):
         for strip in strips_of(panel, population, block, samples, copies):
-            called = pack_called(strip.states)[0]
+            called = pack_called(strip.called)[0]
             for columns, own, shared in zip(parts, forwards, counts, strict=True):
                 shared += np.bitwise_count(called[columns[0]] & called[columns[1]])
                 strip.fill(buffer, columns)
                 for forward in own.values():
                     forward.add(buffer, strip.loci, strip.period)
     logs = {name: np.concatenate([own[name].log_ratio() for own in forwards]) for name in names}
-    logs["U"] = np.zeros(len(pairs))
-    with np.errstate(invalid="ignore"):  # impossible under both is NaN
-        sums = np.array([logs[above] - logs[below] for above, below in terms])
+    sums = differences(logs, terms, (len(pairs),))
     n_loci = np.concatenate(counts)
     return np.where(n_loci > 0, sums, np.nan), n_loci
 

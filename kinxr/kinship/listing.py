@@ -21,8 +21,11 @@ class Listing:
     def __init__(self, ids: np.ndarray, ratios: list[Ratio], attrs: dict[str, Any]) -> None:
         self._ids, self._ratios = ids, ratios
         self.attrs = attrs
+        self._columns_of_scores = [ratio.column for ratio in ratios]
+        if attrs.get("linked"):
+            self._columns_of_scores.append(f"{ratios[0].column}_unlinked")
         self.histogram = xr.Dataset()
-        fields = [("scores", "f8", (len(ratios) + 1,)), ("counts", "i4", (len(PAIR_COUNTS),))]
+        fields = [("scores", "f8", (len(self._columns_of_scores) + 1,)), ("counts", "i4", (len(PAIR_COUNTS),))]
         self._rows = Spill(np.dtype([("rank", "f8"), ("first", "i4"), ("second", "i4"), *fields]))
 
     def __len__(self) -> int:
@@ -55,7 +58,7 @@ class Listing:
             "sample_0": self._ids[rows["first"]],
             "sample_1": self._ids[rows["second"]],
             PAIR_COUNTS[0]: n_loci,
-            **{ratio.column: values for ratio, values in zip(self._ratios, scores, strict=True)},
+            **dict(zip(self._columns_of_scores, scores, strict=True)),
             **dict(zip(PAIR_COUNTS[1:], comparisons, strict=True)),
         }
         if self._ratios[0].is_against_unrelated:

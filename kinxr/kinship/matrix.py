@@ -10,7 +10,8 @@ import xarray as xr
 from kinxr.blocks.run import opaque
 from kinxr.kinship.panel import Join, Panel
 from kinxr.kinship.scope import Group, Scope
-from kinxr.kinship.tiles import PRECISE, Tile, TileScores, count_shared_loci, tile_edge
+from kinxr.kinship.scoring import pair_bytes, tile_scores
+from kinxr.kinship.tiles import PRECISE, Tile, count_shared_loci, tile_edge
 from kinxr.models.build import as_model
 from kinxr.models.ratios import parse_ratio
 from kinxr.provenance import provenance
@@ -27,6 +28,7 @@ def log_lr(
     between: Sequence[Group] | None = None,
     within: Group | None = None,
     against: xr.Dataset | None = None,
+    linked: bool = False,
 ) -> xr.DataArray:
     """The lazy (samples_0, samples_1) matrix of Λ, labelled by sample id.
 
@@ -36,7 +38,7 @@ def log_lr(
     Parameters
     ----------
     cohort
-        The genotypes.
+        The calls, likelihoods or posteriors.
     test
         Two hypotheses, such as ``"HS/U"`` or ``"FS+HS/U"``.
     model
@@ -48,27 +50,33 @@ def log_lr(
         One such group, for both rows and columns.
     against
         Another cohort, for the columns. It is aligned by locus and allele label.
+    linked
+        Use the exact likelihood along the model's map, on the loci that pruning for linkage
+        disequilibrium leaves. The coordinate ``loci_pruned`` counts the others.
     """
     model = as_model(model)
     ratio = parse_ratio(test, model)
     scope = Scope.of(cohort, between, within, against)
-    join = Join.of(scope.cohort, model)
+    join = Join.of(scope.cohort, model, linked)
     n_pairs = len(scope.first) * len(scope.second)
-    edge = tile_edge(join, n_pairs, 24 + 8 * len(ratio.terms), largest=2048)
+    edge = tile_edge(join, n_pairs, 24 + pair_bytes(join, len(ratio.terms)), 512 if linked else 2048)
     rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
-    shared = (join.lazy_panel([ratio]), None, opaque(join.population), None)
+    panel = join.lazy_panel([ratio])
+    shared = (panel, None, opaque(join.population), None)
 
     def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:
         meta: np.ndarray = np.empty((0, 0), dtype)
         return da.blockwise(function, "ij", rows, "i", columns, "j", *shared, meta=meta)
 
     ids = read_text(scope.cohort, "sample_id")
-    coords = {
+    coords: dict[str, Any] = {
         "samples_0": ids[scope.first],
         "samples_1": ids[scope.second],
         "n_loci": (_DIMS, lazy(_count_block, np.int32)),
     }
-    attrs = provenance(model, test=str(ratio))
+    if linked:
+        coords["loci_pruned"] = ((), da.from_delayed(panel.n_pruned, (), int))
+    attrs = provenance(model, test=str(ratio), **join.attrs)
     return xr.DataArray(lazy(_score_block, np.float64), coords, _DIMS, ratio.column, attrs)
 
 
@@ -89,7 +97,7 @@ def _score_block(
     block = np.full((len(rows), len(columns)), np.nan)
     for place, tile in _by_population(rows, columns, population):
         values = block[place]
-        for first, strip in TileScores(panel, tile, PRECISE).strips():
+        for first, strip in tile_scores(panel, tile, PRECISE).strips():
             values[first : first + strip.shape[1]] = strip.T
         block[place] = values
     return block

@@ -14,7 +14,7 @@ from dask.tokenize import tokenize
 
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.tiling import split_along_chunks
+from kinxr.blocks.tiling import slices_along_chunks
 from kinxr.kernels.calls import encode_states
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kernels.jit import read_only
@@ -23,7 +23,10 @@ from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.labels import count_alleles, match_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
+from kinxr.models.depth import FEWEST_SAMPLES, Outcomes, equivalent_calls, lazy_classes
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning, report_pruning
+from kinxr.models.evidence import Weigher, describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import allele_labels, sample_populations
 from kinxr.models.maps import gaps_between, map_order, require_real_map
 from kinxr.models.pedigree import SharingChain
@@ -31,9 +34,10 @@ from kinxr.models.ratios import Ratio, terms_of
 from kinxr.models.relationships import kappa_by_locus, required_chain
 from kinxr.models.tables import gather_cells, lazy_pair_probability
 from kinxr.rates.sums import Walk
-from kinxr.schema import contig_names, diploid_calls, read_small, read_text
+from kinxr.schema import contig_names, read_small, read_text
 
 BLOCK_LOCI = 2048
+_UNCERTAIN_BLOCK_LOCI = 256
 _MAP = ["variant_contig", "variant_cm"]
 
 
@@ -56,7 +60,6 @@ class Join:
     @classmethod
     def of(cls, cohort: xr.Dataset, model: xr.Dataset, linked: bool = False) -> "Join":
         ids, known = read_text(cohort, "variant_id"), read_text(model, "variant_id")
-        diploid_calls(cohort)
         found = positions(ids, known)
         loci = np.flatnonzero(found >= 0)
         if not len(loci):
@@ -64,6 +67,7 @@ class Join:
                 f"The cohort and the model have no locus in common. The cohort has {some(ids, 3)}; "
                 f"the model has {some(known, 3)}."
             )
+        loci = diploid_loci(cohort, loci)
         if not model.attrs.get("keep_sex_chromosomes"):
             loci = autosomal_loci(contig_names(cohort), loci)
         if linked:
@@ -90,25 +94,46 @@ class Join:
 
     @functools.cached_property
     def calls(self) -> BlockReader:
-        return BlockReader(self.cohort["call_genotype"].data)
+        return BlockReader(self.cohort[evidence_names(self.cohort)[0]].data)
+
+    @functools.cached_property
+    def block_loci(self) -> int:
+        usual = _UNCERTAIN_BLOCK_LOCI if is_uncertain(self.cohort) else BLOCK_LOCI
+        return dask.config.get("kinxr.block_loci", usual)
+
+    @property
+    def block_bytes(self) -> int:
+        """Roughly the memory that one sample takes in a block of loci."""
+        per_call = 5 if not is_uncertain(self.cohort) else 16 * self.calls.shape[2]
+        return per_call * min(self.block_loci, len(self.loci))
 
     @property
     def shared_bytes(self) -> int:
         """Roughly the memory that a panel takes in each process."""
         cells = int((self.n_genotypes**2).sum()) * self.model.sizes.get("populations", 1)
-        return 24 * cells + 300 * len(self.loci)
+        return 24 * cells + (1200 if is_uncertain(self.cohort) else 300) * len(self.loci)
 
     @property
     def attrs(self) -> dict[str, Any]:
         """What a result records of how its pairs were scored."""
-        return {"linked": int(self.linked)}
+        return {"evidence": describe_evidence(self.cohort), "linked": int(self.linked)}
 
-    def lazy_panel(self, ratios: Sequence[Ratio]) -> Delayed:
-        """The ``Panel`` for some tests, as one node that all tasks depend on."""
+    def lazy_panel(self, ratios: Sequence[Ratio], *, for_rates: bool = False) -> Delayed:
+        """The ``Panel`` for some tests, as one node that all tasks depend on.
+
+        Error rates need its ``outcomes``, which for likelihoods take a pass over the cohort.
+        """
+        weigher = classes = None
+        if is_uncertain(self.cohort):
+            source = likelihoods_for(self.cohort, self.loci, self.model, self.model_loci)
+            weigher = lazy_weigher(self.cohort, source, self.model, self.model_loci)
+            if for_rates:
+                n_groups = self.model.sizes.get("populations", 1)
+                classes = lazy_classes(source, weigher, self.population, n_groups)
         names = sorted({name for term in terms_of(ratios) for name in term})
-        plan = _Plan(
+        plan = Plan(
             self.calls, self.loci, self.model_loci, self.n_genotypes, self.allele_map,
-            list(ratios), dask.config.get("kinxr.block_loci", BLOCK_LOCI),
+            list(ratios), self.block_loci, self.population,
             {name: required_chain(self.model, name) for name in names if self.linked},
             [read_small(self.model[name])[self.model_loci] for name in _MAP if self.linked],
         )  # fmt: skip
@@ -117,6 +142,8 @@ class Join:
             lazy_pair_probability(self.model, self.model_loci),
             {name: as_node(kappa_by_locus(self.model, name)) for name in names},
             self._independent_loci(),
+            weigher,
+            classes,
         )
 
     def _independent_loci(self) -> Any:
@@ -139,7 +166,7 @@ def _populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
     """The parts of a panel that need no computing."""
 
     calls: BlockReader
@@ -149,6 +176,7 @@ class _Plan:
     allele_map: np.ndarray
     ratios: list[Ratio]
     block_loci: int
+    population: np.ndarray
     chains: dict[str, SharingChain]
     places: list[np.ndarray]
     """Each locus's contig and cM. These and the chains are empty unless the panel is linked."""
@@ -159,10 +187,12 @@ class Panel:
 
     def __init__(
         self,
-        plan: _Plan,
+        plan: Plan,
         pair_probability: np.ndarray,
         kappas: dict[str, np.ndarray],
         independent: np.ndarray | None,
+        weigher: Weigher | None,
+        classes: np.ndarray | None,
     ) -> None:
         self.used = np.arange(len(plan.loci))
         """The positions, among the loci of the join, of those that pruning left."""
@@ -171,6 +201,9 @@ class Panel:
             report_pruning(len(plan.loci), len(self.used))
             cells = table_starts(plan.n_genotypes)[self.used], plan.n_genotypes[self.used] ** 2
             pair_probability = gather_cells(pair_probability, cells)
+            weigher = weigher and weigher.only(self.used)
+        self.weigher = weigher
+        """What reads the cohort's likelihoods or posteriors, if it has any."""
         self.n_pruned = np.array(len(plan.loci) - len(self.used))
         self.calls, self.loci, self.ratios = plan.calls, plan.loci[self.used], plan.ratios
         self.n_genotypes = n_genotypes = plan.n_genotypes[self.used]
@@ -181,9 +214,11 @@ class Panel:
         )
         self.walks = {name: Walk.along(chain, self.morgans) for name, chain in plan.chains.items()}
         """Each relationship's chain along the loci, if the panel is linked."""
-        runs = split_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
-        edges = np.cumsum([0, *map(len, runs)]).tolist()
-        self.blocks = [slice(*ends) for ends in itertools.pairwise(edges)]
+        self.blocks = slices_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
+        self.outcomes = Outcomes(n_genotypes, pair_probability)
+        self._sizes = np.bincount(plan.population[plan.population >= 0])
+        if weigher and classes is not None:
+            self.outcomes = Outcomes.of_classes(weigher.frequencies, classes[:, self.used])
         allele_map = plan.allele_map[self.used]
         self.first_cells = np.append(table_starts(n_genotypes), (n_genotypes**2).sum())
         self._allele_maps = [self._usable(allele_map, table) for table in pair_probability]
@@ -209,6 +244,7 @@ class Panel:
     def token(self) -> str:
         """Changes with anything here that decides a score, bar the calls themselves."""
         tables = (self.pair_probability, self.kappas, self._allele_maps)
+        tables += (self.morgans, self.weigher and self.weigher.prior)  # type: ignore[assignment]
         return tokenize(*tables, self.loci, self.calls.shape, list(map(str, self.ratios)))
 
     def n_states(self, block: slice) -> np.ndarray:
@@ -225,7 +261,36 @@ class Panel:
         return states
 
     def states(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
-        return self.encode(population, block, self.read(block, samples))
+        """The states of calls. Likelihoods give one only where they leave little doubt."""
+        if self.weigher is None:
+            return self.encode(population, block, self.read(block, samples))
+        strips = self.weigher.strips(population, block, samples)
+        return np.vstack([self.weigher.sure_states(population, strip) for strip in strips])
+
+    def called(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
+        """(loci, samples) values that are positive where there is evidence to score."""
+        if self.weigher is None:
+            return self.states(population, block, samples)
+        return np.vstack([own.called for own in self.weigher.strips(population, block, samples)])
+
+    def patterns(self, population: int, samples: np.ndarray) -> np.ndarray:
+        """(samples, loci): the loci at which error rates take each sample to have an outcome."""
+        if self.weigher is None:
+            return np.vstack([self.states(population, own, samples) > 0 for own in self.blocks]).T
+        if not self.knows_outcomes(population):
+            raise KinxrError(
+                f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each "
+                "locus is, so no threshold can be chosen. Give --threshold."
+            )
+        return equivalent_calls(self.weigher, self.outcomes, population, samples)
+
+    def knows_outcomes(self, population: int) -> bool:
+        return self.weigher is None or bool(self._sizes[population] >= FEWEST_SAMPLES)
+
+    def is_linked(self, ratio: Ratio) -> bool:
+        """Whether linkage changes a test's Λ. For U, PO and MZ it does not."""
+        names = itertools.chain(*ratio.terms) if self.walks else ()
+        return any(self.walks[name].is_linked for name in names)
 
     def cells(self, population: int, block: slice) -> np.ndarray:
         """The (cells, 3) pair probabilities of a block."""

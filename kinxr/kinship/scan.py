@@ -14,7 +14,8 @@ from kinxr.blocks.spill import Spill
 from kinxr.kernels.best import NOBODY, add_to_histogram, merge_best, no_partners, offer_strip
 from kinxr.kinship.panel import Join, Panel
 from kinxr.kinship.scope import cut_into_tiles
-from kinxr.kinship.tiles import PRECISE, SCREEN, Tile, TileScores, tile_edge
+from kinxr.kinship.scoring import Scores, pair_bytes, tile_scores
+from kinxr.kinship.tiles import PRECISE, SCREEN, Tile, tile_edge
 from kinxr.messages import KinxrError
 
 # Rescoring one pair costs as much as scanning a few hundred precisely.
@@ -31,6 +32,8 @@ class Search:
     best: int | None
     histogram: bool | float
     max_pairs: int
+    screen: float = -np.inf
+    """The ordinary Λ that a pair needs for its linked Λ to be computed."""
 
 
 class _Found(NamedTuple):
@@ -46,7 +49,8 @@ class _Found(NamedTuple):
 
 def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
     """Tiles that fit the memory budget, the largest first so that small ones fill in at the end."""
-    edge = tile_edge(join, sum(region.n_pairs for region in regions), 1 + 8 * n_terms)
+    n_pairs = sum(region.n_pairs for region in regions)
+    edge = tile_edge(join, n_pairs, 1 + pair_bytes(join, n_terms))
     tiles = [tile for part in regions for tile in cut_into_tiles(part, join.calls.chunks[1], edge)]
     return sorted(tiles, key=lambda tile: -tile.n_pairs)
 
@@ -120,10 +124,10 @@ def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...
     none = np.empty((0, 2), dtype=np.int32)
     found = _Found(none, none, none, none, none, none)
     if search.best is None and not search.histogram and search.threshold is not None:
-        pairs = _above(TileScores(panel, tile, SCREEN), tile, search.threshold, give_up=True)
+        pairs = _above(tile_scores(panel, tile, SCREEN, search.screen), tile, search.threshold, True)
         if pairs is not None:
             return tuple(found._replace(pairs=pairs))
-    scores = TileScores(panel, tile, PRECISE)
+    scores = tile_scores(panel, tile, PRECISE, search.screen)
     if search.best is not None:
         found = _Found(none, *_best(scores, tile, search.best), none, none)
     elif search.threshold is not None:
@@ -136,7 +140,7 @@ def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...
     return tuple(found)
 
 
-def _above(scores: TileScores, tile: Tile, threshold: float, give_up: bool) -> np.ndarray | None:
+def _above(scores: Scores, tile: Tile, threshold: float, give_up: bool) -> np.ndarray | None:
     """The pairs that may exceed a threshold, or None if too many are only within the margin."""
     floor = threshold - scores.margin
     found, wasted = [np.empty((0, 2), dtype=np.int32)], 0
@@ -151,7 +155,7 @@ def _above(scores: TileScores, tile: Tile, threshold: float, give_up: bool) -> n
     return np.concatenate(found)
 
 
-def _best(scores: TileScores, tile: Tile, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _best(scores: Scores, tile: Tile, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     samples = tile.queries if tile.triangle else np.concatenate([tile.queries, tile.targets])
     lists = no_partners(len(samples), k)
     for first, values in scores.strips():

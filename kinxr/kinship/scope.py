@@ -14,6 +14,7 @@ from kinxr.cohorts.selection import Selection, select_samples
 from kinxr.kinship.tiles import Tile
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.models.evidence import evidence_names, is_uncertain
 from kinxr.schema import as_cohort, diploid_calls, read_text
 
 Group: TypeAlias = Selection | xr.Dataset
@@ -60,7 +61,8 @@ class Scope:
     @classmethod
     def _of_two(cls, cohorts: list[xr.Dataset]) -> "Scope":
         for cohort in cohorts:
-            diploid_calls(cohort)
+            if not is_uncertain(cohort):
+                diploid_calls(cohort)
         loci = [read_text(cohort, "variant_id") for cohort in cohorts]
         n_shared = int((positions(*loci) >= 0).sum())
         if not n_shared:
@@ -149,12 +151,14 @@ def _as_own_cohort(cohort: xr.Dataset, group: Group) -> xr.Dataset:
 
 
 def _have_same_calls(cohort: xr.Dataset, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    reader = BlockReader(cohort["call_genotype"].data)
+    reader = BlockReader(cohort[evidence_names(cohort)[0]].data)
     same = np.ones(len(left), dtype=bool)
     for part in np.array_split(np.arange(len(left)), len(left) // 4096 + 1):
         for loci in split_along_chunks(np.arange(reader.shape[0]), reader.chunks[0], 2048):
             if (undecided := part[same[part]]).size:
                 one, other = (reader.read(loci, side[undecided]) for side in (left, right))
-                alike = (one == other).all(axis=2) | (one == other[:, :, ::-1]).all(axis=2)
+                alike = ((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=2)
+                if not is_uncertain(cohort):
+                    alike |= (one == other[:, :, ::-1]).all(axis=2)
                 same[undecided] = alike.all(axis=0)
     return same

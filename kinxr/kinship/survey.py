@@ -13,6 +13,7 @@ from kinxr.kernels.jit import read_only
 from kinxr.kinship.panel import Join, Panel
 from kinxr.kinship.tiles import tile_edge
 from kinxr.messages import counted, notice, some
+from kinxr.models.evidence import Weigher
 from kinxr.schema import read_text
 
 _REASONS = {
@@ -42,7 +43,8 @@ def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
     ]
     n_scored = np.zeros(len(join.population), dtype=np.int64)
     kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
-    lowest, highest = np.full(len(join.loci), 2**16), np.zeros(len(join.loci), dtype=int)
+    n_loci = len(join.loci) - (int(panel.n_pruned.compute()) if join.linked else 0)
+    lowest, highest = np.full(n_loci, 2**16), np.zeros(n_loci, dtype=int)
 
     def add(position: int, result: tuple[np.ndarray, ...]) -> None:
         n_scored[tasks[position][1]] = result[0]
@@ -60,12 +62,16 @@ def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
         "monomorphic_loci": int(((lowest == highest) & first_alleles & (highest > 0)).sum()),
         "samples_without_calls": int((n_scored[samples] == 0).sum()),
     }
+    if join.linked:
+        counts["loci_pruned"] = len(join.loci) - n_loci
     _give_notice(counts, read_text(join.cohort, "sample_id")[samples[n_scored[samples] == 0]])
     return Survey(n_scored, counts)
 
 
 def _survey_samples(panel: Panel, task: tuple[int, np.ndarray]) -> tuple[np.ndarray, ...]:
     population, samples = task
+    if panel.weigher:
+        return _survey_likelihoods(panel, panel.weigher, population, samples)
     n_scored = np.zeros(len(samples), dtype=np.int64)
     kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
     lowest, highest = [], []
@@ -77,6 +83,23 @@ def _survey_samples(panel: Panel, task: tuple[int, np.ndarray]) -> tuple[np.ndar
         highest.append(states.max(axis=1))
         lowest.append((states - np.uint16(1)).min(axis=1).astype(int) + 1)  # missing wraps around
     return n_scored, kinds, np.concatenate(lowest), np.concatenate(highest)
+
+
+def _survey_likelihoods(
+    panel: Panel, weigher: Weigher, population: int, samples: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """As for calls. A locus has one state if it has one allele, and otherwise two."""
+    n_scored, set_aside = np.zeros(len(samples), dtype=np.int64), np.zeros(2, dtype=np.int64)
+    is_called = np.zeros(len(panel.loci), dtype=bool)
+    for block in steps(panel.blocks):
+        for strip in weigher.strips(population, block, samples):
+            n_scored += strip.called.sum(axis=0, dtype=np.uint16)
+            set_aside += strip.set_aside
+            is_called[strip.loci] = strip.called.any(axis=1)
+    haploid, complete = set_aside[0], n_scored.sum() + set_aside[1]
+    kinds = np.array([complete, len(samples) * len(is_called) - complete - haploid, 0, haploid])
+    varies = (weigher.frequencies[population] > 0).sum(axis=1) > 1
+    return n_scored, kinds, np.where(is_called, 1, 2**16), is_called * (1 + varies)
 
 
 def _give_notice(counts: dict[str, int], empty_samples: np.ndarray) -> None:

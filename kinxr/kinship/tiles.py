@@ -10,7 +10,7 @@ from kinxr.blocks.budget import task_memory, total_threads
 from kinxr.blocks.progress import steps
 from kinxr.kernels.lookup import PairTotals
 from kinxr.kernels.sharing import Strangers
-from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel, impossible_cells
+from kinxr.kinship.panel import Join, Panel, impossible_cells
 
 SCREEN = np.int16
 """Twice as fast, and coarse: good for discarding the pairs that are far below a threshold."""
@@ -36,14 +36,14 @@ class Tile:
         return n * (n - 1) // 2 if self.triangle else n * len(self.targets)
 
     def states(self, panel: Panel) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Each block of loci, with the states of the queries and of the targets."""
+        """Each block of loci, with ``Panel.called`` of the queries and of the targets."""
         for block in steps(panel.blocks):
-            queries = panel.states(self.population, block, self.queries)
+            queries = panel.called(self.population, block, self.queries)
             same = self.triangle
             yield (
                 block,
                 queries,
-                queries if same else panel.states(self.population, block, self.targets),
+                queries if same else panel.called(self.population, block, self.targets),
             )
 
 
@@ -53,7 +53,7 @@ def tile_edge(join: Join, n_pairs: int, bytes_per_pair: int, largest: int = _LAR
         return int(stated)
 
     def memory(edge: int) -> int:
-        block = 10 * edge * min(BLOCK_LOCI, len(join.loci))
+        block = 2 * edge * join.block_bytes
         return bytes_per_pair * edge**2 + block + 3 * join.calls.chunk_bytes
 
     edge = int(np.clip(np.sqrt(n_pairs / total_threads()) + 1, 4 * _SMALLEST_EDGE, largest))
@@ -135,13 +135,18 @@ class TileScores:
         with np.errstate(invalid="ignore"):  # impossible under both is NaN
             for (term, side), counts in self._exclusions.items():
                 sums[term][counts.totals[strip, :, :width] > 0] += np.inf if side else -np.inf
-        values = self._ratio.combine(sums)
-        if self._strangers.pairs is not None:
-            values[self._strangers.pairs[:, first : first + width]] = np.nan
-        if self._tile.triangle:
-            values[:first] = np.nan
-            values[first : first + width][np.triu_indices(width)] = np.nan
-        return values
+        return blank_non_pairs(self._ratio.combine(sums), self._tile, first, self._strangers)
+
+
+def blank_non_pairs(values: np.ndarray, tile: Tile, first: int, strangers: Strangers) -> np.ndarray:
+    """A strip of (targets, queries) values, with NaN for what is no pair or shares no locus."""
+    width = values.shape[1]
+    if strangers.pairs is not None:
+        values[strangers.pairs[:, first : first + width]] = np.nan
+    if tile.triangle:
+        values[:first] = np.nan
+        values[first : first + width][np.triu_indices(width)] = np.nan
+    return values
 
 
 def count_shared_loci(panel: Panel, tile: Tile) -> np.ndarray:

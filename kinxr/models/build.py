@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -14,8 +15,11 @@ from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
+from kinxr.models.depth import depth_variables
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.errors import Error
+from kinxr.models.evidence import POSTERIORS, describe_evidence, diploid_loci, is_uncertain
+from kinxr.models.evidence_fits import PRIOR, estimate_frequencies, lazy_weigher, likelihoods_for, prior_for, with_prior
 from kinxr.models.frequencies import (
     allele_labels,
     complete_frequencies,
@@ -28,7 +32,7 @@ from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
 from kinxr.models.relationships import Relationship, relationship_variables
 from kinxr.models.tables import with_tables
-from kinxr.schema import as_cohort, contig_names, diploid_calls, read_text, sample_groups
+from kinxr.schema import as_cohort, contig_names, read_text, sample_groups
 
 _REQUIRED = ("variant_id", "variant_allele", "variant_first_cell", "kappa", "pair_probability")
 
@@ -46,20 +50,21 @@ def model(
     keep_sex_chromosomes: bool = False,
     min_samples: int = 20,
     prune: bool = True,
+    stated_prior: Any = None,
 ) -> xr.Dataset:
     """Build the lazy model against which pairs are scored.
 
     Parameters
     ----------
     cohort
-        The genotypes. It may be left out when ``frequencies`` are given.
+        The calls, likelihoods or posteriors. It may be left out when ``frequencies`` are given.
     error
         A number is the rate of the ``TGIE`` model. It may also be another ``ErrorModel``, a
         matrix, a ``function(alleles, frequencies)`` that returns one, or a mapping from locus id
         (or ``"*"`` for the rest) to any of these.
     frequencies
         A table with columns ``locus``, ``allele`` and ``frequency``, a PLINK frequency report, or
-        another model. By default, alleles are counted in the cohort.
+        another model. By default, alleles are counted in the cohort, or estimated by EM.
     population
         A sample column. Each of its groups gets its own frequencies, and only samples of one
         group are compared.
@@ -79,17 +84,23 @@ def model(
         The fewest samples from which a population's frequencies may be counted.
     prune
         Whether the linked likelihood leaves out the loci that ``prune_ld`` drops.
+    stated_prior
+        The prior inside the cohort's posteriors, as for ``associate``. By default it is judged
+        from the posteriors themselves.
     """
+    if stated_prior is not None and POSTERIORS not in (cohort or ()):
+        raise KinxrError("A stated prior is one inside posteriors, and there are none.")
     given = None if frequencies is None else _read(frequencies)
     if cohort is not None:
         source = cohort = as_cohort(cohort)
-        diploid_calls(cohort)
     elif given is not None:
         source = given
     else:
         raise KinxrError("A model needs a cohort, or frequencies.")
     all_loci = read_text(source, "variant_id")
     kept = np.arange(len(all_loci))
+    if cohort is not None:
+        kept = diploid_loci(cohort, kept)
     if not keep_sex_chromosomes:
         kept = autosomal_loci(contig_names(source), kept)
     if given is not None:
@@ -103,7 +114,10 @@ def model(
     if given is None:
         groups = _groups(source, population)
         _check_sample_sizes(groups, population, min_samples)
-        counted_or_given = count_frequencies(source, kept, groups)
+        if is_uncertain(source):
+            counted_or_given = estimate_frequencies(source, kept, groups, stated_prior)
+        else:
+            counted_or_given = count_frequencies(source, kept, groups)
     else:
         given = given.isel(variants=positions(all_loci[kept], read_text(given, "variant_id")))
         own = None if cohort is None else allele_labels(cohort, given.sizes["alleles"])[kept]
@@ -119,10 +133,33 @@ def model(
         "keep_sex_chromosomes": int(keep_sex_chromosomes),
         "prune": int(prune),
     }
-    if cohort is not None and prune and built.attrs["map_is_real"]:
+    built = with_tables(built, error, all_loci)
+    if cohort is None:
+        return built
+    if is_uncertain(cohort):
+        built = _with_evidence(built, cohort, kept, stated_prior)
+    if prune and built.attrs["map_is_real"]:
         pruned = lazy_pruning(cohort, built, kept, sample_populations(cohort, built))
         built[INDEPENDENT] = ("variants", da.from_delayed(pruned["kept"], kept.shape, bool))
-    return with_tables(built, error, all_loci)
+    return built.assign_attrs(evidence=describe_evidence(cohort))
+
+
+def _with_evidence(
+    built: xr.Dataset, cohort: xr.Dataset, kept: np.ndarray, stated_prior: Any
+) -> xr.Dataset:
+    """A model that knows the prior inside its cohort's posteriors, and the cohort's depth."""
+    every = np.arange(len(kept))
+    source = likelihoods_for(cohort, kept, built, every)
+    if PRIOR not in built:
+        built = with_prior(built, prior_for(cohort, source, built, every, stated_prior))
+    if stated_prior is not None:
+        built.attrs["stated_prior"] = stated_prior if isinstance(stated_prior, str) else "given"
+    if built.attrs["frequencies"] == "counted":
+        built.attrs["frequencies"] = "estimated by EM"
+    weigher, population = lazy_weigher(cohort, source, built, every), sample_populations(cohort, built)
+    built.attrs["smallest_population"] = int(np.bincount(population[population >= 0]).min())
+    depth = xr.Dataset(depth_variables(source, weigher, population))
+    return built.assign((depth if "populations" in built.dims else depth.isel(populations=0)).data_vars)
 
 
 def _read(frequencies: TableSource | xr.Dataset) -> xr.Dataset:
@@ -190,7 +227,8 @@ def _by_population(
         used = match_populations(groups, read_text(built, "populations"))
         built = built.isel(populations=np.unique(used[used >= 0]))
         population = match_populations(groups, read_text(built, "populations"))
-        built = built.assign(pattern_variables(cohort, kept, population))
+        if not is_uncertain(cohort):
+            built = built.assign(pattern_variables(cohort, kept, population))
         sizes = np.bincount(population[population >= 0])
         built.attrs["comparisons"] = max(int((sizes * (sizes - 1) // 2).sum()), 1)
     return built.assign_attrs(population=column) if column else built.isel(populations=0, drop=True)

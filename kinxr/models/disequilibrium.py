@@ -14,9 +14,12 @@ from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
 from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
+from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.errors import check_rate
+from kinxr.models.evidence import Weigher, is_uncertain
+from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.maps import chromosome_runs, map_order
 from kinxr.provenance import provenance
@@ -78,9 +81,15 @@ def lazy_pruning(
     limit = 1.0
     if freedom >= _FEWEST_SAMPLES:
         limit = max(max_r2, 1 - float(betaincinv(freedom / 2, 0.5, _CHANCE)))
-    dosages = opaque(
-        _Dosages(BlockReader(diploid_calls(cohort).data), samples, population[samples])
-    )
+    if is_uncertain(cohort):
+        present = np.flatnonzero(loci >= 0)
+        source = likelihoods_for(cohort, loci[present], model, present)
+        weigher = lazy_weigher(cohort, source, model, present)
+        dosages = dask.delayed(_Dosages)(weigher, opaque(samples), opaque(population[samples]))
+        loci = np.where(loci >= 0, np.cumsum(loci >= 0) - 1, -1)
+    else:
+        calls = BlockReader(diploid_calls(cohort).data)
+        dosages = opaque(_Dosages(calls, samples, population[samples]))
     parts = [
         dask.delayed(_prune_run)(dosages, opaque((loci[order[run]], places[run], run.start)), limit)
         for run in chromosome_runs(morgans, _MOST_TASKS)
@@ -90,18 +99,44 @@ def lazy_pruning(
 
 @dataclass(frozen=True)
 class _Dosages:
-    calls: BlockReader
+    source: BlockReader | Weigher
     samples: np.ndarray
     population: np.ndarray
 
-    def centred(self, loci: np.ndarray) -> np.ndarray:
-        """(loci, samples) dosages less their population's mean, and 0 where there is no call."""
-        calls = self.calls.read(np.maximum(loci, 0), self.samples)
+    def blocks(self, loci: np.ndarray) -> list[np.ndarray]:
+        if isinstance(self.source, BlockReader):
+            return split_along_chunks(loci, self.source.chunks[0], _BLOCK_LOCI)
+        present = self.source.likelihoods.only(np.maximum(loci, 0))
+        return [loci[block] for block in present.blocks(_BLOCK_LOCI // 4)]
+
+    def _called(self, reader: BlockReader, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        calls = reader.read(loci, self.samples)
         first, second = np.moveaxis(calls, 2, 0)
-        called = (first >= 0) & (second >= 0) & (loci >= 0)[:, None]
         counts = [(calls == allele).sum(axis=(1, 2)) for allele in range(max(calls.max(), 0) + 1)]
         commonest = np.argmax(counts, axis=0)[:, None]
-        dosages = np.add(first == commonest, second == commonest, dtype=np.float32) * called
+        return np.add(first == commonest, second == commonest, dtype=np.float32), (first | second) >= 0
+
+    def _expected(self, weigher: Weigher) -> tuple[np.ndarray, np.ndarray]:
+        n_loci, n_alleles = weigher.frequencies.shape[1:]
+        commonest = weigher.frequencies.sum(axis=0).argmax(axis=1)[:, None]
+        copies = np.add(*(side == commonest for side in genotype_alleles(n_alleles)), dtype=float)
+        dosages = np.zeros((n_loci, len(self.samples)), np.float32)
+        called = np.zeros(dosages.shape, bool)
+        for number in np.unique(self.population):
+            own, worth = self.population == number, hardy_weinberg(weigher.frequencies[number]) * copies
+            for loci, weights, informative, _ in weigher.strips(number, slice(0, n_loci), self.samples[own]):
+                dosages[loci, own] = (weights * worth[loci, : weights.shape[1], None]).sum(axis=1)
+                called[loci, own] = informative
+        return dosages, called
+
+    def centred(self, loci: np.ndarray) -> np.ndarray:
+        """(loci, samples) dosages less their population's mean, and 0 where there is no call."""
+        if isinstance(self.source, BlockReader):
+            dosages, called = self._called(self.source, np.maximum(loci, 0))
+        else:
+            dosages, called = self._expected(self.source.only(np.maximum(loci, 0)))
+        called &= (loci >= 0)[:, None]
+        dosages *= called
         for number in np.unique(self.population):
             own = called & (self.population == number)
             means = (dosages * own).sum(axis=1) / np.maximum(own.sum(axis=1), 1)
@@ -118,7 +153,7 @@ def _prune_run(
     held = np.zeros((NEIGHBOURS + ANCHORS, len(source.samples)), np.float32)
     holders, decay = np.full(len(held), -1), np.zeros((3, len(DISTANCES) + 1))
     first = 0
-    for block in split_along_chunks(loci, source.calls.chunks[0], _BLOCK_LOCI):
+    for block in source.blocks(loci):
         dosages = source.centred(block)
         squares = np.square(dosages).sum(axis=1)
         rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)

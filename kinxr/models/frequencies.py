@@ -14,6 +14,7 @@ from kinxr.io.tables import TableSource
 from kinxr.kernels import calls as call_kernels
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.models.evidence import is_uncertain
 from kinxr.schema import MAX_ALLELES, diploid_calls, read_text, sample_groups
 
 UNLISTED = "(unlisted)"
@@ -34,6 +35,8 @@ def allele_labels(cohort: xr.Dataset, width: int | None = None) -> np.ndarray:
             locus = read_text(cohort, "variant_id")[used.argmax()]
             raise KinxrError(f"{locus} has {used.max()} alleles, and the limit is {MAX_ALLELES}.")
         return labels[:, : used.max()]
+    if is_uncertain(cohort):
+        width = int(np.sqrt(2 * cohort.sizes["genotypes"]))
     used = np.full(cohort.sizes["variants"], width or 1)
     if width is None:
         for loci, _, calls in BlockReader(diploid_calls(cohort).data).each_chunk():
@@ -45,7 +48,7 @@ def allele_labels(cohort: xr.Dataset, width: int | None = None) -> np.ndarray:
 def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) -> xr.Dataset:
     """Lazy frequencies among the complete calls of each group; a blank group is left out."""
     labels = allele_labels(cohort)[loci]
-    group_of, names = pd.factorize(pd.Series(groups).mask(groups == ""), sort=True)
+    group_of, names = number_groups(groups)
     calls = da.asarray(diploid_calls(cohort).data).rechunk({2: -1})
     per_chunk = da.blockwise(
         _count_in_chunk, "sgva",
@@ -60,17 +63,28 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     counts = per_chunk.sum(axis=0)
     if len(loci) < cohort.sizes["variants"]:
         counts = counts[:, loci]
+    return from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names)
+
+
+def number_groups(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's group, or -1 where it is blank, and the groups' names."""
+    group_of, names = pd.factorize(pd.Series(groups).mask(groups == ""), sort=True)
+    return group_of, as_text(names)
+
+
+def from_counts(counts: da.Array, ids: np.ndarray, labels: np.ndarray, names: np.ndarray) -> xr.Dataset:
+    """The frequencies that (groups, loci, alleles) counts give."""
     counts = counts.rechunk({1: 2**15}, method="tasks")
     listed = np.arange(labels.shape[1]) < count_alleles(labels)[:, None]
     counts = counts * da.from_array(listed, chunks=counts.chunks[1:])
     frequencies = counts / da.maximum(counts.sum(axis=2, keepdims=True), 1)
     variables: dict[str, Any] = {
-        "variant_id": ("variants", read_text(cohort, "variant_id")[loci]),
+        "variant_id": ("variants", ids),
         "variant_allele": (("variants", "alleles"), labels),
         "allele_count": (_DIMS, counts),
         "allele_frequency": (_DIMS, frequencies),
     }
-    return xr.Dataset(variables, {"populations": as_text(names)})
+    return xr.Dataset(variables, {"populations": names})
 
 
 def _count_in_chunk(calls: np.ndarray, group_of: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -118,7 +118,7 @@ def pattern_variables(
     used = da.from_array(np.isin(np.arange(len(calls)), loci), chunks=(calls.chunks[0],))
     n_called = ((calls[:, :, 0] >= 0) & (calls[:, :, 1] >= 0) & used[:, None]).sum(axis=0)
     shape = (population.max() + 1, SAMPLE_PATTERNS)
-    chosen = dask.delayed(_choose_samples)(n_called, opaque(population))
+    chosen = dask.delayed(choose_samples)(n_called, opaque(population))
     called = da.blockwise(
         _read_called, "gvp",
         da.from_array(loci, chunks=2**14), "v",
@@ -133,7 +133,8 @@ def pattern_variables(
     }
 
 
-def _choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (populations, patterns) samples that stand for all, and for how many each stands."""
     shape = (population.max() + 1, SAMPLE_PATTERNS)
     samples, weights = np.zeros(shape, dtype=int), np.zeros(shape)
     for number in range(shape[0]):

@@ -117,12 +117,16 @@ def _error_matrices(rule: ErrorModel, alleles: np.ndarray, frequencies: np.ndarr
 
 def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
     """The (populations, cells, 3) pair probabilities of some loci, in the order given."""
+    return lazy_cells(model, "pair_probability", loci)
+
+
+def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
+    """The (populations, cells, columns) of one of a model's tables at some loci."""
     starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
     sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")[loci])) ** 2
     first, end = int(starts.min()), int((starts + sizes).max())
-    table = (
-        model["pair_probability"].transpose(..., "cells", "shared_copies").data[..., first:end, :]
-    )
+    table = model[name] if "shared_copies" in model[name].dims else model[name].expand_dims("shared_copies")
+    table = table.transpose(..., "cells", "shared_copies").data[..., first:end, :]
     return dask.delayed(gather_cells)(as_node(table), opaque((starts - first, sizes)))
 
 

@@ -21,9 +21,11 @@ from kinxr.models.errors import Error
 from kinxr.models.ratios import Hypothesis, Ratio, parse_hypothesis, parse_ratios, terms_of
 from kinxr.models.relationships import find_relationship
 from kinxr.provenance import provenance
+from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.estimates import Question, Rate
+from kinxr.rates.linked import pool_rates
 from kinxr.rates.monte_carlo import DRAWS, Simulation, lazy_rates
-from kinxr.rates.scenario import Linkage, lazy_scenarios
+from kinxr.rates.scenario import describe_calls, lazy_scenarios, linkage_for
 from kinxr.rates.tails import NOISE_FREE
 from kinxr.rates.targets import Targets
 from kinxr.rates.thresholds import best_engine
@@ -55,7 +57,7 @@ def error_rates(
     proposal: str | None = None,
     draws: int = DRAWS,
     seed: int = 0,
-    linked: bool = True,
+    linked: bool | None = None,
     missing: bool = True,
     true_error: Error | None = None,
 ) -> xr.Dataset:
@@ -88,9 +90,11 @@ def error_rates(
     draws, seed
         The number of simulated pairs for each rate, and the seed that fixes them.
     linked
-        Whether loci are inherited together along the model's map.
+        By default, the rates of the ordinary Λ when loci are inherited together along the model's
+        map. True gives those of the linked Λ, as ``pairs(linked=True)`` computes it, from ``draws``
+        simulated copies of each chromosome. False takes the loci to be independent.
     missing
-        Whether pairs lack calls as those of the model's cohort do.
+        Whether pairs lack calls, and have the depth, that those of the model's cohort do.
     true_error
         The genotyping error that really occurs, if it is not the one that the model assumes.
     """
@@ -109,23 +113,33 @@ def error_rates(
         for true in truths or [ratio.denominator]
     ]
     drawn = {name for pair in questions for question in pair for name in question.truth.names}
-    linkage = Linkage.of(model, sorted(drawn), linked)
+    linkage = linkage_for(model, drawn, ratios, linked)
+    if any(map(linkage.changes, ratios)) and (method in NOISE_FREE or source):
+        raise KinxrError(
+            "The linked Λ is not a sum over loci. Its methods are importance, with no proposal, "
+            "and vanilla."
+        )
     names = {*drawn, *itertools.chain(*terms_of(ratios)), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
     scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
     identity = tokenize(model.attrs, dict(model.sizes), linkage, missing, repr(true_error))
     answers = [
-        _lazy_answers(scenario, pair, targets, method, simulation, f"{identity}{number}")
+        (_lazy_linked_answers if linkage.changes(pair[0].ratio) else _lazy_answers)(
+            scenario, pair, targets, method, simulation, f"{identity}{number}"
+        )
         for pair in questions
         for number, scenario in enumerate(scenarios)
     ]
     result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
-    simulated = method in ("importance", "vanilla") or any(ratio.is_mixture for ratio in ratios)
+    simulated = method in ("importance", "vanilla") or any(
+        ratio.is_mixture or linkage.changes(ratio) for ratio in ratios
+    )
     result.attrs = provenance(
         model,
         method=method,
         linkage=linkage.description,
-        missing_calls="as in the cohort" if missing and "pattern_called" in model else "none",
+        linked=int(bool(linked)),
+        missing_calls=describe_calls(model, missing),
         true_error=None if true_error is None else repr(true_error)[:200],
         **({"draws": draws, "seed": seed, "proposal": source} if simulated else {}),
     )
@@ -190,6 +204,24 @@ def _lazy_answers(
         else:
             answers.append(dask.delayed(_at_each)(engine, found))
     return answers
+
+
+def _lazy_linked_answers(
+    scenario: Delayed,
+    questions: tuple[Question, Question],
+    targets: Targets,
+    method: str,
+    simulation: Simulation,
+    identity: str,
+) -> list[Any]:
+    """As ``_lazy_answers``, for the linked Λ."""
+    names = [*questions[0].truth.names, *itertools.chain(*questions[0].ratio.terms)]
+    name = tokenize(identity, questions, simulation)
+    pool = lazy_pool(scenario, names, simulation.draws, [simulation.seed], name)
+    tilted = replace(simulation, method="importance")
+    found = _lazy_answers(pool, questions, targets, "auto", tilted, identity)[0]
+    rates = dask.delayed(pool_rates)
+    return [found, *(rates(pool, opaque(own), opaque(simulation), found) for own in questions)]
 
 
 def _at_each(engine: Callable[[float], Rate], thresholds: list[float]) -> list[Rate]:

@@ -19,11 +19,14 @@ class Saddles:
 
     def __init__(self, total: LocusSum) -> None:
         self.tilts = TILTS
-        if total.walk.is_linked:
-            # Linked loci move together, so the function bends on the scale of 1 / spread.
-            spread = np.sqrt(total.cumulants(np.zeros(1))[:, 2].max())
+        if total.walk.is_linked or total.is_of_chromosomes:
+            # Linked loci move together, so the function bends on the scale of 1 / spread. For the
+            # linked Λ it does so too where the tilt turns one hypothesis into the other.
+            bends = np.array([-1.0, 0.0, 1.0] if total.is_of_chromosomes else [0.0])
+            spread = np.sqrt(total.cumulants(bends)[:, 2].max())
             fine = _UPWARD[0] / 2 ** np.arange(1, np.log2(max(spread * _UPWARD[0], 1)) + 2)
-            self.tilts = np.sort(np.concatenate([TILTS, fine, -fine]))
+            near = np.add.outer(bends, np.concatenate([fine, -fine]))
+            self.tilts = np.sort(np.concatenate([TILTS, near.ravel()]))
         self.curves = total.cumulants(self.tilts)
         self.log_mass, self.mean, self.variance = self.curves[:, :, self.tilts == 0][..., 0].T
 

@@ -14,10 +14,11 @@ from kinxr.models.build import as_model
 from kinxr.models.errors import Error
 from kinxr.models.ratios import parse_ratios, terms_of
 from kinxr.provenance import provenance
+from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.error_rates import check_draws, parse_truths
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.sampling import BLOCK_DRAWS, Sampler, block_sizes
-from kinxr.rates.scenario import Linkage, lazy_scenarios
+from kinxr.rates.scenario import lazy_scenarios, linkage_for
 
 _CHUNK_BLOCKS = 4
 
@@ -29,7 +30,7 @@ def simulate_log_lr(
     *,
     draws: int = DRAWS,
     seed: int = 0,
-    linked: bool = True,
+    linked: bool | None = None,
     missing: bool = True,
     true_error: Error | None = None,
 ) -> xr.Dataset:
@@ -45,9 +46,11 @@ def simulate_log_lr(
     )
     check_draws(draws, seed)
     drawn = sorted({name for hypothesis in truths for name in hypothesis.names})
-    linkage = Linkage.of(model, drawn, linked)
+    linkage = linkage_for(model, drawn, ratios, linked)
     names = {*drawn, *itertools.chain(*terms_of(ratios))}
     scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
+    if any(map(linkage.changes, ratios)):
+        scenarios = [lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios]
     places = da.arange(draws, chunks=_CHUNK_BLOCKS * BLOCK_DRAWS)
     values = da.stack(
         [
@@ -68,7 +71,7 @@ def simulate_log_lr(
             for at, ratio in enumerate(ratios)
         },
         {"truth": as_text([str(true) for true in truths])},
-        provenance(model, linkage=linkage.description, seed=seed),
+        provenance(model, linkage=linkage.description, linked=int(bool(linked)), seed=seed),
     )
     if "populations" in model.dims:
         return result.assign_coords(populations=model["populations"])

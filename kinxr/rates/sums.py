@@ -50,6 +50,8 @@ class LocusSum:
     walk: Walk
     called: np.ndarray
     """(patterns, loci): which loci are scored, under each pattern of missing calls."""
+    is_of_chromosomes: bool = False
+    """Whether each term is a whole chromosome's linked Λ."""
 
     @property
     def possible(self) -> np.ndarray:

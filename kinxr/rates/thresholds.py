@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from kinxr.messages import KinxrError
 from kinxr.rates.estimates import NoiseFree, Question, Rate
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation
-from kinxr.rates.scenario import Scenario
+from kinxr.rates.scenario import Source
 
 EXPECTED_FALSE_PAIRS = 0.01
 _PRECISION = 1e-4
@@ -16,7 +16,7 @@ _ESCAPE = 1e7
 
 
 def best_engine(
-    scenario: Scenario, question: Question, method: str, simulation: Simulation
+    scenario: Source, question: Question, method: str, simulation: Simulation
 ) -> Callable[[float], Rate]:
     """The most accurate way to answer a question: noise-free, unless the test is a mixture."""
     if question.ratio.is_mixture:

@@ -1,0 +1,137 @@
+"""The quality of a cohort's evidence, in the form that error rates need.
+
+At each locus the calls are sorted into a few classes of like evidence. A class is then an observed
+genotype with an error matrix of its own, and the locus is again a table of outcomes. Differences
+between samples are patterns: a sample has as many loci as give it the information it really has.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.run import opaque
+from kinxr.kernels.genotypes import count_genotypes, pair_probabilities
+from kinxr.kernels.likelihoods import tabulate_classes
+from kinxr.kernels.lookup import table_starts
+from kinxr.models.evidence import Likelihoods, Weigher
+from kinxr.models.evidence_fits import block_loci, over_blocks
+from kinxr.models.missingness import SAMPLE_PATTERNS, choose_samples
+
+CLASSES = "evidence_class_probability"
+"""The variable in which a model keeps P(class of evidence | genotype)."""
+FEWEST_SAMPLES = 20
+"""Fewer than this do not show how the evidence at a locus is distributed."""
+
+_MOST_SAMPLES, _MOST_CLASSES, _MOST_CELLS = 512, 12, 2**21
+_BLOCK_LOCI, _COUNTING_TASKS = 2048, 32
+# Features that weigh one shared copy above two, as most tests do.
+_METRIC = (0.0, 0.8, 0.2)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What can be observed at each locus: genotypes, or classes of evidence."""
+
+    sizes: np.ndarray
+    pair_probability: np.ndarray
+    """(populations, cells, 3), as in a model."""
+
+    @classmethod
+    def of_classes(cls, frequencies: np.ndarray, classes: np.ndarray) -> "Outcomes":
+        """From (populations, loci, alleles) and (populations, loci, genotypes, classes)."""
+        n_alleles = int(np.sqrt(2 * classes.shape[2]))
+        cells = [
+            pair_probabilities(np.nan_to_num(own[:, :n_alleles]), chances).reshape(-1, 3)
+            for own, chances in zip(frequencies, classes, strict=True)
+        ]
+        return cls(np.full(classes.shape[1], classes.shape[3]), np.array(cells))
+
+    @functools.cached_property
+    def first_cells(self) -> np.ndarray:
+        return table_starts(self.sizes)
+
+    @functools.cached_property
+    def information(self) -> np.ndarray:
+        """(populations, loci): the mean of ``Weigher.information`` over a locus's classes."""
+        size = self.sizes[0]
+        alike = self.pair_probability.reshape(-1, len(self.sizes), size**2, 3)[:, :, :: size + 1]
+        shares = np.sqrt(alike[..., 0])
+        return (alike[..., 1] / np.maximum(shares, 1e-300) - shares).sum(axis=2).clip(0)
+
+
+def lazy_classes(source: Likelihoods, weigher: Delayed, population: np.ndarray, n_groups: int) -> da.Array:
+    """(populations, loci, genotypes, classes), from samples spread evenly over each population."""
+    members = [np.flatnonzero(population == number) for number in range(n_groups)]
+    samples = [own[:: len(own) // _MOST_SAMPLES + 1] for own in members]
+    n_genotypes = int(count_genotypes(source.n_alleles).max())
+    n_classes = int(np.sqrt(_MOST_CELLS / len(source.loci) / n_groups))
+    shape = (n_groups, n_genotypes, int(np.clip(n_classes, 4, max(_MOST_CLASSES, n_genotypes))))
+    arguments = (weigher, opaque((samples, shape)))
+    return over_blocks(_classes, source, _MOST_SAMPLES, shape, *arguments).transpose(1, 0, 2, 3)
+
+
+def _classes(block: slice, weigher: Weigher, plan: tuple[list[np.ndarray], tuple]) -> np.ndarray:
+    samples, (n_groups, *shape) = plan
+    classes = np.zeros((n_groups, block.stop - block.start, *shape))
+    for population, own in enumerate(samples):
+        for strip in weigher.strips(population, block, own) if len(own) else ():
+            features, starts, _ = weigher.features(population, strip, _METRIC)
+            out = classes[population, strip.loci.start - block.start :]
+            tabulate_classes(strip.values, strip.called, features, starts, out)
+    return classes.transpose(1, 0, 2, 3)
+
+
+def equivalent_calls(
+    weigher: Weigher, outcomes: Outcomes, population: int, samples: np.ndarray
+) -> np.ndarray:
+    """(samples, loci): calls of average quality that would tell as much as each sample's own."""
+    source, typical = weigher.likelihoods, outcomes.information[population]
+    called, wanted = np.empty((len(samples), len(typical)), bool), np.zeros(len(samples))
+    for block in source.blocks(_BLOCK_LOCI):
+        for strip in weigher.strips(population, block, samples):
+            called[:, strip.loci] = strip.called.T
+            wanted += weigher.information(population, strip)
+    for sample, own, information in zip(samples, called, wanted.round(6), strict=True):
+        order = np.argsort(np.random.default_rng(sample).random(len(own)) - own)
+        own[order] = np.cumsum(typical[order]) - typical[order] / 2 < information
+    return called
+
+
+def depth_variables(source: Likelihoods, weigher: Delayed, population: np.ndarray) -> dict[str, Any]:
+    """The lazy variables in which a model keeps its cohort's classes and patterns."""
+    n_groups = population.max() + 1
+    classes = lazy_classes(source, weigher, population, n_groups)
+    blocks = source.blocks(block_loci(source, len(population)))
+    groups = opaque(population)
+    n_called = [
+        dask.delayed(_count_calls)(weigher, groups, opaque(blocks[first::_COUNTING_TASKS]))
+        for first in range(min(len(blocks), _COUNTING_TASKS))
+    ]
+    chosen = dask.delayed(choose_samples)(dask.delayed(sum)(n_called), groups)
+    shape = (n_groups, len(source.loci), SAMPLE_PATTERNS)
+    called = da.from_delayed(dask.delayed(_patterns)(weigher, classes, chosen), shape, bool)
+    return {
+        CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
+        "pattern_called": (("populations", "variants", "patterns"), called),
+        "pattern_samples": (("populations", "patterns"), da.from_delayed(chosen[1], shape[::2], float)),
+    }
+
+
+def _count_calls(weigher: Weigher, population: np.ndarray, blocks: list[slice]) -> np.ndarray:
+    everyone, n_called = np.arange(len(population)), np.zeros(len(population), dtype=int)
+    for block in blocks:
+        for strip in weigher.likelihoods.strips(block, everyone, weigher.prior):
+            n_called += strip.called.sum(axis=0, dtype=int)
+    return n_called
+
+
+def _patterns(
+    weigher: Weigher, classes: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    outcomes = Outcomes.of_classes(weigher.frequencies, classes)
+    return np.array([equivalent_calls(weigher, outcomes, *own).T for own in enumerate(chosen[0])])

@@ -1,0 +1,252 @@
+"""Reading a cohort's likelihoods and posteriors as evidence about a model's diploid genotypes."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.tiling import slices_along_chunks
+from kinxr.kernels.features import project, ratio_basis
+from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
+from kinxr.kernels.jit import read_only
+from kinxr.kernels.likelihoods import FLAT, SET_ASIDE, gather_likelihoods, weigh
+from kinxr.kernels.lookup import table_starts
+from kinxr.labels import count_alleles, match_alleles
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.models.tables import gather_cells
+from kinxr.schema import diploid_calls, is_copy_number, read_text
+
+LIKELIHOODS, POSTERIORS, CALLS = (
+    "call_genotype_likelihood",
+    "call_genotype_probability",
+    "call_genotype",
+)
+_KINDS = {LIKELIHOODS: "likelihoods", POSTERIORS: "posteriors", CALLS: "calls"}
+STRIP_LOCI = 32
+"""The loci handled at once: few enough to stay in a cache, and one word of ``pack_called``."""
+_SURE = 0.95
+_SUM_TOLERANCE = 0.05
+
+
+def evidence_names(cohort: xr.Dataset) -> list[str]:
+    """The variables that kin finding uses. Each call takes the first in which it has values."""
+    names = [name for name in _KINDS if name in cohort]
+    return names if names and not (CALLS in names and cohort.sizes.get("genotypes", 3) < 3) else [CALLS]
+
+
+def is_uncertain(cohort: xr.Dataset) -> bool:
+    return evidence_names(cohort)[0] != CALLS
+
+
+def describe_evidence(cohort: xr.Dataset) -> str:
+    return _KINDS[evidence_names(cohort)[0]]
+
+
+def diploid_loci(cohort: xr.Dataset, loci: np.ndarray) -> np.ndarray:
+    """Those of some loci whose evidence is about diploid genotypes. There must be some."""
+    if CALLS in cohort or not is_uncertain(cohort):
+        diploid_calls(cohort)
+    if not is_uncertain(cohort):
+        return loci
+    totals = is_copy_number(cohort)[loci]
+    reason = "copy-number totals, which are not diploid genotypes: they do not say what is inherited"
+    if totals.all():
+        raise KinxrError(f"Kin finding cannot use this cohort. It holds {reason}.")
+    if cohort.sizes["genotypes"] < 3:
+        raise KinxrError(
+            "Kin finding needs diploid genotypes, which have at least three states; this cohort "
+            f"has {cohort.sizes['genotypes']}."
+        )
+    if totals.any():
+        ids = read_text(cohort, "variant_id")[loci[totals]]
+        notice(f"Left out {counted(len(ids), 'locus', 'loci')} ({some(ids, 3)}) of {reason}.")
+    return loci[~totals]
+
+
+class Strip(NamedTuple):
+    """A few loci of some samples, as ``kernels.likelihoods`` describes them."""
+
+    loci: slice
+    values: np.ndarray
+    called: np.ndarray
+    set_aside: np.ndarray
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """The evidence at some loci of a cohort, with genotypes numbered as a model numbers them."""
+
+    readers: dict[str, BlockReader]
+    loci: np.ndarray
+    ids: np.ndarray
+    n_alleles: np.ndarray
+    """The model's number at each locus."""
+    genotype_map: np.ndarray
+    """For each state of the cohort, the model's genotype, or -1."""
+    n_listed: np.ndarray
+    """The cohort's number of genotypes at each locus."""
+
+    @classmethod
+    def of(
+        cls, cohort: xr.Dataset, loci: np.ndarray, labels: np.ndarray, target: np.ndarray
+    ) -> "Likelihoods":
+        """``labels`` are the cohort's alleles at these loci, and ``target`` the model's."""
+        allele_map, n_alleles = match_alleles(labels, target), count_alleles(target)
+        n_listed = count_genotypes(count_alleles(labels))
+        sides = [allele_map[:, own].astype(np.int32) for own in genotype_alleles(labels.shape[1])]
+        low, high = np.minimum(*sides), np.maximum(*sides)
+        genotype_map = np.where(low >= 0, high * (high + 1) // 2 + low, -1)
+        readers = {name: BlockReader(cohort[name].data) for name in evidence_names(cohort)}
+        ids = read_text(cohort, "variant_id")[loci]
+        return cls(readers, loci, ids, n_alleles, np.ascontiguousarray(genotype_map), n_listed)
+
+    @property
+    def reader(self) -> BlockReader:
+        return next(iter(self.readers.values()))
+
+    def blocks(self, limit: int) -> list[slice]:
+        return slices_along_chunks(self.loci, self.reader.chunks[0], limit)
+
+    def only(self, places: np.ndarray) -> "Likelihoods":
+        along = ("loci", "ids", "n_alleles", "genotype_map", "n_listed")
+        return replace(self, **{name: getattr(self, name)[places] for name in along})
+
+    def strips(self, block: slice, samples: np.ndarray, prior: np.ndarray | None) -> Iterator[Strip]:
+        """A block's likelihoods. ``prior`` is the (loci, genotypes) one inside any posteriors."""
+        return self.in_strips(block, self._merged(block, samples, prior))
+
+    def in_strips(self, block: slice, values: np.ndarray) -> Iterator[Strip]:
+        for first in range(0, len(values), STRIP_LOCI):
+            own = values[first : first + STRIP_LOCI]
+            loci = slice(block.start + first, block.start + first + len(own))
+            out = np.empty((len(own), count_genotypes(self.n_alleles[loci]).max(), own.shape[1]))
+            called, set_aside = np.empty(own.shape[:2], np.uint16), np.zeros(len(SET_ASIDE), int)
+            maps = (read_only(self.genotype_map[loci]), read_only(self.n_listed[loci]))
+            gather_likelihoods(read_only(own), *maps, out, called, set_aside)
+            yield Strip(loci, out, called, set_aside)
+
+    def read(self, name: str, block: slice, samples: np.ndarray) -> np.ndarray:
+        """One variable as (loci, samples, states) values, with NaN where it has none."""
+        values, width = self.readers[name].read(self.loci[block], samples), self.genotype_map.shape[1]
+        if name == CALLS:
+            low, high = np.minimum(*values.T).T, np.maximum(*values.T).T.astype(np.int16)
+            state = np.where(low >= 0, high * (high + 1) // 2 + low, -1)
+            return (state[..., None] == np.arange(width)).astype(np.float32)
+        with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
+            values = values.astype(np.result_type(values, np.float32), copy=False)
+            self._check(name, block, values)
+        if (lacking := width - values.shape[2]) > 0:
+            return np.pad(values, [(0, 0), (0, 0), (0, lacking)], constant_values=np.nan)
+        return values
+
+    def _check(self, name: str, block: slice, values: np.ndarray) -> None:
+        faulty, cause = (values < 0).any(axis=(1, 2)), "are negative"
+        if name == POSTERIORS and not faulty.any():
+            totals = np.fmax(values, 0) @ np.ones(values.shape[2], values.dtype)
+            faulty = ((totals > 0) & (np.abs(totals - 1) > _SUM_TOLERANCE)).any(axis=1)
+            cause = "do not sum to 1"
+        if faulty.any():
+            raise KinxrError(
+                f"Some {_KINDS[name]} of {self.ids[block][faulty][0]} {cause}. If they are of "
+                "another kind or are logs, open the file with --evidence or --scale."
+            )
+
+    def _merged(self, block: slice, samples: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
+        first, *others = self.readers
+        values = self._as_likelihoods(first, block, samples, prior)
+        for name in others:
+            gaps = ~(highest_state(values) > 0)
+            if not gaps.any():
+                break
+            extra = self._as_likelihoods(name, block, samples, prior)
+            values = values.copy()
+            values[gaps, : extra.shape[2]] = extra[gaps, : values.shape[2]]
+        return values
+
+    def _as_likelihoods(
+        self, name: str, block: slice, samples: np.ndarray, prior: np.ndarray | None
+    ) -> np.ndarray:
+        values = self.read(name, block, samples)
+        if name != POSTERIORS or prior is None:
+            return values
+        genotypes = self.genotype_map[block]
+        own = np.take_along_axis(prior[block], np.maximum(genotypes, 0), axis=1)
+        own = np.where(genotypes >= 0, np.where(own > 1e-30, own, np.inf), 1).astype(values.dtype)
+        with np.errstate(invalid="ignore"):
+            divided = values[:, :, : own.shape[1]] / own[:, None]
+        divided[is_flat(values)] = 1  # callers write equal posteriors for no data
+        return divided
+
+
+def highest_state(values: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return functools.reduce(np.fmax, np.moveaxis(values, 2, 0))  # NumPy's own way is slow
+
+
+def is_flat(values: np.ndarray) -> np.ndarray:
+    highest = highest_state(values)
+    return (-highest_state(-values) >= highest * (1 - FLAT)) & (highest > 0) & (highest < 0.5)
+
+
+class Features(NamedTuple):
+    """What ``kernels.features`` makes of a strip for one relationship."""
+
+    values: np.ndarray
+    starts: np.ndarray
+    constants: np.ndarray
+
+
+@dataclass(frozen=True)
+class Weigher:
+    """Likelihoods with the model's frequencies and error matrices, by population, to weigh them."""
+
+    likelihoods: Likelihoods
+    frequencies: np.ndarray
+    errors: np.ndarray
+    prior: np.ndarray | None
+
+    @functools.cached_property
+    def _first_cells(self) -> np.ndarray:
+        return table_starts(count_genotypes(self.likelihoods.n_alleles))
+
+    def only(self, places: np.ndarray) -> "Weigher":
+        sizes = count_genotypes(self.likelihoods.n_alleles[places]) ** 2
+        errors = gather_cells(self.errors[..., None], (self._first_cells[places], sizes))[..., 0]
+        prior = None if self.prior is None else self.prior[places]
+        return Weigher(self.likelihoods.only(places), self.frequencies[:, places], errors, prior)
+
+    def strips(self, population: int, block: slice, samples: np.ndarray) -> Iterator[Strip]:
+        """A block's weights."""
+        for strip in self.likelihoods.strips(block, samples, self.prior):
+            sizes = count_genotypes(self.likelihoods.n_alleles[strip.loci])
+            errors = read_only(self.errors[population, self._first_cells[strip.loci.start] :])
+            priors = np.ascontiguousarray(hardy_weinberg(self.frequencies[population, strip.loci]))
+            weigh(strip.values, strip.called, priors, sizes, errors, strip.set_aside)
+            yield strip
+
+    def features(self, population: int, strip: Strip, kappa: ArrayLike) -> Features:
+        """For three kappas, or three at each locus of the strip."""
+        kappas = np.array(np.broadcast_to(kappa, (len(strip.values), 3)), dtype=float, order="C")
+        frequencies = np.array(self.frequencies[population, strip.loci], order="C")
+        n_alleles = np.array(self.likelihoods.n_alleles[strip.loci])
+        basis, starts, constants = ratio_basis(frequencies, n_alleles, kappas)
+        return Features(project(strip.values, basis, starts), starts, constants)
+
+    def information(self, population: int, strip: Strip) -> np.ndarray:
+        """Each sample's share in the variance of its Λ with a stranger, which grows with depth."""
+        values, _, constants = self.features(population, strip, (0, 1, 0))
+        return np.square(values).sum(axis=0) + (constants - 1).sum()
+
+    def sure_states(self, population: int, strip: Strip) -> np.ndarray:
+        """The states of the calls that leave little doubt, and 0 for the rest."""
+        priors = hardy_weinberg(self.frequencies[population, strip.loci])
+        states = np.zeros_like(strip.called)
+        for genotype in range(strip.values.shape[1]):
+            is_sure = strip.values[:, genotype] * priors[:, [genotype]] > _SURE
+            states += is_sure * np.uint16(genotype + 1)
+        return states * strip.called

@@ -1,0 +1,171 @@
+"""What a model estimates from likelihoods and posteriors: frequencies, and the caller's prior."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.delayed import Delayed
+
+from kinxr.blocks.budget import task_memory
+from kinxr.blocks.run import as_node, opaque
+from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
+from kinxr.kernels.likelihoods import fit_allele_counts
+from kinxr.models.evidence import POSTERIORS, Likelihoods, Weigher, is_flat
+from kinxr.models.frequencies import allele_labels, from_counts, number_groups
+from kinxr.models.stated_prior import read_stated_prior
+from kinxr.models.tables import lazy_cells
+from kinxr.schema import read_text
+
+PRIOR = "posterior_prior"
+"""The variable in which a model keeps the prior that its cohort's posteriors hold."""
+
+_BLOCK_BYTES, _MOST_LOCI = 2**28, 2048
+_STANDARD_ERRORS = 4
+
+
+def block_loci(source: Likelihoods, n_samples: int) -> int:
+    """How many loci of so many samples a task can hold."""
+    per_locus = 16 * max(n_samples, 1) * source.genotype_map.shape[1]
+    wanted = min(_MOST_LOCI * per_locus, _BLOCK_BYTES)
+    return dask.config.get("kinxr.block_loci", max(task_memory(wanted) // per_locus, 1))
+
+
+def over_blocks(
+    function: Callable[..., np.ndarray],
+    source: Likelihoods,
+    n_samples: int,
+    shape: tuple[int, ...],
+    *arguments: Any,
+) -> da.Array:
+    """The lazy (loci, *shape) results of ``function(block, *arguments)``, for slices of loci."""
+    sizes = tuple(own.stop - own.start for own in source.blocks(block_loci(source, n_samples)))
+    places = da.arange(len(source.loci), chunks=(sizes,))
+    axes = dict(zip("abc", shape, strict=False))
+    return da.blockwise(
+        _on_block, ["v", *axes], places, "v", opaque(function), None,
+        *(item for argument in arguments for item in (argument, None)),
+        new_axes=axes, meta=np.empty((0,) * (1 + len(shape))),
+    )  # fmt: skip
+
+
+def _on_block(places: np.ndarray, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+    return function(slice(int(places[0]), int(places[-1]) + 1), *arguments)
+
+
+def as_one_node(array: Any) -> Any:
+    """A whole array as an argument that many tasks share, or None."""
+    return None if array is None else dask.delayed(np.asarray)(as_node(array))
+
+
+def estimate_frequencies(
+    cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray, stated_prior: Any
+) -> xr.Dataset:
+    """As ``count_frequencies``, with the expected counts at the likeliest frequencies."""
+    labels, (group_of, names) = allele_labels(cohort)[loci], number_groups(groups)
+    source = Likelihoods.of(cohort, loci, labels, labels)
+    prior = lazy_prior(cohort, source, stated_prior, None)
+    shape = (len(names), labels.shape[1])
+    arguments = (opaque(source), as_one_node(prior), opaque((group_of, shape)))
+    counts = over_blocks(_fit_block, source, len(group_of), shape, *arguments).transpose(1, 0, 2)
+    return with_prior(from_counts(counts, source.ids, labels, names), prior)
+
+
+def with_prior(model: xr.Dataset, prior: Any) -> xr.Dataset:
+    return model if prior is None else model.assign({PRIOR: (("variants", "genotypes"), prior)})
+
+
+def _fit_block(
+    block: slice, source: Likelihoods, prior: np.ndarray | None, plan: tuple[np.ndarray, tuple]
+) -> np.ndarray:
+    group_of, (n_groups, width) = plan
+    counts = np.zeros((n_groups, block.stop - block.start, width))
+    for group, own in enumerate(counts):
+        for loci, values, called, _ in source.strips(block, np.flatnonzero(group_of == group), prior):
+            n_alleles = np.array(source.n_alleles[loci])
+            fit_allele_counts(values, called, n_alleles, own[loci.start - block.start :])
+    return counts.transpose(1, 0, 2)
+
+
+def lazy_prior(cohort: xr.Dataset, source: Likelihoods, stated: Any, frequencies: Any) -> Any:
+    """The (loci, genotypes) prior inside a cohort's posteriors, or None if it has none.
+
+    Unless it is stated, it is judged from the posteriors and from any (loci, alleles) frequencies.
+    """
+    if POSTERIORS not in source.readers:
+        return None
+    width = int(count_genotypes(source.n_alleles).max())
+    stated = cohort.get("variant_genotype_prior") if stated is None else stated
+    if stated is None or (table := read_stated_prior(cohort, stated).table) is None:
+        arguments = (opaque(source), as_one_node(frequencies), width, stated is None)
+        return over_blocks(_judge_prior, source, cohort.sizes["samples"], (width,), *arguments)
+    prior = np.zeros((len(source.loci), width))
+    loci, states = np.nonzero(source.genotype_map[:, : table.shape[1]] >= 0)
+    prior[loci, source.genotype_map[loci, states]] = table[source.loci[loci], states]
+    return prior
+
+
+def _judge_prior(
+    block: slice, source: Likelihoods, frequencies: np.ndarray | None, width: int, guess: bool
+) -> np.ndarray:
+    """Calibrated posteriors average to their prior, so that is the first usual one they fit."""
+    values = source.read(POSTERIORS, block, np.arange(source.reader.shape[1]))
+    has_flat_calls = is_flat(values).any(axis=1)
+    moments, n = np.zeros((2, len(values), width)), np.ones((len(values), 1))
+    for loci, own, called, _ in source.in_strips(block, values):
+        rows = slice(loci.start - block.start, loci.stop - block.start)
+        own *= (called / np.maximum(own.sum(axis=1), 1e-300))[:, None]
+        n[rows, 0] = np.maximum(called.sum(axis=1), 1)
+        moments[:, rows, : own.shape[1]] = own.sum(axis=2), np.square(own).sum(axis=2)
+    mean, square = moments / n
+    if not guess:
+        return mean
+    n_alleles = source.n_alleles.max()
+    copies = sum(np.eye(n_alleles)[side] for side in genotype_alleles(n_alleles))
+    candidates = [(mean[:, :, None] * copies).sum(axis=1) / 2]
+    if frequencies is not None:
+        candidates.append(frequencies[block, :n_alleles])
+    prior = np.where(has_flat_calls[:, None], 1.0, mean)
+    for expected in map(hardy_weinberg, candidates):
+        spread = np.sqrt(np.maximum(square - 2 * mean * expected + expected**2, 0) / n)
+        fits = (np.abs(mean - expected) <= _STANDARD_ERRORS * spread + 2 / n).all(axis=1)
+        prior[fits] = expected[fits]
+    return prior
+
+
+def likelihoods_for(
+    cohort: xr.Dataset, loci: np.ndarray, model: xr.Dataset, model_loci: np.ndarray
+) -> Likelihoods:
+    """The likelihoods at some loci of a cohort, which stand at these positions in a model."""
+    target = read_text(model, "variant_allele")[model_loci]
+    return Likelihoods.of(cohort, loci, allele_labels(cohort)[loci], target)
+
+
+def prior_for(
+    cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray, stated: Any = None
+) -> Any:
+    """The prior to divide out at some loci of a model: the model's, unless only the cohort states one."""
+    if PRIOR in model and ("variant_genotype_prior" not in cohort or "stated_prior" in model.attrs):
+        return model[PRIOR].data[loci]
+    frequencies = None if "populations" in model.dims else model["allele_frequency"].data[loci]
+    return lazy_prior(cohort, source, stated, frequencies)
+
+
+def lazy_weigher(
+    cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray
+) -> Delayed:
+    """The ``Weigher`` of some likelihoods, whose loci stand at these positions in a model."""
+    frequencies = model["allele_frequency"].transpose(..., "variants", "alleles").data
+    errors = lazy_cells(model, "error_matrix", loci)
+    prior = as_one_node(prior_for(cohort, source, model, loci))
+    return dask.delayed(_weigher)(opaque((source, loci)), as_node(frequencies), errors, prior)
+
+
+def _weigher(
+    plan: tuple[Likelihoods, np.ndarray], frequencies: np.ndarray, errors: np.ndarray, prior: Any
+) -> Weigher:
+    source, loci = plan
+    frequencies = np.nan_to_num(frequencies.reshape(-1, *frequencies.shape[-2:])[:, loci])
+    return Weigher(source, frequencies, errors[..., 0], prior)

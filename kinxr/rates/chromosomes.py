@@ -1,0 +1,129 @@
+"""The distribution of the linked Λ, from simulated chromosomes.
+
+Chromosomes are independent, so the linked Λ is a sum with one term for each. A pool of simulated
+chromosomes, drawn from every relationship in question and weighted by their exact likelihoods,
+gives each term's distribution under each. The sum is then treated like one over loci, which
+reaches tails far beyond the number of draws.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.compute import kept_key
+from kinxr.blocks.run import opaque
+from kinxr.kernels.draws import draw_outcomes
+from kinxr.kernels.walks import advance_likelihoods
+from kinxr.models.maps import chromosome_runs
+from kinxr.models.missingness import representatives
+from kinxr.rates.scenario import Scenario
+from kinxr.rates.sums import LocusSum, Walk
+
+BATCHES = 10
+"""A pool is drawn in this many independent parts, whose spread gives its standard error."""
+_MOST_RUNS, _BLOCK_LOCI = 32, 64
+_PATTERNS_IF_ALIKE, _PATTERNS = 6, 12
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Simulated chromosomes, which serve in place of a ``Scenario``."""
+
+    names: list[str]
+    log_weights: np.ndarray
+    """The log of the share of pairs that have each pattern of missing calls."""
+    batches: Sequence[np.ndarray]
+    """(2, names, patterns, chromosomes, draws) Λ against U: as scored, and as it truly is."""
+
+    def parts(self) -> list["Pool"]:
+        return [replace(self, batches=[batch]) for batch in self.batches]
+
+    def sum_under(
+        self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True
+    ) -> tuple[LocusSum, np.ndarray]:
+        """As ``Scenario.sum_under``. Each pattern has its own copy of every chromosome."""
+        scored, actual = np.concatenate(self.batches, axis=-1)
+        n_patterns, n_runs, n_draws = scored.shape[1:]
+        chances = np.exp(actual[self.names.index(truth)] - np.logaddexp.reduce(actual))
+        chances /= chances.sum(axis=2, keepdims=True)
+        sides = [[self.names.index(name) for name in side] for side in zip(*terms, strict=True)]
+        with np.errstate(invalid="ignore"):  # impossible under both is NaN
+            scores = (scored[sides[0]] - scored[sides[1]]).reshape(len(terms), -1)
+        called = np.eye(n_patterns, dtype=bool).repeat(n_runs, axis=1)
+        starts, walk = np.arange(n_patterns * n_runs + 1) * n_draws, Walk.independent(called.shape[1])
+        return LocusSum(starts, scores[0], chances.reshape(-1, 1), walk, called, True), scores
+
+
+class _Drawer:
+    """Draws chromosomes from each relationship in turn, and scores them under all."""
+
+    def __init__(self, scenario: Scenario, names: list[str]) -> None:
+        self._names, linkage = names, scenario.linkage
+        self._walks = [Walk.along(linkage.every_chain[name], linkage.morgans) for name in names]
+        self._runs = chromosome_runs(linkage.morgans, _MOST_RUNS)
+        pure = np.eye(3)[[[0, 0], [1, 0], [2, 0]]][:, :, None].repeat(len(linkage.order), axis=2)
+        self._starts, scores, self._chances = scenario.outcomes(pure)
+        ratios = [np.exp(scores.T)]
+        if not np.array_equal(scenario.actual, scenario.assumed):
+            ratios.append(self._chances / self._chances[:, :1])
+        # A missing call is one outcome past the last.
+        self._ratios = [np.vstack([own, np.ones(3)]).copy(order="C") for own in ratios]
+        n_called = scenario.called.sum(axis=1)
+        limit = _PATTERNS_IF_ALIKE if np.ptp(n_called) < 0.1 * n_called.max() else _PATTERNS
+        chosen, shares = representatives(n_called, np.exp(scenario.log_weights), limit)
+        self._called, self._log_weights = scenario.called[chosen], np.log(shares)
+
+    def pool(self, batches: Sequence[np.ndarray]) -> Pool:
+        return Pool(self._names, self._log_weights, batches)
+
+    def draw(self, n_draws: int, key: Sequence[int]) -> np.ndarray:
+        """One of ``Pool.batches``."""
+        rng, each = np.random.default_rng(key), -(-n_draws // len(self._names))
+        shape = (len(self._ratios), len(self._names), len(self._called), len(self._runs))
+        logs = np.zeros((*shape, len(self._names) * each))
+        aheads = [np.ones((1, len(walk.memory), len(walk.kinds))) for walk in self._walks]
+        flat, bounds = np.zeros(len(self._chances)), np.array([0, each])
+        for pattern, (number, run) in itertools.product(range(shape[2]), enumerate(self._runs)):
+            seeds = rng.integers(2**64, size=len(self._names), dtype=np.uint64)
+            states = np.zeros((len(self._names), each), dtype=np.uint16)
+            weights = [
+                [np.repeat(walk.start[:, None], logs.shape[-1], axis=1) for walk in self._walks]
+                for _ in self._ratios
+            ]
+            for first in range(run.start, run.stop, _BLOCK_LOCI):
+                block = slice(first, min(first + _BLOCK_LOCI, run.stop))
+                drawn = np.empty((len(self._names), block.stop - first, each), dtype=np.uint32)
+                for source, walk in enumerate(self._walks):
+                    draw_outcomes(
+                        drawn[source], states[source], first, seeds[source], self._starts,
+                        self._chances, flat, walk.kinds, walk.modes, walk.memory, aheads[source],
+                        self._called[pattern : pattern + 1], bounds,
+                    )  # fmt: skip
+                outcomes = np.hstack(list(drawn))
+                for table, (name, walk) in itertools.product(range(shape[0]), enumerate(self._walks)):
+                    if self._names[name] != "U":
+                        advance_likelihoods(
+                            weights[table][name], logs[table, name, pattern, number], outcomes,
+                            self._ratios[table], walk.kinds, walk.modes, walk.memory[block],
+                        )  # fmt: skip
+        return logs[[0, -1]]
+
+
+def lazy_pool(
+    scenario: Delayed, names: Iterable[str], draws: int, key: Sequence[int], identity: str = ""
+) -> Delayed:
+    """A ``Pool`` for some relationships. A journal keeps its batches under any ``identity``."""
+    drawer = dask.delayed(_Drawer)(scenario, opaque(sorted(set(names))))
+    batches = [
+        drawer.draw(
+            -(-draws // BATCHES),
+            opaque([*key, batch]),
+            dask_key_name=kept_key(f"{identity}-pool-{batch}") if identity else None,
+        )
+        for batch in range(BATCHES)
+    ]
+    return drawer.pool(batches)
