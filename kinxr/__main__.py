@@ -1,4 +1,4 @@
-from kinxr.cli import main
+from kinxr.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="kinxr")
+    run()

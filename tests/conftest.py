@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import dask
@@ -18,6 +20,23 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("kinxr")
+
+
+WARM_UP = """
+import kinxr
+reads = kinxr.simulate_sequencing(50, 2).assign(y=("samples", range(50)))
+reads.kin.associate("y").compute()
+"""
+
+
+def pytest_collection_finish(session):
+    """Fill numba's cache in another process.
+
+    A process that compiles the association kernels orders their sums differently from one that
+    loads them, and some tests compare processes to the last bit.
+    """
+    if any(item.path.parent.name in ("association", "scale") for item in session.items):
+        subprocess.run([sys.executable, "-c", WARM_UP], check=True)
 
 
 @pytest.fixture(scope="session")

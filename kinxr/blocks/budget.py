@@ -47,6 +47,7 @@ def resources(
         "num_workers": threads,
         "kinxr.memory": None if memory is None else _parse_budget(memory),
         "kinxr.progress": progress,
+        "array.rechunk.method": "tasks",  # the only kind that a task can run by itself
     }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({k: v for k, v in settings.items() if v is not None}))

@@ -46,4 +46,14 @@ def generate_calls(
     """Lazy diploid calls, each chunk made by ``function(variant positions, sample positions)``."""
     variants, samples = (da.arange(n, chunks=size) for n, size in zip(shape, chunks, strict=True))
     meta = np.empty((0, 0, 0), np.int8)
-    return da.blockwise(function, "vsp", variants, "v", samples, "s", new_axes={"p": 2}, meta=meta)
+    return da.blockwise(
+        function,
+        "vsp",
+        variants,
+        "v",
+        samples,
+        "s",
+        new_axes={"p": 2},
+        align_arrays=False,
+        meta=meta,
+    )

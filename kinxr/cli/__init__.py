@@ -1,5 +1,7 @@
 """The ``kinxr`` command. Its modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -36,6 +38,15 @@ def main() -> None:
 
     Results go to a file or standard output; progress and notices go to standard error.
     """
+
+
+def run() -> None:
+    """Run the command as its own process."""
+    # The libraries make millions of objects that last until the end. Looking among them for garbage
+    # would take a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main(prog_name="kinxr")
 
 
 for _command in (

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 import zarr
 from dask.delayed import Delayed
-from numcodecs import CRC32
+from numcodecs import CRC32C
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.compute import compute
@@ -90,7 +90,7 @@ def open_array(
         chunks=chunks,
         dtype=str if is_text else variable.dtype,
         fill_value=None,
-        filters="auto" if is_text else [CRC32(location="end")],
+        filters="auto" if is_text else [CRC32C()],
         compressors=EVIDENCE_COMPRESSOR if is_evidence else COMPRESSOR,
         attributes={**as_json(variable.attrs), "_ARRAY_DIMENSIONS": list(map(str, variable.dims))},
         zarr_format=2,

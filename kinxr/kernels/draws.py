@@ -52,24 +52,20 @@ def _fill_alias(table: np.ndarray, weights: np.ndarray, queue: np.ndarray) -> No
 def _move(states: np.ndarray, bits: np.ndarray, transition: np.ndarray, ahead: np.ndarray) -> None:
     """Advance each draw's state, by a transition that leans towards the weight ahead."""
     n_states = len(ahead)
-    stay = np.empty(n_states)
+    reach, stay = np.empty((n_states, n_states)), np.empty(n_states)
     for state in range(n_states):
-        total = 0.0
+        total = stay[state] = transition[state, state] * ahead[state]
         for target in range(n_states):
-            total += transition[state, target] * ahead[target]
-        stay[state] = transition[state, state] * ahead[state] / total
+            total += transition[state, target] * ahead[target] if target != state else 0.0
+            reach[state, target] = total
+        stay[state] *= 2.0**53 / total
     for draw in range(len(states)):
-        state, uniform = states[draw], np.int64(bits[draw] >> np.uint64(11)) * 2.0**-53
-        if uniform < stay[state]:
-            continue
-        away = 0.0
-        for target in range(n_states):
-            away += transition[state, target] * ahead[target] if target != state else 0.0
-        remaining = (uniform - stay[state]) / (1 - stay[state]) * away
-        for target in range(n_states):
-            if target != state and remaining >= 0:
-                states[draw] = target
-                remaining -= transition[state, target] * ahead[target]
+        state, uniform = states[draw], np.int64(bits[draw] >> np.uint64(11))
+        if uniform >= stay[state]:
+            goal, passed = uniform * 2.0**-53 * reach[state, n_states - 1], 0
+            for target in range(n_states - 1):
+                passed += reach[state, target] <= goal
+            states[draw] = passed
 
 
 @jit

@@ -5,6 +5,8 @@ and ``starts`` has one more entry than there are loci. ``chances`` has a column 
 sharing: one where loci are independent, and three (0, 1, 2 copies) under linkage.
 """
 
+import math
+
 import numpy as np
 
 from kinxr.kernels.jit import jit
@@ -117,17 +119,26 @@ def locus_spectrum(
 ) -> float:
     """Fill (kinds, frequencies) with E exp((tilt + i × frequency) × score) at one locus.
 
-    The values are divided by a common factor, whose log is returned.
+    The values are divided by a common factor, whose log is returned. The frequencies come in fours.
     """
     shift = tilt * (scores.max() if tilt > 0 else scores.min())
-    spectrum[:] = 0
+    sums = spectrum.view(np.float64)
+    sums.fill(0.0)
+    waves = np.empty(spectrum.shape[1], dtype=np.complex128)
+    parts = waves.view(np.float64)
     for outcome in range(len(scores)):
-        turn = np.exp(1j * spacing * scores[outcome])
-        wave = np.exp(max(tilt * scores[outcome] - shift, -700.0)) + 0j
-        for frequency in range(spectrum.shape[1]):
-            for kind in range(len(spectrum)):
-                spectrum[kind, frequency] += chances[outcome, kind] * wave
-            wave *= turn
+        turn = complex(math.cos(spacing * scores[outcome]), math.sin(spacing * scores[outcome]))
+        # Four chains of products run side by side, where one would wait on itself.
+        first = complex(math.exp(max(tilt * scores[outcome] - shift, -700.0)))
+        second, twice = first * turn, turn * turn
+        third, fourth, leap = first * twice, second * twice, twice * twice
+        for at in range(0, len(waves), 4):
+            waves[at], waves[at + 1], waves[at + 2], waves[at + 3] = first, second, third, fourth
+            first, second, third, fourth = first * leap, second * leap, third * leap, fourth * leap
+        for kind in range(len(sums)):
+            chance, own = chances[outcome, kind], sums[kind]
+            for part in range(len(parts)):
+                own[part] += chance * parts[part]
     return shift
 
 

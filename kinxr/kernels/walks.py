@@ -15,13 +15,14 @@ from kinxr.kernels.outcomes import locus_spectrum
 
 @jit
 def fill_transition(transition: np.ndarray, modes: np.ndarray, memory: float) -> None:
-    for source in range(len(transition)):
-        for target in range(len(transition)):
-            chance = 0.0
-            for power in range(len(modes) - 1, -1, -1):
-                chance = chance * memory + modes[power, source, target]
-            # The floor stands in for rounding error, and keeps every state within reach.
-            transition[source, target] = max(chance, 1e-16)
+    cells, terms = transition.reshape(transition.size), modes.reshape(len(modes), transition.size)
+    cells.fill(0.0)
+    for power in range(len(terms) - 1, -1, -1):
+        for cell in range(len(cells)):
+            cells[cell] = cells[cell] * memory + terms[power, cell]
+    for cell in range(len(cells)):
+        # The floor stands in for rounding error, and keeps every state within reach.
+        cells[cell] = max(cells[cell], 1e-16)
 
 
 @jit

@@ -60,7 +60,9 @@ def log_lr(
 
     def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:
         meta: np.ndarray = np.empty((0, 0), dtype)
-        return da.blockwise(function, "ij", rows, "i", columns, "j", *shared, meta=meta)
+        return da.blockwise(
+            function, "ij", rows, "i", columns, "j", *shared, align_arrays=False, meta=meta
+        )
 
     ids = read_text(scope.cohort, "sample_id")
     coords = {

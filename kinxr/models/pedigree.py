@@ -97,7 +97,8 @@ class Pedigree:
     @property
     def kappa(self) -> tuple[float, ...]:
         """The chances of sharing 0, 1 and 2 copies by descent."""
-        return tuple(self.chain.kappa.tolist())
+        copies = self._copies_by_inheritance()
+        return tuple((np.bincount(copies, minlength=3) / len(copies)).tolist())
 
     @functools.cached_property
     def chain(self) -> SharingChain:

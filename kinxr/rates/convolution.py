@@ -32,7 +32,7 @@ class Convolution:
     def log_tails(self, patterns: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """(2, edges): the logs of the chances of a sum at most each edge, and above it."""
         tilts, spreads = self._saddles.solve(patterns, edges)
-        tilts = rounded_tilts(tilts, spreads, tolerance=1.0)
+        tilts = rounded_tilts(tilts, spreads, tolerance=2.0)
         periods = 2 ** np.ceil(np.log2(20 * spreads + 4 * self._widest_locus))
         is_upper = np.where(tilts == 0, edges > self._saddles.mean[patterns], tilts > 0)
         far = np.empty(len(edges))

@@ -46,28 +46,38 @@ def find_threshold(
     the highest. It is infinite if no threshold is enough, or if every one is.
     """
     sign = 1.0 if above else -1.0
-    passing: list[float] = []
 
     def excess(x: float) -> float:
-        gap = max(rate(sign * x).log - np.log(target), -1e3)
-        if gap <= 0:
-            passing.append(x)
-        return gap or -1e-12  # a rate that equals its target passes, and so may a lower x
+        return max(rate(sign * x).log - np.log(target), -1e3)
 
-    # Against its own denominator, a ratio is above x with a chance of at most exp(-x).
     near = floor if floor > -np.inf else 0.0
-    fails = excess(near) > 0
-    if not fails and floor > -np.inf:
+    near_excess = excess(near)
+    if near_excess <= 0 and floor > -np.inf:
         return floor
-    step = max(-np.log(target) - near, 1.0) * (1 if fails else -1)
-    while (excess(near + step) > 0) == fails:
-        near, step = near + step, 2 * step
+    # Against its own denominator, a ratio is above x with a chance of at most exp(-x).
+    step = max(-np.log(target) - near, 1.0) * (1 if near_excess > 0 else -1)
+    while ((far_excess := excess(near + step)) > 0) == (near_excess > 0):
+        near, near_excess, step = near + step, far_excess, 2 * step
         if abs(near) > _ESCAPE:
             return sign * np.sign(step) * np.inf
-    from scipy.optimize import brentq  # slow to import, and large panels never get this far
+    return sign * _first_passing(excess, *sorted([(near, near_excess), (near + step, far_excess)]))
 
-    brentq(excess, near, near + step, xtol=_PRECISION / 2)
-    return sign * min(passing)
+
+def _first_passing(
+    excess: Callable[[float], float], failing: tuple[float, float], passing: tuple[float, float]
+) -> float:
+    """The lowest x whose excess is at most 0, by false position with a bisection when it stalls.
+
+    The excess may be a staircase, and unlike a root the answer must be a point that passes.
+    """
+    widths = [np.inf] * 3
+    while (width := passing[0] - failing[0]) > _PRECISION:
+        share = 0.5 if width > widths[-3] / 2 else failing[1] / (failing[1] - passing[1])
+        x = failing[0] + float(np.clip(share * width, _PRECISION / 2, width - _PRECISION / 2))
+        point = (x, excess(x))
+        failing, passing = (point, passing) if point[1] > 0 else (failing, point)
+        widths.append(width)
+    return passing[0]
 
 
 def reachable_threshold(

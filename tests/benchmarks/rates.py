@@ -22,7 +22,7 @@ def numpy_baseline(chances, scores):
 def main():
     dask.config.set(scheduler="synchronous")
     for alleles in (2, 3):
-        model = kinxr.simulate_cohort(100, N_LOCI, alleles=alleles).kin.model().compute()
+        model = kinxr.simulate_cohort(2000, N_LOCI, alleles=alleles).kin.model().compute()
         cells = model["pair_probability"].values.reshape(N_LOCI, -1, 3)
         chances = cells @ [0.5, 0.5, 0]
         baseline = best_time(lambda: numpy_baseline(chances, np.log(chances / cells[..., 0])))  # noqa: B023

@@ -178,10 +178,12 @@ def workers(folder):
             ):
                 processes[n] = seconds()
     print(
-        f"two threads {threads:.1f} s; one worker {processes[1]:.1f} s; two workers {processes[2]:.1f} s"
+        f"two threads {threads:.1f} s; one worker {processes[1]:.1f} s; "
+        f"two workers {processes[2]:.1f} s"
     )
     print(
-        f"  {processes[1] / processes[2]:.2f} times one worker; {processes[2] / threads:.2f} of the threads' time"
+        f"  {processes[1] / processes[2]:.2f} times one worker; "
+        f"{processes[2] / threads:.2f} of the threads' time"
     )
 
 
@@ -201,7 +203,8 @@ def planning(folder):
     planned = time.perf_counter()
     matrix = cohort.kin.log_lr("HS/U", model)
     print(
-        f"search of 1,000,000 by 10,000: {len(tiles):,} tiles after {n_tasks:,} tasks, planned in {planned - start:.1f} s"
+        f"search of 1,000,000 by 10,000: {len(tiles):,} tiles after {n_tasks:,} tasks, "
+        f"planned in {planned - start:.1f} s"
     )
     print(
         f"lazy matrix of {matrix.data.npartitions:,} chunks: {time.perf_counter() - planned:.1f} s"

@@ -1,6 +1,5 @@
 """What the benchmark scripts share: timing a whole command, and writing a PLINK cohort."""
 
-import os
 import subprocess
 import sys
 import time
@@ -11,6 +10,14 @@ import numba
 import numpy as np
 
 KINXR = str(Path(sys.executable).with_name("kinxr"))
+
+# A child starts with its parent's peak of memory, so a small process stands between them.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -26,13 +33,10 @@ def run(*command, repeats=1):
     """The median wall time of a command, and its highest peak of resident memory."""
     seconds, peaks = [], []
     for _ in range(repeats):
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"failed: {' '.join(map(str, command))}")
-        seconds.append(time.perf_counter() - start)
-        peaks.append(usage.ru_maxrss * (1e-6 if sys.platform == "darwin" else 1.024e-3))
+        words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+        elapsed, peak = map(float, subprocess.check_output(words).split())
+        seconds.append(elapsed)
+        peaks.append(peak * (1e-6 if sys.platform == "darwin" else 1.024e-3))
     return Cost(float(np.median(seconds)), max(peaks))
 
 
