@@ -14,7 +14,7 @@ from dask.tokenize import tokenize
 
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.tiling import split_along_chunks
+from kinxr.blocks.tiling import slices_along_chunks
 from kinxr.kernels.calls import encode_states
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kernels.jit import read_only
@@ -23,13 +23,22 @@ from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.labels import count_alleles, match_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
-from kinxr.models.frequencies import allele_labels, match_populations
+from kinxr.models.depth import FEWEST_SAMPLES, Outcomes, equivalent_calls, lazy_classes
+from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning, report_pruning
+from kinxr.models.evidence import Weigher, describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
+from kinxr.models.frequencies import allele_labels, sample_populations
+from kinxr.models.maps import gaps_between, map_order, require_real_map
+from kinxr.models.pedigree import SharingChain
 from kinxr.models.ratios import Ratio, terms_of
-from kinxr.models.relationships import kappa_by_locus
-from kinxr.models.tables import lazy_pair_probability
-from kinxr.schema import contig_names, diploid_calls, read_text, sample_groups
+from kinxr.models.relationships import kappa_by_locus, required_chain
+from kinxr.models.tables import gather_cells, lazy_pair_probability
+from kinxr.rates.sums import Walk
+from kinxr.schema import contig_names, read_small, read_text
 
 BLOCK_LOCI = 2048
+_UNCERTAIN_BLOCK_LOCI = 256
+_MAP = ["variant_contig", "variant_cm"]
 
 
 @dataclass(frozen=True)
@@ -45,11 +54,12 @@ class Join:
     """For each allele of the cohort at those loci, the model's index, or -1."""
     population: np.ndarray
     """Each sample's population in the model, or -1."""
+    linked: bool = False
+    """Whether pairs are scored by the linked likelihood. The loci are then in map order."""
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, model: xr.Dataset) -> "Join":
+    def of(cls, cohort: xr.Dataset, model: xr.Dataset, linked: bool = False) -> "Join":
         ids, known = read_text(cohort, "variant_id"), read_text(model, "variant_id")
-        diploid_calls(cohort)
         found = positions(ids, known)
         loci = np.flatnonzero(found >= 0)
         if not len(loci):
@@ -57,8 +67,12 @@ class Join:
                 f"The cohort and the model have no locus in common. The cohort has {some(ids, 3)}; "
                 f"the model has {some(known, 3)}."
             )
+        loci = diploid_loci(cohort, loci)
         if not model.attrs.get("keep_sex_chromosomes"):
             loci = autosomal_loci(contig_names(cohort), loci)
+        if linked:
+            require_real_map(model)
+            loci = loci[map_order(model[_MAP].isel(variants=found[loci]))[0]]
         target = read_text(model, "variant_allele")[found[loci]]
         labels = allele_labels(cohort, target.shape[1])[loci]
         allele_map = match_alleles(labels, target)
@@ -68,7 +82,9 @@ class Join:
                 f"The cohort and the model have no allele in common. At {ids[loci[0]]} the cohort "
                 f"has {own}; the model has {other}."
             )
-        return cls(cohort, model, loci, found[loci], allele_map, _populations(cohort, model))
+        return cls(
+            cohort, model, loci, found[loci], allele_map, _populations(cohort, model), linked
+        )
 
     @functools.cached_property
     def n_genotypes(self) -> np.ndarray:
@@ -78,44 +94,92 @@ class Join:
 
     @functools.cached_property
     def calls(self) -> BlockReader:
-        return BlockReader(self.cohort["call_genotype"].data)
+        return BlockReader(self.cohort[evidence_names(self.cohort)[0]].data)
+
+    @functools.cached_property
+    def block_loci(self) -> int:
+        usual = _UNCERTAIN_BLOCK_LOCI if is_uncertain(self.cohort) else BLOCK_LOCI
+        return dask.config.get("kinxr.block_loci", usual)
+
+    @property
+    def block_bytes(self) -> int:
+        """Roughly the memory that one sample takes in a block of loci."""
+        per_call = 5 if not is_uncertain(self.cohort) else 16 * self.calls.shape[2]
+        return per_call * min(self.block_loci, len(self.loci))
 
     @property
     def shared_bytes(self) -> int:
         """Roughly the memory that a panel takes in each process."""
         cells = int((self.n_genotypes**2).sum()) * self.model.sizes.get("populations", 1)
-        return 24 * cells + 300 * len(self.loci)
+        return 24 * cells + (1200 if is_uncertain(self.cohort) else 300) * len(self.loci)
 
-    def lazy_panel(self, ratios: Sequence[Ratio]) -> Delayed:
-        """The ``Panel`` for some tests, as one node that all tasks depend on."""
-        limit = dask.config.get("kinxr.block_loci", BLOCK_LOCI)
-        runs = split_along_chunks(self.loci, self.calls.chunks[0], limit)
-        edges = np.cumsum([0, *map(len, runs)]).tolist()
-        blocks = [slice(*ends) for ends in itertools.pairwise(edges)]
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What a result records of how its pairs were scored."""
+        return {"evidence": describe_evidence(self.cohort), "linked": int(self.linked)}
+
+    def lazy_panel(self, ratios: Sequence[Ratio], *, for_rates: bool = False) -> Delayed:
+        """The ``Panel`` for some tests, as one node that all tasks depend on.
+
+        Error rates need its ``outcomes``, which for likelihoods take a pass over the cohort.
+        """
+        weigher = classes = None
+        if is_uncertain(self.cohort):
+            source = likelihoods_for(self.cohort, self.loci, self.model, self.model_loci)
+            weigher = lazy_weigher(self.cohort, source, self.model, self.model_loci)
+            if for_rates:
+                n_groups = self.model.sizes.get("populations", 1)
+                classes = lazy_classes(source, weigher, self.population, n_groups)
         names = sorted({name for term in terms_of(ratios) for name in term})
-        kappas = [kappa_by_locus(self.model, name) for name in names]
-        fixed = (self.calls, self.loci, self.n_genotypes, self.allele_map, blocks, list(ratios))
-        return dask.delayed(_assemble)(
-            opaque((fixed, names, self.model_loci)),
+        plan = Plan(
+            self.calls, self.loci, self.model_loci, self.n_genotypes, self.allele_map,
+            list(ratios), self.block_loci, self.population,
+            {name: required_chain(self.model, name) for name in names if self.linked},
+            [read_small(self.model[name])[self.model_loci] for name in _MAP if self.linked],
+        )  # fmt: skip
+        return dask.delayed(Panel)(
+            opaque(plan),
             lazy_pair_probability(self.model, self.model_loci),
-            list(map(as_node, kappas)),
+            {name: as_node(kappa_by_locus(self.model, name)) for name in names},
+            self._independent_loci(),
+            weigher,
+            classes,
         )
+
+    def _independent_loci(self) -> Any:
+        """A lazy mask of the model's loci that are used, or None for all."""
+        if not self.linked or not self.model.attrs.get("prune", 1):
+            return None
+        if INDEPENDENT in self.model:
+            return as_node(self.model[INDEPENDENT].data)
+        found = np.full(self.model.sizes["variants"], -1)
+        found[self.model_loci] = self.loci
+        return lazy_pruning(self.cohort, self.model, found, self.population)["kept"]
 
 
 def _populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
-    if "populations" not in model.dims:
-        return np.zeros(cohort.sizes["samples"], dtype=int)
-    column = model.attrs["population"]
-    found = match_populations(sample_groups(cohort, column), read_text(model, "populations"))
+    found = sample_populations(cohort, model)
     if (blank := read_text(cohort, "sample_id")[found < 0]).size:
+        column = model.attrs["population"]
         notice(f"Left out {counted(len(blank), 'sample')} with no {column}: {some(blank)}.")
     return found
 
 
-def _assemble(plan: tuple, pair_probability: np.ndarray, kappas: list[np.ndarray]) -> "Panel":
-    fixed, names, model_loci = plan
-    by_name = {name: kappa[model_loci] for name, kappa in zip(names, kappas, strict=True)}
-    return Panel(pair_probability, by_name, *fixed)
+@dataclass(frozen=True)
+class Plan:
+    """The parts of a panel that need no computing."""
+
+    calls: BlockReader
+    loci: np.ndarray
+    model_loci: np.ndarray
+    n_genotypes: np.ndarray
+    allele_map: np.ndarray
+    ratios: list[Ratio]
+    block_loci: int
+    population: np.ndarray
+    chains: dict[str, SharingChain]
+    places: list[np.ndarray]
+    """Each locus's contig and cM. These and the chains are empty unless the panel is linked."""
 
 
 class Panel:
@@ -126,19 +190,39 @@ class Panel:
 
     def __init__(
         self,
+        plan: Plan,
         pair_probability: np.ndarray,
         kappas: dict[str, np.ndarray],
-        calls: BlockReader,
-        loci: np.ndarray,
-        n_genotypes: np.ndarray,
-        allele_map: np.ndarray,
-        blocks: list[slice],
-        ratios: list[Ratio],
+        independent: np.ndarray | None,
+        weigher: Weigher | None,
+        classes: np.ndarray | None,
     ) -> None:
-        self.calls, self.loci, self.blocks, self.ratios = calls, loci, blocks, ratios
-        self.n_genotypes = n_genotypes
+        self.used = np.arange(len(plan.loci))
+        """The positions, among the loci of the join, of those that pruning left."""
+        if independent is not None:
+            self.used = np.flatnonzero(independent[plan.model_loci])
+            report_pruning(len(plan.loci), len(self.used))
+            cells = table_starts(plan.n_genotypes)[self.used], plan.n_genotypes[self.used] ** 2
+            pair_probability = gather_cells(pair_probability, cells)
+            weigher = weigher and weigher.only(self.used)
+        self.weigher = weigher
+        """What reads the cohort's likelihoods or posteriors, if it has any."""
+        self.n_pruned = np.array(len(plan.loci) - len(self.used))
+        self.calls, self.loci, self.ratios = plan.calls, plan.loci[self.used], plan.ratios
+        self.n_genotypes = n_genotypes = plan.n_genotypes[self.used]
         self.pair_probability = pair_probability
-        self.kappas = kappas
+        self.kappas = {name: kappa[plan.model_loci[self.used]] for name, kappa in kappas.items()}
+        self.morgans = (
+            gaps_between(*(own[self.used] for own in plan.places)) if plan.places else None
+        )
+        self.walks = {name: Walk.along(chain, self.morgans) for name, chain in plan.chains.items()}
+        """Each relationship's chain along the loci, if the panel is linked."""
+        self.blocks = slices_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
+        self.outcomes = Outcomes(n_genotypes, pair_probability)
+        self._sizes = np.bincount(plan.population[plan.population >= 0])
+        if weigher and classes is not None:
+            self.outcomes = Outcomes.of_classes(weigher.frequencies, classes[:, self.used])
+        allele_map = plan.allele_map[self.used]
         self.first_cells = np.append(table_starts(n_genotypes), (n_genotypes**2).sum())
         self._allele_maps = [self._usable(allele_map, table) for table in pair_probability]
         self.ranges = [self._ranges(population) for population in range(len(pair_probability))]
@@ -163,6 +247,7 @@ class Panel:
     def token(self) -> str:
         """Changes with anything here that decides a score, bar the calls themselves."""
         tables = (self.pair_probability, self.kappas, self._allele_maps)
+        tables += (self.morgans, self.weigher and self.weigher.prior)  # type: ignore[assignment]
         return tokenize(*tables, self.loci, self.calls.shape, list(map(str, self.ratios)))
 
     def n_states(self, block: slice) -> np.ndarray:
@@ -179,7 +264,36 @@ class Panel:
         return states
 
     def states(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
-        return self.encode(population, block, self.read(block, samples))
+        """The states of calls. Likelihoods give one only where they leave little doubt."""
+        if self.weigher is None:
+            return self.encode(population, block, self.read(block, samples))
+        strips = self.weigher.strips(population, block, samples)
+        return np.vstack([self.weigher.sure_states(population, strip) for strip in strips])
+
+    def called(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
+        """(loci, samples) values that are positive where there is evidence to score."""
+        if self.weigher is None:
+            return self.states(population, block, samples)
+        return np.vstack([own.called for own in self.weigher.strips(population, block, samples)])
+
+    def patterns(self, population: int, samples: np.ndarray) -> np.ndarray:
+        """(samples, loci): the loci at which error rates take each sample to have an outcome."""
+        if self.weigher is None:
+            return np.vstack([self.states(population, own, samples) > 0 for own in self.blocks]).T
+        if not self.knows_outcomes(population):
+            raise KinxrError(
+                f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each "
+                "locus is, so no threshold can be chosen. Give --threshold."
+            )
+        return equivalent_calls(self.weigher, self.outcomes, population, samples)
+
+    def knows_outcomes(self, population: int) -> bool:
+        return self.weigher is None or bool(self._sizes[population] >= FEWEST_SAMPLES)
+
+    def is_linked(self, ratio: Ratio) -> bool:
+        """Whether linkage changes a test's Λ. For U, PO and MZ it does not."""
+        names = itertools.chain(*ratio.terms) if self.walks else ()
+        return any(self.walks[name].is_linked for name in names)
 
     def cells(self, population: int, block: slice) -> np.ndarray:
         """The (cells, 3) pair probabilities of a block."""
