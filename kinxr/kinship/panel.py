@@ -28,7 +28,7 @@ from kinxr.models.relationships import kappa_by_locus
 from kinxr.models.tables import lazy_pair_probability
 from kinxr.schema import contig_names, diploid_calls, read_text, sample_groups
 
-BLOCK_LOCI = 2048
+BLOCK_LOCI = 1024
 
 
 @dataclass(frozen=True)
