@@ -33,6 +33,7 @@ from .models.miscalls import HetMiscall as HetMiscall
 from .models.miscalls import Microhaplotype as Microhaplotype
 from .models.miscalls import Microsatellite as Microsatellite
 from .models.miscalls import Miscall as Miscall
+from .models.null_alleles import with_null_alleles as with_null_alleles
 from .models.pedigree import Pedigree as Pedigree
 from .models.simulate import planted_pairs as planted_pairs
 from .models.simulate import simulate_cohort as simulate_cohort
@@ -40,6 +41,10 @@ from .models.tables import locus_tables as locus_tables
 from .plots.association import plot_manhattan as plot_manhattan
 from .plots.association import plot_profile as plot_profile
 from .plots.association import plot_qq as plot_qq
+from .plots.kin import plot_classes as plot_classes
+from .plots.kin import plot_fit as plot_fit
+from .plots.kin import plot_loci as plot_loci
+from .plots.kin import plot_samples as plot_samples
 from .plots.rates import plot_error_rates as plot_error_rates
 from .plots.rates import plot_log_lr as plot_log_lr
 from .rates.design import locus_information as locus_information
@@ -48,3 +53,11 @@ from .rates.design import snp_panel_power as snp_panel_power
 from .rates.error_rates import error_rates as error_rates
 from .rates.simulation import simulate_log_lr as simulate_log_lr
 from .rates.tables import rates_table as rates_table
+from .report.findings import findings as findings
+from .report.folder import write_results as write_results
+from .report.page import write_report as write_report
+from .workflow.classification import Classification as Classification
+from .workflow.classification import classify as classify
+from .workflow.options import Filters as Filters
+from .workflow.quality import QualityControl as QualityControl
+from .workflow.quality import qc as qc

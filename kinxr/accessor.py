@@ -36,6 +36,8 @@ class KinAccessor:
     contributions = _Method()
     relationship_probabilities = _Method()
     prune_ld = _Method()
+    qc = _Method()
+    classify = _Method()
     planted_pairs = _Method()
     with_samples = _Method()
     associate = _Method()
@@ -47,6 +49,7 @@ class KinAccessor:
     # Of a model
     frequency_table = _Method()
     locus_tables = _Method()
+    with_null_alleles = _Method()
     error_rates = _Method()
     simulate_log_lr = _Method()
     locus_information = _Method()

@@ -9,8 +9,9 @@ import click
 
 from kinxr.cli.assoc import assoc
 from kinxr.cli.data import append, convert, export, info
-from kinxr.cli.kin import demo, frequencies, matrix, pairs
+from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.power import design, power
+from kinxr.cli.workflow import classify, demo, qc
 from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
 
@@ -52,6 +53,7 @@ def run() -> None:
 for _command in (
     append,
     assoc,
+    classify,
     convert,
     demo,
     design,
@@ -61,5 +63,6 @@ for _command in (
     matrix,
     pairs,
     power,
+    qc,
 ):
     main.add_command(_command)

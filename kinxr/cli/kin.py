@@ -129,17 +129,3 @@ def frequencies(
     """Count allele frequencies, in the form that --frequencies reads."""
     model = kinxr.model(kinxr.open_dataset(source, **reading), **modelling)
     output.write(kinxr.frequency_table(model))
-
-
-@click.command()
-@click.option(
-    "-o", "--output", "folder", metavar="DIR", help="Keep the cohort and the results here."
-)
-@seed_option
-@overwrite_option
-@resource_options
-def demo(folder: str | None, seed: int, overwrite: bool) -> None:
-    """Simulate a cohort, and show the kin found against the kin planted."""
-    from kinxr.workflow.demo import run_demo
-
-    click.echo(run_demo(folder, seed=seed, overwrite=overwrite))

@@ -79,7 +79,9 @@ def sample_likeness(
         tables, moments = _tables(panel, population, block, terms)
         by_locus.append(moments)
         for total, table in zip(totals, tables, strict=True):
-            total.add(np.rint(table * _UNITS).astype(PRECISE), panel.n_states(block), states, states)
+            total.add(
+                np.rint(table * _UNITS).astype(PRECISE), panel.n_states(block), states, states
+            )
     compared = np.outer(np.isin(samples, chosen[0]), np.isin(samples, chosen[-1]))
     first, second = np.nonzero(np.triu(compared | compared.T, 1))
     lanes = totals[0].lanes

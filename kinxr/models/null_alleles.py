@@ -51,7 +51,9 @@ def with_null_alleles(
         opaque(plan),
     )
     lazy = da.from_delayed(cells, table.shape, float).rechunk(table.chunks or -1, method="tasks")
-    return model.assign({"pair_probability": (table.dims, lazy), NULL_FREQUENCY: ("variants", null)})
+    return model.assign(
+        {"pair_probability": (table.dims, lazy), NULL_FREQUENCY: ("variants", null)}
+    )
 
 
 def _by_locus(frequency: Any, loci: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Pictures of results. They need matplotlib, from the ``plot`` extra."""
+"""Pictures of results."""

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from kinxr.io.files import Source, check_output, open_output, writing
-from kinxr.messages import KinxrError, import_extra
+from kinxr.messages import KinxrError
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -13,8 +13,9 @@ _FORMATS = ("png", "svg", "pdf")
 
 def new_figure(panels: int = 1, size: tuple[float, float] = (5.5, 4.0)) -> tuple[Any, Any]:
     """A figure, and its row of axes."""
-    module = import_extra("matplotlib.figure", "plot", "Plotting")
-    figure = module.Figure(figsize=(size[0] * panels, size[1]), layout="constrained")
+    from matplotlib.figure import Figure  # slow to import
+
+    figure = Figure(figsize=(size[0] * panels, size[1]), layout="constrained")
     axes = figure.subplots(1, panels, squeeze=False)[0]
     for own in axes:
         own.spines[["top", "right"]].set_visible(False)
@@ -28,7 +29,6 @@ def axes_or_new(axes: Any) -> Any:
 def check_picture_output(target: Source, overwrite: bool) -> None:
     """Refuse a picture that cannot be written, before the work that would fill it."""
     _format(target)
-    import_extra("matplotlib", "plot", "Plotting")
     check_output(target, overwrite)
 
 

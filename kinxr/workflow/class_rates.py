@@ -57,7 +57,10 @@ def _draw(scenario: Scenario, plan: tuple[list[Ratio], int, int, list[int]]) -> 
 
 def _spread_over(scenario: Scenario, genome: Genome) -> Scenario:
     chromosomes, cm = genome.spread(len(scenario.n_genotypes))
-    places = {"variant_contig": ("variants", chromosomes.astype(int)), "variant_cm": ("variants", cm)}
+    places = {
+        "variant_contig": ("variants", chromosomes.astype(int)),
+        "variant_cm": ("variants", cm),
+    }
     order, morgans = map_order(xr.Dataset(places))
     return replace(scenario, linkage=replace(scenario.linkage, order=order, morgans=morgans))
 

@@ -13,7 +13,7 @@ from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
 from kinxr.rates.error_rates import check_draws
-from kinxr.schema import as_cohort, read_small, sample_columns, sample_groups
+from kinxr.schema import read_small, sample_columns, sample_groups
 from kinxr.workflow.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
 from kinxr.workflow.groups import full_sib_groups, strata_counts, unrelated_subset
 from kinxr.workflow.inspection import DUPLICATE, Search, inspect
@@ -26,7 +26,14 @@ from kinxr.workflow.labelling import (
 )
 from kinxr.workflow.life_history import LifeHistory
 from kinxr.workflow.options import Filters
-from kinxr.workflow.quality import QualityControl, joined, kept_sizes, population_names, summarise
+from kinxr.workflow.quality import (
+    QualityControl,
+    called_cohort,
+    joined,
+    kept_sizes,
+    population_names,
+    summarise,
+)
 from kinxr.workflow.records import read_birth_years, read_sexes
 from kinxr.workflow.screen import Scored
 from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
@@ -66,7 +73,7 @@ def classify(
     sex: str | None = None,
     birth_year: str | None = None,
     min_parent_age: float = 1,
-    max_parent_age: float = np.inf,
+    max_parent_age: float | None = None,
     strata: str | Sequence[str] = (),
     hs_threshold: float | None = None,
     allow_structure: bool = False,
@@ -95,18 +102,26 @@ def classify(
     **filters
         The fields of ``Filters``.
     """
-    cohort, chosen = as_cohort(cohort), Filters(**filters)
+    cohort, chosen = called_cohort(cohort), Filters(**filters)
     check_draws(2, seed)
-    if hs_threshold is not None and not (isinstance(hs_threshold, Real) and np.isfinite(hs_threshold)):
+    if hs_threshold is not None and not (
+        isinstance(hs_threshold, Real) and np.isfinite(hs_threshold)
+    ):
         raise KinxrError(f"The threshold for HS/HAN must be a number, not {hs_threshold!r}.")
-    (sexes, sex), (years, birth_year) = read_sexes(cohort, sex), read_birth_years(cohort, birth_year)
-    life = LifeHistory(sexes, years, min_parent_age, max_parent_age)
+    (sexes, sex), (years, birth_year) = (
+        read_sexes(cohort, sex),
+        read_birth_years(cohort, birth_year),
+    )
+    life = LifeHistory(
+        sexes, years, min_parent_age, np.inf if max_parent_age is None else max_parent_age
+    )
     columns = [strata] if isinstance(strata, str) else list(strata)
-    labels = pd.DataFrame({name: sample_groups(cohort, name) for name in columns}, range(len(sexes)))
+    labels = pd.DataFrame(
+        {name: sample_groups(cohort, name) for name in columns}, range(len(sexes))
+    )
     settings = {"sex": sex, "birth_year": birth_year, "strata": columns or None, "seed": seed}
     if birth_year:
-        oldest = max_parent_age if max_parent_age < np.inf else None
-        settings |= {"min_parent_age": min_parent_age, "max_parent_age": oldest}
+        settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
     with joined(cohort, model) as join:
         found = inspect(join, sexes, chosen, seed, refuse_structure=not allow_structure)
         quality = summarise(join, found, settings | asdict(chosen))
@@ -118,15 +133,22 @@ def classify(
         counted, aside = _split(search, stages)
         genome, linkage = _linkage(search, counted, stages)
         rates = {
-            number: ClassRates(stages[number], simulate_kin(fit, quality.model, genome, [seed, number]))
+            number: ClassRates(
+                stages[number], simulate_kin(fit, quality.model, genome, [seed, number])
+            )
             for number, fit in search.fits.items()
         }
         pairs = _label(search, counted, rates, life)
         split_second_degree(pairs, search, life)
     classes = _class_table(search, pairs, rates)
-    ids, is_kept = search.samples["sample"].to_numpy(object), (search.samples["reason"] == "").to_numpy()
+    ids, is_kept = (
+        search.samples["sample"].to_numpy(object),
+        (search.samples["reason"] == "").to_numpy(),
+    )
     # Two relatives that are not listed could pass for a pair of parents.
-    orient_parents(pairs, ids, life, all(own.confusion[HS, UNRELATED] < 0.01 for own in rates.values()))
+    orient_parents(
+        pairs, ids, life, all(own.confusion[HS, UNRELATED] < 0.01 for own in rates.values())
+    )
     places, names = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
     kin, among_kept = [*CLASSES[1:], UNRESOLVED], is_kept[places].all(axis=1)
     kin += [name for name in SECOND_DEGREE[1:] if name in names]

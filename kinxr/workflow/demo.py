@@ -1,38 +1,25 @@
-"""The main job on a simulated cohort, where the right answer is known."""
-
-from pathlib import Path
+"""The whole path on a simulated cohort, where the right answer is known."""
 
 import pandas as pd
+import xarray as xr
 
-from kinxr.io.files import check_output
-from kinxr.io.results import as_frame, write_table
-from kinxr.io.saving import save
-from kinxr.kinship.search import pairs
-from kinxr.models.build import model
 from kinxr.models.simulate import planted_pairs, simulate_cohort
+from kinxr.workflow.classification import Classification
 
 _KIN = {"MZ": 3, "PO": 10, "FS": 10, "HS": 10}
-_FILES = ("cohort.vcz", "planted.csv", "pairs.csv")
 
 
-def run_demo(folder: str | None, *, seed: int, overwrite: bool) -> str:
-    """Search a simulated cohort, and describe what was found against what was planted."""
-    paths = [] if folder is None else [Path(folder, name) for name in _FILES]
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        check_output(path, overwrite)
-    cohort = simulate_cohort(1000, 4000, kin=_KIN, missing=0.02, seed=seed).persist()
-    result = pairs(cohort, [f"{name}/U" for name in reversed(_KIN)], model(cohort))
-    planted, found = planted_pairs(cohort), as_frame(result, "pairs")
-    if paths:
-        save(cohort, paths[0], overwrite=overwrite)
-        write_table(planted, paths[1], overwrite=overwrite)
-        write_table(found, paths[2], overwrite=overwrite)
-    likeliest = found[[f"{name}_U" for name in _KIN]].idxmax(axis=1).str.removesuffix("_U")
-    both = planted.merge(found.assign(found=likeliest), how="outer")
+def demo_cohort(seed: int) -> xr.Dataset:
+    return simulate_cohort(1000, 4000, kin=_KIN, missing=0.02, seed=seed).persist()
+
+
+def describe_demo(cohort: xr.Dataset, result: Classification) -> str:
+    """The kin that were found against the kin that were planted."""
+    found = result.pairs[["sample_0", "sample_1"]].assign(found=result.pairs["relationship"])
     return (
         f"Simulated {cohort.sizes['samples']:,} samples at {cohort.sizes['variants']:,} SNPs, "
-        f"and compared all {result.attrs['comparisons']:,} pairs.\n\n{_tally(both)}"
+        f"checked them, and classified all {result.qc.histogram['all_pairs'].sum():,} pairs.\n\n"
+        f"{_tally(planted_pairs(cohort).merge(found, how='outer'))}"
     )
 
 

@@ -140,7 +140,9 @@ def _solve(
 ) -> list[tuple[float, float]]:
     """For each target and floor, the threshold and its FPR."""
     ratio, aims = plan
-    rate = spread.applied_to(NoiseFree(scenario, Question(ratio, ratio.denominator, True)), scenario)
+    rate = spread.applied_to(
+        NoiseFree(scenario, Question(ratio, ratio.denominator, True)), scenario
+    )
     found = [np.ceil(100 * find_threshold(rate, True, *aim)) / 100 for aim in aims]
     return [(float(own), math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
 
@@ -153,7 +155,9 @@ def expected_shares(
     shares = np.zeros((2, len(edges) - 1))
     fitted = (theory_shift, 1.0) if spread.fits else (spread.shift, spread.width)
     for row, (shift, width) in enumerate([(theory_shift, 1.0), fitted]):
-        for pattern, (mean, weight) in enumerate(zip(saddles.mean, scenario.log_weights, strict=True)):
+        for pattern, (mean, weight) in enumerate(
+            zip(saddles.mean, scenario.log_weights, strict=True)
+        ):
             if mean < 0:
                 own = mean + (edges - mean * (1 + shift / spread.mean)) / width
                 below, above = np.exp(weight + saddles.log_tails(np.full(len(own), pattern), own))

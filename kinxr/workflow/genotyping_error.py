@@ -75,7 +75,10 @@ def _expected(panel: Panel, batch: Batch) -> np.ndarray:
     for block, states, columns in batch.states(panel, panel.blocks):
         sizes, cells = panel.n_genotypes[block], panel.cells(batch.population, block)
         locus = np.repeat(np.arange(len(sizes)), sizes**2)
-        places = np.arange(len(cells)) - (panel.first_cells[block] - panel.first_cells[block.start])[locus]
+        places = (
+            np.arange(len(cells))
+            - (panel.first_cells[block] - panel.first_cells[block.start])[locus]
+        )
         first, second = np.divmod(places, sizes[locus])
         common = STATE_ALLELES[first + 1, :, None] == STATE_ALLELES[second + 1, None, :]
         chances = (cells[:, 2] * (first != second), cells[:, 1] * ~common.any(axis=(1, 2)))

@@ -40,7 +40,9 @@ def duplicate_sets(pairs: np.ndarray, samples: pd.DataFrame) -> pd.DataFrame:
 def full_sib_groups(pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
     """A row for each member. A group is consistent if every two of its members are full sibs."""
     members, groups = _numbered(pairs, len(ids))
-    table = pd.DataFrame({"group": groups, "sample": ids[members], "size": np.bincount(groups)[groups]})
+    table = pd.DataFrame(
+        {"group": groups, "sample": ids[members], "size": np.bincount(groups)[groups]}
+    )
     table["full_sibs"] = np.bincount(pairs.ravel(), minlength=len(ids))[members]
     is_whole = table["full_sibs"] == table["size"] - 1
     return table.assign(consistent=is_whole.groupby(table["group"]).transform("all").astype(bool))

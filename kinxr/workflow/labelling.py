@@ -29,7 +29,9 @@ _CLEAR_MARGIN, _MOST_MIMICRY = np.log(20), 0.01
 _MOST_OVERRULED = np.log(1000)
 
 
-def label_pairs(search: Search, found: Scored, rates: ClassRates, life: LifeHistory) -> pd.DataFrame:
+def label_pairs(
+    search: Search, found: Scored, rates: ClassRates, life: LifeHistory
+) -> pd.DataFrame:
     """A row for each of one population's pairs that passes. ``first`` and ``second`` are places."""
     stages = rates.stages
     found = found.only(stages.classes(found.scores) != UNRELATED)
@@ -64,7 +66,9 @@ def label_pairs(search: Search, found: Scored, rates: ClassRates, life: LifeHist
     annotate(table, ~is_clear, "could be " + NAMES[others[~is_clear]])
     moved = classes != genetic
     annotate(table, moved, "birth years rule out " + NAMES[genetic[moved]])
-    annotate(table, (classes == MZ) & life.differ(found.pairs), "the recorded sexes or years differ")
+    annotate(
+        table, (classes == MZ) & life.differ(found.pairs), "the recorded sexes or years differ"
+    )
     withhold(table, conflict, "birth years rule out what the genotypes show")
     beyond = (classes >= HS) & (1 - rates.confusion[HS, HS] > OUT_OF_REACH)
     withhold(table, beyond, "too few loci to classify kin beyond the first degree")
@@ -119,7 +123,11 @@ def split_second_degree(table: pd.DataFrame, search: Search, life: LifeHistory) 
     if has_map := search.join.model.attrs["map_is_real"]:
         if rows.any():
             lazy = relationship_probabilities(
-                search.join.cohort, search.join.model, table[rows], SECOND_DEGREE, priors=allowed[rows]
+                search.join.cohort,
+                search.join.model,
+                table[rows],
+                SECOND_DEGREE,
+                priors=allowed[rows],
             )
             chances[rows] = compute("Following linkage", lazy["probability"])[0]
         for name, values in zip(SECOND_DEGREE, chances.T, strict=True):

@@ -70,7 +70,9 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
         "too few heterozygotes": misfit & lacks_hets & ~can_model & ~is_general,
         "linkage disequilibrium": in_ld,
     }
-    table["reason"] = "" if filters.keep_loci else np.select(list(reasons.values()), list(reasons), "")
+    table["reason"] = (
+        "" if filters.keep_loci else np.select(list(reasons.values()), list(reasons), "")
+    )
     table["null_modelled"] = lacks_hets & can_model & ~is_general & (table["reason"] == "")
     return table
 
@@ -173,7 +175,9 @@ def _sex_association(
     )
     if not (called + missing).min(axis=1).any():
         return np.full(len(contigs), np.nan), np.zeros(len(contigs), dtype=bool)
-    tests = [_by_sex(*own) for own in ((hets, called), (missing, missing + called), (major, 2 * called))]
+    tests = [
+        _by_sex(*own) for own in ((hets, called), (missing, missing + called), (major, 2 * called))
+    ]
     excess, variance, weight = np.swapaxes(tests, 0, 1)
     # A hemizygous sex has one copy to count, not two, which may double the variance.
     variance[2] *= 2
@@ -188,7 +192,9 @@ def _sex_association(
         / np.maximum(np.bincount(contig, called[:, sex].sum(axis=0)), 1)
         for sex in range(2)
     ]
-    hemizygous = (_two_sided(*total) < 1e-6 / len(names)) & (np.min(rates, 0) < np.max(rates, 0) / 2)
+    hemizygous = (_two_sided(*total) < 1e-6 / len(names)) & (
+        np.min(rates, 0) < np.max(rates, 0) / 2
+    )
     return p.min(axis=0), by_locus | (hemizygous & (names != ""))[contig]
 
 

@@ -16,11 +16,12 @@ from kinxr.blocks.run import opaque
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.panel import Join
 from kinxr.kinship.scope import Scope
+from kinxr.messages import KinxrError
 from kinxr.models.build import as_model
 from kinxr.models.frequencies import frequency_table
 from kinxr.provenance import provenance
 from kinxr.rates.error_rates import check_draws
-from kinxr.schema import as_cohort, diploid_calls, read_text
+from kinxr.schema import EVIDENCE, as_cohort, diploid_calls, read_text
 from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
 from kinxr.workflow.options import Filters
@@ -71,7 +72,7 @@ def qc(
     **filters
         The fields of ``Filters``.
     """
-    cohort, chosen = as_cohort(cohort), Filters(**filters)
+    cohort, chosen = called_cohort(cohort), Filters(**filters)
     check_draws(2, seed)
     sexes, column = read_sexes(cohort, sex)
     with joined(cohort, model) as join:
@@ -79,10 +80,21 @@ def qc(
         return summarise(join, found, {"sex": column, "seed": seed, **asdict(chosen)})
 
 
+def called_cohort(cohort: xr.Dataset) -> xr.Dataset:
+    """A cohort with only its hard calls."""
+    cohort = as_cohort(cohort)
+    if "call_genotype" not in cohort:
+        raise KinxrError(
+            "qc and classify need called genotypes, and this cohort has only likelihoods or "
+            "posteriors. `kinxr pairs` can search those."
+        )
+    diploid_calls(cohort)
+    return cohort.drop_vars(EVIDENCE[1:], errors="ignore")
+
+
 @contextmanager
 def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
     """A cohort that reads well, joined to a model whose alleles are counted once."""
-    diploid_calls(cohort)
     model = as_model(model).drop_vars(["pattern_called", "pattern_samples"], errors="ignore")
     with lazy_progress("Counting alleles"):
         model = model.persist()
@@ -118,7 +130,9 @@ def _set_aside(join: Join, found: Inspection) -> pd.DataFrame:
     outside = np.delete(read_text(join.cohort, "variant_id"), join.loci)
     reasons = found.search.samples["reason"].copy()
     repeats = reasons.index[reasons == DUPLICATE]
-    reasons[repeats] = [f"{DUPLICATE} of {name}" for name in found.duplicates.loc[repeats, "kept_as"]]
+    reasons[repeats] = [
+        f"{DUPLICATE} of {name}" for name in found.duplicates.loc[repeats, "kept_as"]
+    ]
     parts = [
         ("sample", found.search.samples["sample"], reasons),
         ("locus", found.loci["locus"], found.loci["reason"]),
@@ -190,7 +204,11 @@ def _histogram(search: Search, names: np.ndarray) -> pd.DataFrame:
             "kept_pairs": (counts - aside.histograms[number])[rows],
         }
         parts.append(pd.DataFrame(columns))
-        plan = opaque(fit.spreads[HS]), edges[rows[0] : rows[-1] + 2], counting_shift(search, number)
+        plan = (
+            opaque(fit.spreads[HS]),
+            edges[rows[0] : rows[-1] + 2],
+            counting_shift(search, number),
+        )
         lazy.append(dask.delayed(expected_shares)(fit.scenario, *plan))
     for part, shares in zip(parts, compute("Comparing with theory", *lazy), strict=True):
         part["expected_in_theory"], part["expected_as_fitted"] = shares * part["kept_pairs"].sum()
@@ -204,7 +222,9 @@ def _frequent_samples(found: Inspection) -> dict[str, Any]:
     is_positive = len(pairs) > 0
     if not is_positive:
         limits = {number: fit.suggestive for number, fit in search.fits.items()}
-        above = search.screened.scores > pd.Series(search.population_of(search.screened.pairs)).map(limits)
+        above = search.screened.scores > pd.Series(search.population_of(search.screened.pairs)).map(
+            limits
+        )
         pairs = search.screened.pairs[above.to_numpy()]
     is_frequent = np.bincount(pairs.ravel(), minlength=len(samples)) >= _FREQUENT
     is_frequent &= ~samples["reason"].isin(["", DUPLICATE]).to_numpy()

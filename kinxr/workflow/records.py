@@ -55,7 +55,9 @@ def read_sexes(cohort: xr.Dataset, name: str | None) -> tuple[np.ndarray, str | 
     found = set(codes.values())
     advice = f"Write M and F, or leave the column out with --sex {NO_COLUMN}."
     if strange := sorted(found - _SEXES.keys() - _NO_SEX):
-        raise KinxrError(f"The column {column} has sexes that are unclear: {some(strange)}. {advice}")
+        raise KinxrError(
+            f"The column {column} has sexes that are unclear: {some(strange)}. {advice}"
+        )
     if column != "sample_sex" and found & {"0", "1", "2"} == {"0", "1"}:
         raise KinxrError(f"The column {column} has 0 and 1, and either may mean male. {advice}")
     if column != "sample_sex" and found & {"1", "2"}:
@@ -75,7 +77,9 @@ def read_birth_years(cohort: xr.Dataset, name: str | None) -> tuple[np.ndarray, 
     found = {cell: _year(cell) for cell in set(cells)}
     if any(year is not None and year > 1600 for year in found.values()):
         # Beside calendar years these are codes for an unknown one, and other small numbers slips.
-        found = {cell: year if year is None or year > 1600 else None for cell, year in found.items()}
+        found = {
+            cell: year if year is None or year > 1600 else None for cell, year in found.items()
+        }
         found |= dict.fromkeys([*_BLANK, "0", "-1", "-99", "-999", "9999"], np.nan)
     elif (numbers := [y for y in found.values() if y is not None and y == y]) and (
         np.ptp(numbers) > 60 and max(numbers) < 100 and not any(35 < n < 65 for n in numbers)

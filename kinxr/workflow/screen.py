@@ -56,7 +56,9 @@ def screen(
     """Scan some regions. Without ``keep``, only the histograms are filled."""
     tiles = plan_tiles(join, regions, 1)
     plans = {
-        number: (fit.floor, fit.thresholds[HS], Bins.of(fit)) if keep else (np.inf, np.inf, Bins.of(fit))
+        number: (fit.floor, fit.thresholds[HS], Bins.of(fit))
+        if keep
+        else (np.inf, np.inf, Bins.of(fit))
         for number, fit in fits.items()
     }
     histograms = {number: np.zeros(plan[2].size, np.int64) for number, plan in plans.items()}
@@ -91,7 +93,9 @@ def _scan_tile(panel: Panel, task: tuple[Tile, float, float, Bins]) -> tuple[np.
     for first, values in scores.strips():
         add_to_histogram(histogram, values, bins.width)
         targets, lanes = np.divmod(np.flatnonzero(values > floor), values.shape[1])
-        pairs.append(np.stack([tile.queries[first + lanes], tile.targets[targets]], 1, dtype=np.int32))
+        pairs.append(
+            np.stack([tile.queries[first + lanes], tile.targets[targets]], 1, dtype=np.int32)
+        )
         kept.append(values[targets, lanes])
     return np.concatenate(pairs), np.concatenate(kept), histogram
 

@@ -1,0 +1,184 @@
+"""The findings, in plain words."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from kinxr.messages import counted, some
+from kinxr.plots.kin import Result, quality_of
+from kinxr.workflow.classification import Classification
+from kinxr.workflow.labelling import OUT_OF_REACH, UNRESOLVED
+from kinxr.workflow.quality import QualityControl
+
+MEANINGS = {
+    "MZ": "duplicate or identical-twin",
+    "PO": "parent-offspring",
+    "FS": "full-sib",
+    "HS": "half-sib or other second-degree",
+    "GP": "grandparent-grandchild",
+    "AN": "aunt-niece or uncle-nephew",
+    "HAN": "third-degree or more distant",
+    UNRESOLVED: "unresolved",
+}
+_PLURALS = {"MZ": "duplicates", "PO": "parents", "FS": "full sibs", "HS": "half sibs"}
+_NOTABLE_SHIFT, _MOST_POPULATIONS = 0.3, 8
+
+
+def findings(result: Result) -> list[str]:
+    """What ``qc`` or ``classify`` found, in sentences."""
+    quality = quality_of(result)
+    lines = [quality.attrs["structure"]] if "structure" in quality.attrs else []
+    if isinstance(result, Classification):
+        lines += [*_kin(result), *_rates(result)]
+    return [*lines, *_set_aside(quality), *_fit(quality), *_errors(quality)]
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _kin(result: Classification) -> Iterator[str]:
+    fit, pairs = result.qc.fit, result.pairs
+    counts = pairs["relationship"].value_counts()
+    found = [
+        counted(counts[name], f"{text} pair") for name, text in MEANINGS.items() if name in counts
+    ]
+    within = f", within {len(fit)} populations," if len(fit) > 1 else ""
+    yield (
+        f"Comparing {counted(fit['comparisons'].sum(), 'pair')} of "
+        f"{counted(fit['samples'].sum(), 'sample')}{within} found {_listed(found or ['no kin'])}."
+    )
+    if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
+        yield f"For {counted(unsure, 'labelled pair')}, these loci cannot exclude a second relationship."
+    groups = result.full_sibs.drop_duplicates("group")
+    if broken := int((~groups["consistent"]).sum()):
+        yield (
+            f"In {broken:,} of {counted(len(groups), 'full-sib group')}, not every two members are "
+            "listed as full sibs, so a pair was missed or mislabelled."
+        )
+    if len(aside := result.set_aside_pairs):
+        yield f"Not counted: {counted(len(aside), 'close pair')} with a member that was set aside."
+    yield f"A subset of {counted(len(result.unrelated), 'sample')} holds no two listed kin."
+
+
+def _rates(result: Classification) -> Iterator[str]:
+    classes, n_loci = result.classes, result.qc.model.sizes["variants"]
+    for name, plural in _PLURALS.items():
+        own = classes[classes["relationship"] == name]
+        fnr = (own["fnr"] * own["comparisons"]).sum() / max(own["comparisons"].sum(), 1)
+        if fnr > 0.5:
+            yield (
+                f"These {counted(n_loci, 'locus', 'loci')} cannot resolve {plural} among "
+                f"{counted(result.qc.fit['samples'].sum(), 'sample')}: {percent(fnr)} of true pairs "
+                "would be missed"
+                + (", so none is named." if fnr > OUT_OF_REACH and name == "HS" else ".")
+            )
+        elif name != "MZ":
+            third = own["false_from_third_degree"].sum()
+            yield (
+                f"Of true {plural}, {percent(fnr, own['fnr_se'].max())} are expected to be missed or "
+                f"given another label. Expected false pairs among those listed: "
+                f"{_amount(own['expected_false'].sum())}"
+                + (f", of which third-degree kin make {_amount(third)}." if third >= 0.01 else ".")
+            )
+    yield f"The rates allow for linkage ({result.attrs['linkage']})."
+
+
+def _amount(number: float) -> str:
+    return (
+        "under 0.01" if number < 0.00995 else f"{number:.2g}" if number < 10 else f"{number:,.0f}"
+    )
+
+
+def percent(rate: float, se: float = 0.0) -> str:
+    """A simulated rate. Where no draw was a hit, its 95% bound."""
+    if rate < se:
+        return f"under {300 * se:.2g}%"
+    return "over 99%" if rate > 0.99 else f"{100 * rate:.2g}%"
+
+
+def _set_aside(quality: QualityControl) -> Iterator[str]:
+    table = quality.set_aside
+    for kind, plural, kept in (
+        ("sample", "samples", quality.samples),
+        ("locus", "loci", quality.loci),
+    ):
+        reasons = table.loc[table["kind"] == kind, "reason"].str.replace(
+            r"(?s)^(duplicate|not in the model)\b.*", r"\1", regex=True
+        )
+        total = len(reasons) + int((kept["reason"] == "").sum())
+        causes = "; ".join(f"{reason}, {n:,}" for reason, n in reasons.value_counts().items())
+        share = f"{len(reasons):,} of {counted(total, kind, plural)} set aside ({causes})."
+        yield share if len(reasons) else f"All {counted(total, kind, plural)} passed the checks."
+    by_sex = (quality.loci["reason"] == "associated with sex").groupby(quality.loci["contig"]).all()
+    if whole := [name for name in by_sex.index[by_sex] if name]:
+        yield f"By the recorded sexes, chromosome {some(whole)} is a sex chromosome, and is left out."
+    if n_sets := quality.duplicates["set"].nunique():
+        yield f"There {'is' if n_sets == 1 else 'are'} {counted(n_sets, 'set')} of duplicates; one sample stands for each."
+    if frequent := quality.attrs.get("frequent_samples"):
+        usual = quality.samples["heterozygosity"].mean()
+        kind = "unusually heterozygous " if frequent["heterozygosity"] > 1.05 * usual else ""
+        yield (
+            f"Before filtering, {frequent['pairs']:,} of the {frequent['of_pairs']:,} pairs with "
+            f"{frequent['with']} involve {counted(frequent['samples'], kind + 'sample')} that each "
+            f"appear five times or more (heterozygosity {frequent['heterozygosity']:.2f}, against "
+            f"{usual:.2f} overall). They are set aside, and make none of the kin."
+        )
+
+
+def _fit(quality: QualityControl) -> Iterator[str]:
+    fits = quality.fit.nlargest(_MOST_POPULATIONS, "samples").sort_index()
+    for _, fit in fits.iterrows():
+        where = f"In {fit['population']}, the" if len(quality.fit) > 1 else "The"
+        yield f"{where} {_spread(fit)}{_shift(fit)}"
+
+
+def _spread(fit: pd.Series) -> str:
+    kept = f"{fit['observed_sd']:.1f} against {fit['theory_sd']:.1f}"
+    # Where kin add little, the spread of all pairs is the plainer figure.
+    is_plain = fit["raw_sd"] < 1.1 * fit["raw_unrelated_sd"]
+    raw = fit["raw_sd" if is_plain else "raw_unrelated_sd"]
+    text = f"spread of Λ (the standard deviation of HS/U) in unrelated pairs is {kept} in theory."
+    if raw > 1.05 * fit["raw_theory_sd"] and not math.isclose(
+        raw, fit["observed_sd"], rel_tol=0.03
+    ):
+        text = (
+            f"spread of Λ (the standard deviation of HS/U) is {raw:.1f} against "
+            f"{fit['raw_theory_sd']:.1f} in theory before filtering, and {kept} after."
+        )
+    if fit["spread_used"] == "observed":
+        return f"{text} Theory does not fit, so the thresholds and rates use the observed spread."
+    return f"{text} The thresholds follow theory."
+
+
+def _shift(fit: pd.Series) -> str:
+    if -fit["theory_shift"] < _NOTABLE_SHIFT * fit["theory_sd"]:
+        return ""
+    return (
+        f" Counting frequencies in so few samples lowers Λ by about {-fit['theory_shift']:.0f} "
+        f"({-fit['observed_shift']:.0f} observed), which is allowed for."
+    )
+
+
+def _errors(quality: QualityControl) -> Iterator[str]:
+    attrs = quality.attrs
+    if n_null := int(quality.loci["null_modelled"].sum()):
+        yield f"A null allele is modelled at {counted(n_null, 'locus', 'loci')} with too few heterozygotes."
+    if math.isnan(rate := attrs["estimated_error_rate"]):
+        yield "There are too few duplicates and parents to estimate the genotyping error rate."
+        return
+    sources = [
+        counted(attrs["estimated_error_n_duplicates"], "duplicate pair"),
+        counted(attrs["estimated_error_n_parent_offspring"], "parent-offspring pair"),
+    ]
+    revised = attrs["error"] != attrs["assumed_error"]
+    yield (
+        f"The genotyping error rate is about {rate:.2g} (standard error "
+        f"{attrs['estimated_error_se']:.1g}), from {_listed(sources)}. "
+        + (
+            f"It replaces {attrs['assumed_error']}."
+            if revised
+            else f"The model has {attrs['error']}."
+        )
+    )
