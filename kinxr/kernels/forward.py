@@ -87,7 +87,8 @@ def advance(
     n_states = len(kinds)
     arrivals = np.empty((len(memory), n_states, n_states))
     for locus in range(len(memory)):
-        fill_transition(arrivals[locus].T, modes, memory[locus])
+        fill_transition(arrivals[locus], modes, memory[locus])
+    arrivals = arrivals.transpose(0, 2, 1).copy()
     before, after = np.empty((n_states, _PAIRS_IN_CACHE)), np.empty((n_states, _PAIRS_IN_CACHE))
     scales = np.empty(_PAIRS_IN_CACHE)
     for start in range(0, len(exponents), _PAIRS_IN_CACHE):

@@ -12,6 +12,7 @@ from kinxr.rates.scenario import Scenario
 
 _FEWEST_PAIRS, _FEWEST_FOR_SHIFT = 150, 50
 _LEAST_WIDTH, _LEAST_SHIFT, _STANDARD_ERRORS = 1.03, 0.25, 3
+_MILD_WIDTH, _MILD_SKEW = 1.25, 0.15
 # A pair is plainly kin this many standard deviations out, if it shares as fourth-degree kin may.
 _KIN_DEVIATE, _KIN_SHARING = 4.0, 0.06
 
@@ -76,8 +77,7 @@ def measure_spread(likeness: Likeness, row: int) -> Spread:
     is_wider = (
         width > _LEAST_WIDTH
         and width**2 - 1 > _STANDARD_ERRORS * _standard_error(residuals**2, members)
-        # Kin too faint to tell one by one stretch only the upper side.
-        and _lower_width(residuals, third / sd**3) > 1 + (min(width, 1.3) - 1) / 2
+        and _stretches_both_sides(residuals, third / sd**3)
     )
     by_ratio, robust = (float(likeness.sharing(own).mean()) for own in (row, -1))
     is_higher = (
@@ -96,7 +96,10 @@ def _standard_error(values: np.ndarray, members: np.ndarray) -> float:
     return float(np.sqrt((by_sample**2).sum()) / len(values))
 
 
-def _lower_width(residuals: np.ndarray, skewness: float) -> float:
-    """The gap from the 2.5% quantile to the 25%, over its Cornish-Fisher value in theory."""
+def _stretches_both_sides(residuals: np.ndarray, skewness: float) -> bool:
+    """Kin too faint to tell one by one widen the spread too, but only above."""
+    width = residuals.std()
     low, high = np.quantile(residuals, [0.025, 0.25])
-    return float((high - low) / max(1.285 - 0.564 * skewness, 0.5))
+    lower_width = (high - low) / max(1.285 - 0.564 * skewness, 0.5)  # Cornish and Fisher's gap
+    is_even = width < _MILD_WIDTH and np.mean((residuals / width) ** 3) < skewness + _MILD_SKEW
+    return bool(is_even or lower_width > (1 + min(width, _MILD_WIDTH)) / 2)

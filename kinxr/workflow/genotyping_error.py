@@ -18,6 +18,8 @@ from kinxr.workflow.stages import FS, MZ, PO, Stages, finite
 
 # Pairs are chosen under a high rate, so that those with many errors are not lost.
 _GENEROUS, _CLEAR = 0.02, 5.0
+# So few parents beside the full sibs may be full sibs that look like parents.
+_STRAY_SIBS = 0.05
 _FEWEST_PAIRS, _MOST_PAIRS, _LEAST_EXPOSURE = 2, 400, 1000
 
 
@@ -50,6 +52,10 @@ def estimate_error(cohort: xr.Dataset, model: xr.Dataset, found: Scored) -> Erro
     scored, stages = Scored.of(join, close), Stages(np.zeros(FS + 3))
     classes = stages.classes(scored.scores)
     clear = (classes <= PO) & (stages.runners_up(scored.scores, classes)[1] > _CLEAR)
+    repeats = scored.pairs[classes == MZ, 1]
+    clear &= (classes == MZ) | ~np.isin(scored.pairs, repeats).any(axis=1)
+    if (clear & (classes == PO)).sum() < _STRAY_SIBS * (classes == FS).sum():
+        clear &= classes == MZ
     scored, classes = scored.only(clear), classes[clear]
     is_duplicate = classes == MZ
     faults = np.where(is_duplicate, *scored.counts[1 : len(PAIR_COUNTS)])

@@ -23,8 +23,9 @@ SECOND_DEGREE = ("HS", "GP", "AN")
 OUT_OF_REACH = 0.9
 """A class beyond the first degree is out of a panel's reach if its FNR is higher."""
 
+_ANCESTRY = "both are unusually homozygous, so this may be shared ancestry"
 _STAGE_RATIOS = (("MZ", "FS"), ("PO", "FS"), ("FS", "HS"), ("HS", "HAN"))
-_CLEAR_MARGIN, _MOST_MIMICRY = np.log(20), 0.01
+_CLEAR_MARGIN, _MOST_MIMICRY, _SURE = np.log(20), 0.01, 0.95
 # Records may move a pair to its next class only if the genotypes favour the first by less.
 _MOST_OVERRULED = np.log(1000)
 
@@ -72,7 +73,11 @@ def label_pairs(
     withhold(table, conflict, "birth years rule out what the genotypes show")
     beyond = (classes >= HS) & (1 - rates.confusion[HS, HS] > OUT_OF_REACH)
     withhold(table, beyond, "too few loci to classify kin beyond the first degree")
-    withhold(table, _seems_ancestry(search, found.pairs, classes >= HS), "may be shared ancestry")
+    # Allele dropout gives true half sibs the same look, so they are doubted and not withheld.
+    alike = _seems_ancestry(search, found.pairs, classes >= HS)
+    annotate(table, alike & (classes == HS), _ANCESTRY)
+    table["resolved"] &= ~alike
+    withhold(table, alike & (classes > HS), _ANCESTRY)
     return table
 
 
@@ -120,7 +125,7 @@ def split_second_degree(table: pd.DataFrame, search: Search, life: LifeHistory) 
     withhold(table, rows & ~allowed.any(axis=1), "birth years rule out the second degree")
     rows = rows & allowed.any(axis=1)
     chances = np.where(rows[:, None], allowed, np.nan)
-    if has_map := search.join.model.attrs["map_is_real"]:
+    if has_map := bool(search.join.model.attrs["map_is_real"]):
         if rows.any():
             lazy = relationship_probabilities(
                 search.join.cohort,
@@ -136,8 +141,8 @@ def split_second_degree(table: pd.DataFrame, search: Search, life: LifeHistory) 
     best = np.nan_to_num(chances[renamed])
     table.loc[renamed, "relationship"] = np.array(SECOND_DEGREE)[best.argmax(axis=1)]
     annotate(table, renamed, "birth years rule out HS")
-    unsure = renamed & allowed[:, 1:].all(axis=1) & ~(has_map and chances.max(axis=1) > 0.95)
-    withhold(table, unsure, "GP or AN")
+    is_sure = (allowed.sum(axis=1) == 1) | (has_map & (chances.max(axis=1) > _SURE))
+    withhold(table, renamed & ~is_sure, "GP or AN")
 
 
 def orient_parents(table: pd.DataFrame, ids: np.ndarray, life: LifeHistory, by_trios: bool) -> None:
