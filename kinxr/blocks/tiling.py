@@ -2,9 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import dask.array as da
 import numpy as np
+
+from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.run import opaque
 
 
 def split_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> list[np.ndarray]:
@@ -57,3 +61,28 @@ def generate_calls(
         align_arrays=False,
         meta=meta,
     )
+
+
+def map_stored_chunks(
+    function: Callable[..., np.ndarray],
+    axes: str,
+    array: Any,
+    shared: Any,
+    dtype: type,
+    **options: Any,
+) -> da.Array:
+    """``function(chunk, variants, samples, shared)`` for each chunk, as ``blockwise`` on v and s.
+
+    Each task reads its own chunk. Left to order the reads, Dask may do them all first.
+    """
+    reader = BlockReader(da.asarray(array))
+    variants, samples = (da.arange(sum(own), chunks=(own,)) for own in reader.chunks[:2])
+    return da.blockwise(
+        _read_and_apply, axes, variants, "v", samples, "s", opaque((function, reader, shared)), None,
+        align_arrays=False, meta=np.empty((0,) * len(axes), dtype), **options,
+    )  # fmt: skip
+
+
+def _read_and_apply(variants: np.ndarray, samples: np.ndarray, plan: Any) -> np.ndarray:
+    function, reader, shared = plan
+    return function(reader.read(variants, samples), variants, samples, shared)

@@ -13,7 +13,7 @@ from numcodecs import Blosc
 from kinxr.messages import KinxrError
 
 _HELD_BYTES = 2**25
-COMPRESSOR = Blosc("zstd", clevel=3, shuffle=Blosc.BITSHUFFLE)
+COMPRESSOR = Blosc("zstd", clevel=1, shuffle=Blosc.BITSHUFFLE)
 # Likelihoods repeat whole, which shuffling would hide. This is smaller, and four times as fast.
 EVIDENCE_COMPRESSOR = Blosc("lz4", clevel=5, shuffle=Blosc.NOSHUFFLE)
 VARIANT_CHUNK = 1024

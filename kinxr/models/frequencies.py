@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
+from kinxr.blocks.tiling import map_stored_chunks
 from kinxr.io.frequencies import read_frequencies
 from kinxr.io.tables import TableSource
 from kinxr.kernels import calls as call_kernels
@@ -46,16 +46,10 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     """Lazy frequencies among the complete calls of each group; a blank group is left out."""
     labels = allele_labels(cohort)[loci]
     group_of, names = pd.factorize(pd.Series(groups).mask(groups == ""), sort=True)
-    calls = da.asarray(diploid_calls(cohort).data).rechunk({2: -1})
-    per_chunk = da.blockwise(
-        _count_in_chunk, "sgva",
-        calls, "vsp",
-        da.from_array(group_of, chunks=(calls.chunks[1],)), "s",
-        opaque((len(names), labels.shape[1])), None,
-        new_axes={"g": len(names), "a": labels.shape[1]},
-        adjust_chunks={"s": 1},
-        concatenate=True,
-        meta=np.empty((0, 0, 0, 0), np.int64),
+    shape = (len(names), labels.shape[1])
+    per_chunk = map_stored_chunks(
+        _count_in_chunk, "sgva", diploid_calls(cohort).data, (group_of, shape),
+        new_axes=dict(zip("ga", shape, strict=True)), adjust_chunks={"s": 1}, dtype=np.int64,
     )  # fmt: skip
     counts = per_chunk.sum(axis=0)
     if len(loci) < cohort.sizes["variants"]:
@@ -73,7 +67,10 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     return xr.Dataset(variables, {"populations": as_text(names)})
 
 
-def _count_in_chunk(calls: np.ndarray, group_of: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _count_in_chunk(
+    calls: np.ndarray, loci: np.ndarray, samples: np.ndarray, plan: Any
+) -> np.ndarray:
+    group_of, shape = plan[0][samples], plan[1]
     counts = np.zeros((1, shape[0], len(calls), shape[1]), dtype=np.int64)
     for group in np.unique(group_of[group_of >= 0]):
         members = group_of == group

@@ -13,9 +13,10 @@ import xarray as xr
 
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
+from kinxr.blocks.tiling import map_stored_chunks
 
 SAMPLE_PATTERNS = 64
-_PAIR_PATTERNS, _FEWEST_PAIR_PATTERNS = 64, 12
+_PAIR_PATTERNS, _FEWEST_PAIR_PATTERNS = 64, 6
 _PATTERN_LOCI = 2**16
 
 
@@ -115,8 +116,11 @@ def pattern_variables(
 ) -> dict[str, Any]:
     """The lazy variables in which a model keeps its cohort's pattern, for each population."""
     calls = da.asarray(cohort["call_genotype"].data)
-    used = da.from_array(np.isin(np.arange(len(calls)), loci), chunks=(calls.chunks[0],))
-    n_called = ((calls[:, :, 0] >= 0) & (calls[:, :, 1] >= 0) & used[:, None]).sum(axis=0)
+    used = np.isin(np.arange(len(calls)), loci)
+    per_chunk = map_stored_chunks(
+        _count_called, "vs", calls, used, np.int64, adjust_chunks={"v": 1}
+    )
+    n_called = per_chunk.sum(axis=0)
     shape = (population.max() + 1, SAMPLE_PATTERNS)
     chosen = dask.delayed(_choose_samples)(n_called, opaque(population))
     called = da.blockwise(
@@ -141,6 +145,13 @@ def _choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.nd
         chosen, stands_for = representatives(n_called[members], np.ones(len(members)), shape[1])
         samples[number, : len(chosen)], weights[number, : len(chosen)] = members[chosen], stands_for
     return samples, weights
+
+
+def _count_called(
+    calls: np.ndarray, loci: np.ndarray, _: np.ndarray, used: np.ndarray
+) -> np.ndarray:
+    called = (calls[:, :, 0] | calls[:, :, 1]) >= 0
+    return called[used[loci]].sum(axis=0, keepdims=True)
 
 
 def _read_called(

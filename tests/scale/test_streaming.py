@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -136,3 +137,34 @@ def test_any_chunking_of_a_store_gives_one_result(chunks, tmp_path, monkeypatch,
                 own.kin.pairs("HS/U", own.kin.model(), threshold=0), expected
             )
     assert ("temporary copy" in caplog.text) == (chunks[0] > 7)
+
+
+@pytest.mark.parametrize("work", ["pairs", "rates", "matrix", "convert"])
+def test_the_scheduler_never_holds_more_than_a_few_chunks(work, tmp_path):
+    calls = kinxr.simulate_cohort(1000, 1024).compute()
+    cohort = xr.concat([calls[["call_genotype"]]] * 16, "variants").assign(
+        sample_id=calls["sample_id"], variant_id=("variants", np.arange(16 * 1024).astype(str))
+    )
+    cohort["variant_allele"] = (("variants", "alleles"), np.tile(["A", "G"], (16 * 1024, 1)))
+    cohort.kin.save(tmp_path / "c.vcz")
+    cohort, held = kinxr.open_dataset(tmp_path / "c.vcz"), []
+    model = cohort.kin.model()
+
+    def count_chunks(key, result, graph, state, worker):
+        held.append(
+            sum(
+                np.shape(v)[1:] == (1000, 2)
+                for v in state["cache"].values()
+                if hasattr(v, "nbytes")
+            )
+        )
+
+    with Callback(posttask=count_chunks), kinxr.resources(threads=2):
+        {
+            "pairs": lambda: cohort.kin.pairs("HS/U", model, pair_list=[("S0001", "S0002")]),
+            "rates": lambda: model.kin.error_rates("PO/U", thresholds=0).compute(),
+            "matrix": lambda: cohort.kin.log_lr("HS/U", model, within=["S0001"]).compute(),
+            "convert": lambda: cohort.kin.save(tmp_path / "copy.vcz"),
+        }[work]()
+    assert held
+    assert max(held) <= 4
