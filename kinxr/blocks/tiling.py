@@ -71,7 +71,7 @@ def map_stored_chunks(
     dtype: type,
     **options: Any,
 ) -> da.Array:
-    """``function(chunk, variants, samples, shared)`` for each chunk, as ``blockwise`` on v and s.
+    """``function(chunk, variants, samples, shared)`` for each chunk of axes v and s.
 
     Each task reads its own chunk. Left to order the reads, Dask may do them all first.
     """

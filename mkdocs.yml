@@ -1,0 +1,22 @@
+site_name: kinxr
+theme: readthedocs
+nav:
+  - index.md
+  - Tutorials:
+      - tutorial.md
+      - association-tutorial.md
+  - Data:
+      - formats.md
+      - data-model.md
+  - Methods:
+      - method.md
+      - error-rates.md
+      - association.md
+  - Running:
+      - scaling.md
+      - benchmarks.md
+      - ckmrsim.md
+      - api.md
+  - Developing:
+      - architecture.md
+      - contributing.md
