@@ -53,6 +53,10 @@ def _choice(name: str, *choices: str, help: str) -> Any:
 @click.option("--intercept", type=float, help="Fix the intercept.")
 @click.option("--sigma", type=float, help="Fix a normal trait's standard deviation.")
 @click.option("--score-only", is_flag=True, help="Give p without fitting effects, which is faster.")
+@click.option(
+    "--keep", metavar="FILE",
+    help="Use only the samples in this table's first column, such as classify's unrelated.csv.",
+)  # fmt: skip
 @click.option("--plot", metavar="FILE", help="Draw Manhattan and QQ plots.")
 @reading_options
 @output_options
@@ -61,6 +65,7 @@ def _choice(name: str, *choices: str, help: str) -> Any:
 def assoc(
     sources: tuple[str, ...],
     traits: tuple[str, ...],
+    keep: str | None,
     plot: str | None,
     reading: dict[str, Any],
     output: Output,
@@ -74,6 +79,7 @@ def assoc(
     from kinxr.association.associate import plan_scan
     from kinxr.association.streaming import FinishedScan
     from kinxr.io.opening import open_joined
+    from kinxr.io.samples import keep_samples
     from kinxr.plots.association import scan_figure
     from kinxr.plots.figures import check_picture_output, save_figure
 
@@ -81,6 +87,8 @@ def assoc(
         check_picture_output(plot, output.overwrite)
     given = {name: value for name, value in options.items() if value is not None}
     cohort = open_joined(sources, **reading)
+    if keep:
+        cohort = keep_samples(cohort, keep)
     finished = FinishedScan(plan_scan(cohort, traits[0] if len(traits) == 1 else traits, **given))
     output.write(finished.frames())
     scan = finished.overview()

@@ -59,6 +59,18 @@ def with_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
     )
 
 
+def keep_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
+    """The samples of a cohort that a table with a header lists in its first column."""
+    ids = as_text([normalize("NFC", name) for name in read_text(cohort, "sample_id")])
+    rows = _read(table, set(ids))
+    listed = rows.cells[:, 0][rows.cells[:, 0] != ""]
+    found = positions(listed, ids)
+    if (found < 0).any() or not len(found):
+        unknown = some(listed[found < 0]) or "it lists none"
+        raise KinxrError(f"{rows.name} must list samples of the cohort, and not: {unknown}.")
+    return cohort.isel(samples=np.unique(found))
+
+
 def variable_names(table: Table, columns: Iterable[int]) -> dict[str, int]:
     """Names that a dataset and a store can hold, for the columns that are not wholly blank."""
     columns = [c for c in columns if table.headings[c] or any(table.cells[:, c])]

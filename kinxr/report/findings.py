@@ -69,8 +69,8 @@ def _rates(result: Classification) -> Iterator[str]:
         fnr = (own["fnr"] * own["comparisons"]).sum() / max(own["comparisons"].sum(), 1)
         if fnr > 0.5:
             yield (
-                f"These {counted(n_loci, 'locus', 'loci')} cannot resolve {plural} among "
-                f"{counted(result.qc.fit['samples'].sum(), 'sample')}: {percent(fnr)} of true pairs "
+                f"These {counted(n_loci, 'locus', 'loci')} cannot resolve {plural} in "
+                f"{counted(len(result.qc.samples), 'sample')}: {percent(fnr)} of true pairs "
                 "would be missed"
                 + (", so none is named." if fnr > OUT_OF_REACH and name == "HS" else ".")
             )

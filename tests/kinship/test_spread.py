@@ -1,0 +1,82 @@
+"""The automatic threshold where the data do not fit theory."""
+
+import dask
+import numpy as np
+import pytest
+
+import kinxr
+from kinxr.kinship.likeness import listed_likeness, sample_likeness
+from kinxr.kinship.listed import Batch
+from kinxr.kinship.panel import Join
+from kinxr.kinship.tiles import Tile
+from kinxr.models.ratios import parse_ratios
+from tests.twins import quality as twin
+from tests.workflow.cohorts import families, pooled, repeated_loci
+
+
+def test_likeness_is_the_centred_ratio_and_kings_kinship():
+    cohort = families(0, [6], 60, n_unrelated=30)
+    model = cohort.kin.model(error=0).compute()
+    panel = Join.of(cohort, model).lazy_panel(parse_ratios("HS/U", model)).compute()
+    everyone, terms = np.arange(36), [("HS", "U")]
+    found = sample_likeness(panel, [Tile(0, everyone, everyone, True)], terms, 36, 0)
+    calls, frequencies = cohort["call_genotype"].values, model["allele_frequency"].values
+    robust = [twin.king_sharing(calls[:, a], calls[:, b], frequencies) for a, b in found.pairs]
+    assert found.sharing(-1) == pytest.approx(robust, abs=1e-4)
+    scores = cohort.kin.log_lr("HS/U", model)["HS_U"].values[tuple(found.pairs.T)]
+    assert found.excess[0] + found.moments[0, 0] == pytest.approx(scores, abs=1e-3)
+    listed = listed_likeness(panel, Batch(0, found.pairs), terms)
+    assert listed.excess == pytest.approx(found.excess, abs=1e-3)
+
+
+def test_wide_data_get_the_rates_of_their_own_spread():
+    cohort, once = (repeated_loci(1, 400, 100, copies) for copies in (3, 1))
+    model = cohort.kin.model().compute()
+    found = cohort.kin.pairs("HS/U", model)
+    assert found.attrs["spread"] == "observed"
+    assert found.attrs["spread_over_theory"] == pytest.approx(3**0.5, rel=0.05)
+    assert found.sizes["pairs"] == 0
+    right = 3 * once.kin.pairs("HS/U", once.kin.model()).attrs["threshold"]
+    assert found.attrs["threshold"] == pytest.approx(right, rel=0.1)
+    in_theory = model.kin.error_rates("HS/U")["threshold"].values[0]
+    assert cohort.kin.pairs("HS/U", model, threshold=in_theory).sizes["pairs"] > 20
+    with dask.config.set({"kinxr.block_loci": 37, "kinxr.tile_edge": 150, "scheduler": "sync"}):
+        again = cohort.chunk(variants=50, samples=64).kin.pairs("HS/U", model)
+    assert again.attrs == found.attrs
+
+
+def test_tail_probabilities_follow_the_spread_too():
+    cohort = repeated_loci(2, 200, 150, 3)
+    cohort["call_genotype"][:, 1] = cohort["call_genotype"][:, 0].copy()
+    model = cohort.kin.model().compute()
+    found = cohort.kin.pairs("HS/U", model)
+    stated = cohort.kin.pairs("HS/U", model, threshold=found.attrs["threshold"])
+    assert found["HS_U"].values.tolist() == stated["HS_U"].values.tolist()
+    assert "spread" not in stated.attrs
+    assert 0.2 < found["log_p_unrelated"].item() / stated["log_p_unrelated"].item() < 0.45
+
+
+@pytest.mark.parametrize("sizes", [(60, 60), (1500, 8)])
+def test_pooled_populations_are_never_listed_as_kin(sizes):
+    cohort = pooled(0, sizes, 1500, 0.15)
+    model = cohort.kin.model().compute()
+    with pytest.raises(kinxr.KinxrError, match=r"population structure.*--population"):
+        cohort.kin.pairs("HS/U", model)
+    assert cohort.kin.pairs("HS/U", model, threshold=0).sizes["pairs"] >= 28
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("n_loci", [80, 1500])
+def test_cohorts_rich_in_kin_keep_the_threshold_of_theory(n_loci, half):
+    cohort = families(3, [12, 12, 10, 6], n_loci, n_unrelated=20, half=half)
+    model = cohort.kin.model().compute()
+    test = "HS/U" if half else "FS/U"
+    in_theory = model.kin.error_rates(test)["threshold"].values[0]
+    assert cohort.kin.pairs(test, model).attrs["threshold"] == pytest.approx(in_theory, abs=0.011)
+
+
+def test_real_cohorts(seal, kelp):
+    found = seal[0].kin.pairs("HS/U", seal[1])
+    assert found.attrs["spread_over_theory"] == pytest.approx(19.6 / 14.7, rel=0.1)
+    parents = kelp[0].kin.pairs("PO/U", kelp[1], between=("stage=adult", "stage=juvenile"))
+    assert parents.attrs["spread"] == "theoretical"
