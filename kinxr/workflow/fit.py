@@ -122,8 +122,7 @@ def fit_populations(
     for region, scenario, (spreads, solved) in zip(regions, scenarios, found, strict=True):
         thresholds, fpr = np.array([own[0] for own in [*solved, solved[HS]]]).T
         floor = min(solved[HS][1][0], thresholds[HS])
-        if floor < 0:  # nothing below 0 is listed, and only the kin above a weak floor need it
-            floor = max(floor, -spreads[HS].sd)
+        floor = max(floor, -spreads[HS].sd)  # no kin that could be listed are far below 0
         fits[region.population] = Fit(scenario, spreads, thresholds, fpr, floor, solved[HS][2][0])
     return fits
 

@@ -1,5 +1,6 @@
 """Quality control of loci and samples, and of the model's fit."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -16,7 +17,7 @@ from kinxr.blocks.run import opaque
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.panel import Join
 from kinxr.kinship.scope import Scope
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, logger
 from kinxr.models.build import as_model
 from kinxr.models.frequencies import frequency_table
 from kinxr.provenance import provenance
@@ -98,8 +99,25 @@ def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
     model = as_model(model).drop_vars(["pattern_called", "pattern_samples"], errors="ignore")
     with lazy_progress("Counting alleles"):
         model = model.persist()
-    with well_chunked(cohort) as readable:
+    with well_chunked(cohort) as readable, _each_notice_once():
         yield Join.of(readable, model)
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """The cohort is joined to several models in turn, and each join would say the same."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        found = record.msg not in seen
+        seen.add(record.msg)
+        return found
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def population_names(model: xr.Dataset) -> np.ndarray:

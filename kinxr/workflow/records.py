@@ -103,8 +103,10 @@ def _year(cell: str) -> float | None:
     if re.fullmatch(r"[12][,' ]\d{3}", cell):
         cell = cell[0] + cell[2:]
     if re.fullmatch(r"-?\d+(\.\d*)?", cell):
-        # Five digits are a spreadsheet's count of days, from an epoch that cannot be known.
-        return float(np.floor(float(cell))) if float(cell) < 2200 else None
+        # 42185 is a spreadsheet's count of days from an unknown epoch, and 6.2015 may be a month.
+        number = float(cell)
+        is_year = number < 2200 and (number > 1600 or number.is_integer())
+        return float(np.floor(number)) if is_year else None
     date = _TIME.sub("", cell)
     if len(years := _YEAR.findall(date)) != 1:
         return None

@@ -23,7 +23,7 @@ def test_likeness_is_the_centred_ratio_and_kings_kinship():
     calls, frequencies = cohort["call_genotype"].values, model["allele_frequency"].values
     robust = [twin.king_sharing(calls[:, a], calls[:, b], frequencies) for a, b in found.pairs]
     assert found.sharing(-1) == pytest.approx(robust, abs=1e-4)
-    scores = cohort.kin.log_lr("HS/U", model)["HS_U"].values[tuple(found.pairs.T)]
+    scores = cohort.kin.log_lr("HS/U", model).values[tuple(found.pairs.T)]
     assert found.excess[0] + found.moments[0, 0] == pytest.approx(scores, abs=1e-3)
     listed = listed_likeness(panel, Batch(0, found.pairs), terms)
     assert listed.excess == pytest.approx(found.excess, abs=1e-3)

@@ -40,7 +40,7 @@ def test_null_alleles_equal_enumeration():
     visible, genotypes = [0.5, 0.3, 0.2], list(itertools.combinations_with_replacement(range(3), 2))
     cohort = cohort_of([genotypes])
     model = cohort.kin.model(frequencies=frequency_frame([visible]), error=0)
-    found = cohort.kin.log_lr("PO/U", model.kin.with_null_alleles({"v0": 0.15}))["PO_U"].values
+    found = cohort.kin.log_lr("PO/U", model.kin.with_null_alleles({"v0": 0.15})).values
     expected = [
         [twin.parent_ratio_with_null(a, b, visible, 0.15) for a in genotypes] for b in genotypes
     ]
