@@ -18,9 +18,12 @@ from .io.samples import with_samples as with_samples
 from .io.saving import save as save
 from .kinship.by_locus import contributions as contributions
 from .kinship.matrix import log_lr as log_lr
+from .kinship.probabilities import probabilities_table as probabilities_table
 from .kinship.probabilities import relationship_probabilities as relationship_probabilities
 from .kinship.search import pairs as pairs
 from .kinship.search import write_pairs as write_pairs
+from .kinship.segments import shared_copies as shared_copies
+from .kinship.segments import shared_segments as shared_segments
 from .messages import KinxrError as KinxrError
 from .models.build import model as model
 from .models.build import open_model as open_model
@@ -42,6 +45,7 @@ from .plots.association import plot_profile as plot_profile
 from .plots.association import plot_qq as plot_qq
 from .plots.rates import plot_error_rates as plot_error_rates
 from .plots.rates import plot_log_lr as plot_log_lr
+from .plots.segments import plot_segments as plot_segments
 from .rates.design import locus_information as locus_information
 from .rates.design import power_by_loci as power_by_loci
 from .rates.design import snp_panel_power as snp_panel_power

@@ -35,6 +35,7 @@ class KinAccessor:
     write_pairs = _Method()
     contributions = _Method()
     relationship_probabilities = _Method()
+    shared_copies = _Method()
     prune_ld = _Method()
     planted_pairs = _Method()
     with_samples = _Method()

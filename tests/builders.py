@@ -53,3 +53,22 @@ def positions_of(found):
     """The sample numbers of the pairs in a result."""
     sides = (found[name].values for name in ("sample_0", "sample_1"))
     return [(int(a[1:]), int(b[1:])) for a, b in zip(*sides, strict=True)]
+
+
+def with_likelihoods(cohort, values, name="call_genotype_likelihood"):
+    """A cohort with (variants, samples, genotypes) values in place of its calls."""
+    others = cohort.drop_vars("call_genotype")
+    return others.assign({name: (("variants", "samples", "genotypes"), values)})
+
+
+def sequenced(cohort, depth, seed=0, error=0.01):
+    """A cohort of SNPs as seen through a Poisson number of reads, with a mean for each sample."""
+    rng, copies = np.random.default_rng(seed), cohort["call_genotype"].values.sum(axis=2)
+    chances = np.array([error, 0.5, 1 - error])
+    reads = rng.poisson(depth, copies.shape) * (copies >= 0)
+    alternate = rng.binomial(reads, chances[copies.clip(0)])
+    logs = alternate[..., None] * np.log(chances) + (reads - alternate)[..., None] * np.log1p(
+        -chances
+    )
+    values = np.exp(logs - logs.max(axis=2, keepdims=True))
+    return with_likelihoods(cohort, values.astype(np.float32))

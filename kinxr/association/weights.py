@@ -7,7 +7,6 @@ import dask
 import numpy as np
 import xarray as xr
 
-from kinxr.models.stated_prior import StatedPrior, read_stated_prior
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.tiling import split_along_chunks
@@ -15,6 +14,7 @@ from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_wei
 from kinxr.kernels.state_weights import condition, normalise_block
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
+from kinxr.models.stated_prior import StatedPrior, read_stated_prior
 from kinxr.schema import ABSENT, MISSING, is_copy_number, read_text
 
 PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}

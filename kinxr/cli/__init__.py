@@ -10,6 +10,7 @@ import click
 from kinxr.cli.assoc import assoc
 from kinxr.cli.data import append, convert, export, info
 from kinxr.cli.kin import demo, frequencies, matrix, pairs
+from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
 from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
@@ -61,5 +62,7 @@ for _command in (
     matrix,
     pairs,
     power,
+    prune,
+    relate,
 ):
     main.add_command(_command)

@@ -16,6 +16,10 @@ from kinxr.cli.options import (
 from kinxr.cli.resuming import command_settings, resumes
 from kinxr.messages import counted, logger
 
+_linked_option = click.option(
+    "--linked", is_flag=True, help="Use the exact likelihood along the map, which must be real."
+)
+
 
 @click.command()
 @click.argument("source", metavar="INPUT")
@@ -45,6 +49,13 @@ from kinxr.messages import counted, logger
 @click.option("--bin-width", type=float, help="Of the histogram.")
 @click.option("--per-locus", metavar="FILE", help="Also write each locus's part in each pair's Λ.")
 @click.option("--max-pairs", type=int, help="Stop a search that would list more.")
+@_linked_option
+@click.option(
+    "--screen",
+    type=float,
+    help="The ordinary Λ that a pair needs to be given its linked Λ, or -inf for all.  "
+    "[default: one that loses at most 1 in 10,000]",
+)
 @model_options
 @seed_option
 @reading_options
@@ -68,6 +79,10 @@ def pairs(
     from kinxr.kinship.request import Request
     from kinxr.kinship.search import list_pairs
 
+    if per_locus and search["linked"]:
+        raise click.UsageError(
+            "The linked Λ is not a sum over loci. See `kinxr relate --segments`."
+        )
     histogram_output, locus_output = output.beside(histogram_path, per_locus)
     cohort = kinxr.open_dataset(source, **reading)
     other = None if against is None else kinxr.open_dataset(against, **reading)
@@ -82,7 +97,8 @@ def pairs(
         locus_output.write(as_frame(parts, "pairs", "variants"))
     logger.info(
         f"Listed {counted(len(found), 'pair')} of {found.attrs['comparisons']:,} "
-        f"compared, on {counted(found.attrs['loci'], 'locus', 'loci')}."
+        f"compared, on {counted(found.attrs['loci'], 'locus', 'loci')}, "
+        f"from {found.attrs['evidence']}."
     )
 
 
@@ -95,6 +111,7 @@ def pairs(
 @click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="The rows and the columns.")
 @click.option("--within", metavar="COLUMN=A", help="One group, for both rows and columns.")
 @click.option("--against", metavar="FILE", help="Another cohort, for the columns.")
+@_linked_option
 @model_options
 @reading_options
 @overwrite_option

@@ -94,6 +94,16 @@ model_options = option_group(
     keep_sex_chromosomes=click.option(
         "--keep-sex-chromosomes", is_flag=True, help="Use contigs named X, Y, Z, W or MT."
     ),
+    prune=click.option(
+        "--prune/--no-prune",
+        default=True,
+        help="Whether the linked Λ leaves out loci in disequilibrium.  [default: it does]",
+    ),
+    stated_prior=click.option(
+        "--stated-prior",
+        metavar="PRIOR",
+        help="The prior inside posteriors, as for assoc.  [default: judged from them]",
+    ),
     min_samples=click.option(
         "--min-samples",
         default=20,

@@ -32,15 +32,21 @@ _target_options = option_group(
     comparisons=_repeatable("--comparisons", "Find the threshold for 0.01 false pairs in so many."),
 )
 
+
+def _conditions(linked: bool, unlinked: bool, no_missing: bool, **others: Any) -> dict[str, Any]:
+    if linked and unlinked:
+        raise click.UsageError("Give --linked or --unlinked, not both.")
+    return {"linked": linked if linked or unlinked else None, "missing": not no_missing, **others}
+
+
 _truth_options = option_group(
     "conditions",
-    lambda unlinked, no_missing, **others: {
-        "linked": not unlinked,
-        "missing": not no_missing,
-        **others,
-    },
+    _conditions,
+    linked=click.option(
+        "--linked", is_flag=True, help="The rates of the linked Λ of `pairs --linked`."
+    ),
     unlinked=click.option("--unlinked", is_flag=True, help="Take the loci to be independent."),
-    no_missing=click.option("--no-missing", is_flag=True, help="Take every call to be present."),
+    no_missing=click.option("--no-missing", is_flag=True, help="Assume complete hard calls."),
     true_error=click.option("--true-error", type=float, help="The real TGIE rate, if not --error."),
     draws=click.option(
         "--draws", default=10_000, show_default=True, help="Simulated pairs per rate."

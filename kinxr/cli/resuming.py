@@ -21,6 +21,7 @@ _NO_EFFECT = frozenset(
         "plot",
         "histogram_path",
         "per_locus",
+        "segments",
     ]
 )
 

@@ -85,9 +85,9 @@ def advance(
     They are rescaled every ``period`` loci, which must not take them out of range.
     """
     n_states = len(kinds)
-    arrivals = np.empty((len(memory), n_states, n_states))
+    transitions = np.empty((len(memory), n_states, n_states))
     for locus in range(len(memory)):
-        fill_transition(arrivals[locus].T, modes, memory[locus])
+        fill_transition(transitions[locus], modes, memory[locus])
     before, after = np.empty((n_states, _PAIRS_IN_CACHE)), np.empty((n_states, _PAIRS_IN_CACHE))
     scales = np.empty(_PAIRS_IN_CACHE)
     for start in range(0, len(exponents), _PAIRS_IN_CACHE):
@@ -98,7 +98,7 @@ def advance(
         for locus in range(len(memory)):
             for state in range(n_states):
                 emitted = emissions[kinds[state], locus]
-                _step(after[state, :width], before, arrivals[locus, state], emitted, start)
+                _step(after[state, :width], before, transitions[locus, :, state], emitted, start)
             before, after = after, before
             if (locus + 1) % period == 0 or locus + 1 == len(memory):
                 _rescale(before, exponents[start : start + width], scales)
@@ -108,7 +108,7 @@ def advance(
 
 
 @jit
-def shared_copies(
+def posterior_copies(
     emissions: np.ndarray, kinds: np.ndarray, modes: np.ndarray, memory: np.ndarray
 ) -> np.ndarray:
     """(pairs, loci, 3) posteriors over whole chromosomes, NaN where the data rule the chain out."""

@@ -169,7 +169,9 @@ def weigh(
             lacking = 1 - (doubts[i] / best[i] - 1) / hard_doubts[call]
             for genotype in range(size if lacking > 0 else 0):
                 if genotype != call:
-                    own[genotype, i] += lacking * best[i] * matrix[genotype, call] / matrix[call, call]
+                    own[genotype, i] += (
+                        lacking * best[i] * matrix[genotype, call] / matrix[call, call]
+                    )
         totals.fill(0.0)
         for genotype in range(size):
             row, chance = own[genotype], prior[genotype]
@@ -212,7 +214,11 @@ def split_into_classes(features: np.ndarray, members: np.ndarray, n_classes: int
 
 @jit
 def tabulate_classes(
-    weights: np.ndarray, called: np.ndarray, features: np.ndarray, starts: np.ndarray, out: np.ndarray
+    weights: np.ndarray,
+    called: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Fill (loci, genotypes, classes) with the chance of each class of evidence, given a genotype.
 
@@ -221,7 +227,9 @@ def tabulate_classes(
     n_genotypes, n_classes = out.shape[1:]
     for locus in range(len(weights)):
         members = np.flatnonzero(called[locus])
-        classes = split_into_classes(features[starts[locus] : starts[locus + 1]], members, n_classes)
+        classes = split_into_classes(
+            features[starts[locus] : starts[locus + 1]], members, n_classes
+        )
         for genotype in range(n_genotypes):
             own, total = out[locus, genotype], 0.0
             for place in range(len(members) if genotype < weights.shape[1] else 0):

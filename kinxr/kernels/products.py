@@ -52,14 +52,18 @@ class PairProducts:
     def _packed(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(strips, features, lanes) values, and the (2, features) least and greatest."""
         n_rows, n = features.shape
-        padded = np.pad(features, [(0, 0), (0, -n % self.lanes)], "edge") if n % self.lanes else features
+        padded = (
+            np.pad(features, [(0, 0), (0, -n % self.lanes)], "edge") if n % self.lanes else features
+        )
         packed = aligned_zeros((padded.shape[1] // self.lanes, n_rows, self.lanes), self.dtype)
         packed[:] = padded.reshape(n_rows, len(packed), self.lanes).swapaxes(0, 1)
         return packed, np.array([features.min(axis=1), features.max(axis=1)], dtype=float)
 
     def logs(self, strip: int, above: float = -np.inf) -> np.ndarray:
         """The (targets, lanes) logs of the products. Those not ``above`` a value may be -inf."""
-        mantissas, powers = (own[strip, : self._n_targets] for own in (self._mantissas, self._exponents))
+        mantissas, powers = (
+            own[strip, : self._n_targets] for own in (self._mantissas, self._exponents)
+        )
         wanted = powers >= above / np.log(2) - 1
         logs = np.full(powers.shape, -np.inf)
         with np.errstate(divide="ignore"):
@@ -103,7 +107,9 @@ class _Lanes:
         self.integers = ir.VectorType(ir.IntType(bits), self.count)
         self._format = np.finfo(f"f{bits // 8}")
         signature, name = ir.FunctionType(self.floats, [self.floats] * 3), f"v{self.count}f{bits}"
-        self._fused = cgutils.get_or_insert_function(builder.module, signature, f"llvm.fmuladd.{name}")
+        self._fused = cgutils.get_or_insert_function(
+            builder.module, signature, f"llvm.fmuladd.{name}"
+        )
 
     def row(self, data: Any, offset: Any, kind: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(data, [offset]), kind.as_pointer())
@@ -123,7 +129,9 @@ class _Lanes:
         builder, width, bias = self.builder, self._format.nmant, self._format.maxexp - 1
         bits = builder.bitcast(value, self.integers)
         power = builder.sub(builder.lshr(bits, self._all(width)), self._all(bias))
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, self._all(width))), self.floats)
+        mantissa = builder.bitcast(
+            builder.sub(bits, builder.shl(power, self._all(width))), self.floats
+        )
         is_positive = builder.fcmp_ordered(">", value, self.floats(None))
         return builder.select(is_positive, mantissa, self.floats(None)), power
 

@@ -1,7 +1,7 @@
 """The threshold for a search, from the error rates of the very comparisons it makes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
@@ -14,9 +14,10 @@ from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
 from kinxr.models.ratios import Ratio
+from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.estimates import Question
 from kinxr.rates.monte_carlo import DRAWS, Simulation
-from kinxr.rates.scenario import Linkage, Scenario
+from kinxr.rates.scenario import Linkage, Scenario, linkage_for
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, find_threshold, pooled
 
 
@@ -43,12 +44,15 @@ def calibrate(
     join: Join, panel: Delayed, ratio: Ratio, regions: list[Tile], n_scored: np.ndarray, seed: int
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
-    linkage = Linkage.of(join.model.isel(variants=join.model_loci), ratio.numerator.names, True)
+    model = join.model.isel(variants=join.model_loci)
+    linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
     populations = sorted({region.population for region in regions})
     by_population = [[r for r in regions if r.population == number] for number in populations]
     scenarios = [
-        dask.delayed(_scenario)(panel, opaque((own, n_scored, linkage))) for own in by_population
+        dask.delayed(scenario_of)(panel, opaque((own, n_scored, linkage))) for own in by_population
     ]
+    if linkage.changes(ratio):
+        scenarios = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
     sizes = [sum(region.n_pairs for region in own) for own in by_population]
     # The two sides are prepared at once; the FNR then waits only for the threshold.
     false_positives, false_negatives = (
@@ -64,7 +68,8 @@ def calibrate(
     return calibration
 
 
-def _scenario(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Scenario:
+def scenario_of(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Scenario:
+    """The scenario of some regions of one population, given each sample's number of calls."""
     regions, n_scored, linkage = plan
     population = regions[0].population
     sides = [[r.queries] if r.triangle else [r.queries, r.targets] for r in regions]
@@ -77,11 +82,15 @@ def _scenario(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Sce
         ]
     ]
     samples = np.unique(np.concatenate([own for own, _ in chosen]))
-    called = np.vstack([panel.states(population, block, samples) > 0 for block in panel.blocks]).T
+    called = panel.patterns(population, samples)
     patterns = (Patterns(called[np.searchsorted(samples, own)], weights) for own, weights in chosen)
     groups = [(next(patterns), None if region.triangle else next(patterns)) for region in regions]
-    cells = panel.pair_probability[population]
-    return Scenario(panel.n_genotypes, cells, cells, panel.kappas, linkage, pair_patterns(groups))
+    if panel.morgans is not None:  # its loci are pruned, and in map order
+        linkage = replace(linkage, order=np.arange(len(panel.loci)), morgans=panel.morgans)
+    cells = panel.outcomes.pair_probability[population]
+    return Scenario(
+        panel.outcomes.sizes, cells, cells, panel.kappas, linkage, pair_patterns(groups)
+    )
 
 
 def _prepare(scenarios: list[Scenario], plan: tuple[Question, list[int], int]) -> Any:

@@ -37,7 +37,9 @@ class WeighedStrip:
 
     period = 2
 
-    def __init__(self, weigher: Weigher, population: int, strip: Strip, copies: Sequence[int]) -> None:
+    def __init__(
+        self, weigher: Weigher, population: int, strip: Strip, copies: Sequence[int]
+    ) -> None:
         self.loci, self.called = strip.loci, strip.called
         self._features = {n: weigher.features(population, strip, np.eye(3)[n]) for n in copies}
 

@@ -113,7 +113,9 @@ def _score_batch(panel: Panel, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack([scores, log_tails]), counts
 
 
-def _sum_calls(panel: Panel, batch: Batch, counts: np.ndarray, chances: Chances | None) -> np.ndarray:
+def _sum_calls(
+    panel: Panel, batch: Batch, counts: np.ndarray, chances: Chances | None
+) -> np.ndarray:
     """The (terms, pairs) ordinary Λ. The counts and the chances are gathered on the way."""
     terms = terms_of(panel.ratios)
     sums = np.zeros((len(terms), len(batch.pairs)))

@@ -25,7 +25,10 @@ class Listing:
         if attrs.get("linked"):
             self._columns_of_scores.append(f"{ratios[0].column}_unlinked")
         self.histogram = xr.Dataset()
-        fields = [("scores", "f8", (len(self._columns_of_scores) + 1,)), ("counts", "i4", (len(PAIR_COUNTS),))]
+        fields = [
+            ("scores", "f8", (len(self._columns_of_scores) + 1,)),
+            ("counts", "i4", (len(PAIR_COUNTS),)),
+        ]
         self._rows = Spill(np.dtype([("rank", "f8"), ("first", "i4"), ("second", "i4"), *fields]))
 
     def __len__(self) -> int:

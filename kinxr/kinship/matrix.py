@@ -59,7 +59,9 @@ def log_lr(
     scope = Scope.of(cohort, between, within, against)
     join = Join.of(scope.cohort, model, linked)
     n_pairs = len(scope.first) * len(scope.second)
-    edge = tile_edge(join, n_pairs, 24 + pair_bytes(join, len(ratio.terms)), 512 if linked else 2048)
+    edge = tile_edge(
+        join, n_pairs, 24 + pair_bytes(join, len(ratio.terms)), 512 if linked else 2048
+    )
     rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
     panel = join.lazy_panel([ratio])
     shared = (panel, None, opaque(join.population), None)

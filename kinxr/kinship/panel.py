@@ -25,7 +25,13 @@ from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
 from kinxr.models.depth import FEWEST_SAMPLES, Outcomes, equivalent_calls, lazy_classes
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning, report_pruning
-from kinxr.models.evidence import Weigher, describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.models.evidence import (
+    Weigher,
+    describe_evidence,
+    diploid_loci,
+    evidence_names,
+    is_uncertain,
+)
 from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import allele_labels, sample_populations
 from kinxr.models.maps import gaps_between, map_order, require_real_map
@@ -280,7 +286,7 @@ class Panel:
         if not self.knows_outcomes(population):
             raise KinxrError(
                 f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each "
-                "locus is, so no threshold can be chosen. Give --threshold."
+                "locus is, so error rates are unknown. Give --threshold, and no --screen."
             )
         return equivalent_calls(self.weigher, self.outcomes, population, samples)
 

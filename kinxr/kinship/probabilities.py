@@ -6,8 +6,11 @@ from typing import TypeAlias
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
+from dask.tokenize import tokenize
 
+from kinxr.blocks.compute import compute_resumably, kept_key
 from kinxr.blocks.run import opaque
 from kinxr.kinship.linked import linked_sums
 from kinxr.kinship.listed import Batch, batch_pairs
@@ -62,7 +65,13 @@ def relationship_probabilities(
     log_priors = _log_priors(priors, names, model, len(listed))
     panel = join.lazy_panel(parse_ratios([f"{name}/U" for name in names], model))
     batches = batch_pairs(join, listed)
-    parts = [dask.delayed(_score_batch)(panel, opaque(batch)) for _, batch in batches]
+    identity = (model.attrs, dict(model.sizes), names)
+    parts = [
+        dask.delayed(_score_batch)(
+            panel, opaque(batch), dask_key_name=kept_key(tokenize(identity, batch.pairs))
+        )
+        for _, batch in batches
+    ]
     fields = dask.delayed(_fields)(parts, opaque([rows for rows, _ in batches]), opaque(log_priors))
     ids, dims = read_text(scope.cohort, "sample_id"), ("pairs", "relationships")
     return xr.Dataset(
@@ -75,8 +84,34 @@ def relationship_probabilities(
             "loci_pruned": ((), da.from_delayed(panel.n_pruned, (), int)),
         },
         {"relationships": as_text(names)},
-        provenance(model, **join.attrs),
+        provenance(model, priors="equal" if priors is None else "given", **join.attrs),
     )
+
+
+def probabilities_table(result: xr.Dataset) -> pd.DataFrame:
+    """Compute the result of ``relationship_probabilities``, with a row for each pair.
+
+    ``relationship`` is the most probable one and ``probability`` is its own. Each relationship's
+    follows (``p_HS``, ...), and then its linked Λ (``HS_U``, ...).
+    """
+    result = compute_resumably("Scoring", result)
+    names, chances = read_text(result, "relationships"), result["probability"].to_numpy()
+    best = chances.max(axis=1)
+    table = pd.DataFrame(
+        {
+            **{name: result[name].to_numpy() for name in ("sample_0", "sample_1", "n_loci")},
+            "relationship": np.where(np.isnan(best), "", names[chances.argmax(axis=1)]),
+            "probability": best,
+            **{f"p_{name}": own for name, own in zip(names, chances.T, strict=True)},
+            **{
+                f"{n}_U": own
+                for n, own in zip(names, result["log_lr"].to_numpy().T, strict=True)
+                if n != "U"
+            },
+        }
+    )
+    table.attrs = result.attrs | {"loci_pruned": int(result["loci_pruned"])}
+    return table
 
 
 def _log_priors(

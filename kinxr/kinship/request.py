@@ -30,6 +30,8 @@ class Request:
     histogram: bool | float = False
     max_pairs: int | None = None
     seed: int = 0
+    linked: bool = False
+    screen: float | None = None
     in_memory: bool = False
     """Whether the whole result is to be held."""
 
@@ -39,6 +41,10 @@ class Request:
         for name, value in (("best", self.best), ("max_pairs", self.max_pairs)):
             if value is not None and not (isinstance(value, Integral) and value >= 1):
                 raise KinxrError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        if self.screen is not None and not (self.linked and _is_number(self.screen)):
+            raise KinxrError("A screen is a number, and is for a search with the linked Λ.")
+        if self.screen not in (None, -np.inf) and self.histogram:
+            raise KinxrError("A histogram counts every pair, so it cannot follow a screen.")
         width = self.histogram
         if width is not False and not (_is_number(width) and 0 < width < np.inf):
             raise KinxrError(f"histogram takes True or a positive bin width, not {width!r}.")

@@ -124,7 +124,9 @@ def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...
     none = np.empty((0, 2), dtype=np.int32)
     found = _Found(none, none, none, none, none, none)
     if search.best is None and not search.histogram and search.threshold is not None:
-        pairs = _above(tile_scores(panel, tile, SCREEN, search.screen), tile, search.threshold, True)
+        pairs = _above(
+            tile_scores(panel, tile, SCREEN, search.screen), tile, search.threshold, True
+        )
         if pairs is not None:
             return tuple(found._replace(pairs=pairs))
     scores = tile_scores(panel, tile, PRECISE, search.screen)

@@ -50,7 +50,9 @@ class _LinkedScores:
         self._values = np.empty(len(self._queries))
         for first in range(0, len(self._values), _PAIRS_AT_ONCE):
             own = slice(first, first + _PAIRS_AT_ONCE)
-            pairs = np.column_stack([tile.queries[self._queries[own]], tile.targets[self._targets[own]]])
+            pairs = np.column_stack(
+                [tile.queries[self._queries[own]], tile.targets[self._targets[own]]]
+            )
             sums, _ = linked_sums(panel, tile.population, pairs, ratio.terms)
             self._values[own] = ratio.combine(sums)
 
@@ -60,7 +62,7 @@ class _LinkedScores:
             return np.triu(everyone, 1) if tile.triangle else everyone
         passed, scores = np.zeros(self._shape, dtype=bool), _ordinary_scores(panel, tile, SCREEN)
         for first, values in scores.strips(screen - scores.margin):
-            passed[first : first + values.shape[1]] = values.T >= screen - scores.margin
+            passed[first : first + values.shape[1]] = screen - scores.margin <= values.T
         return passed
 
     def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:

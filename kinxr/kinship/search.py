@@ -23,6 +23,7 @@ from kinxr.kinship.panel import Join
 from kinxr.kinship.request import Request
 from kinxr.kinship.scan import Scan, Search, plan_tiles
 from kinxr.kinship.scope import Group, Scope
+from kinxr.kinship.screen import choose_screen
 from kinxr.kinship.survey import survey
 from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
@@ -47,6 +48,8 @@ def pairs(
     histogram: bool | float = False,
     max_pairs: int | None = None,
     seed: int = 0,
+    linked: bool = False,
+    screen: float | None = None,
 ) -> xr.Dataset:
     """Search for kin, or score a list of pairs. The matrix is never held.
 
@@ -60,7 +63,7 @@ def pairs(
     Parameters
     ----------
     cohort
-        The genotypes.
+        The calls, likelihoods or posteriors. The attribute ``evidence`` says which were used.
     tests
         One test, such as ``"PO/U"``, or several. The first decides which pairs are kept.
     model
@@ -90,10 +93,18 @@ def pairs(
         comparisons, within 5 and 100 million and within the memory budget.
     seed
         Fixes the simulation that chooses the threshold for a mixture.
+    linked
+        Use the exact likelihood along the model's map, on the loci that pruning for linkage
+        disequilibrium leaves. The first test's ordinary Λ is added, as ``HS_U_unlinked`` or the
+        like, and the tail probability is that statistic's.
+    screen
+        The ordinary Λ that a pair needs for its linked Λ to be computed, or ``-inf`` to score all.
+        By default a large search against U chooses one that loses at most 1 in 10,000 pairs of
+        the numerator's relationship; the attributes then hold ``screen`` and ``screen_fnr``.
     """
     request = Request(
         threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
-        in_memory=True,
+        linked, screen, in_memory=True,
     )  # fmt: skip
     return list_pairs(cohort, tests, model, request).to_dataset()
 
@@ -125,11 +136,12 @@ def list_pairs(
     if request.chooses_threshold:
         require_unrelated(ratios[0])
     scope = request.scope(cohort)
-    attrs = provenance(model, tests=[str(ratio) for ratio in ratios])
+    attrs = provenance(model, tests=[str(ratio) for ratio in ratios], linked=int(request.linked))
     listing = Listing(read_text(scope.cohort, "sample_id"), ratios, attrs)
     with well_chunked(scope.cohort) as readable:
         scope = replace(scope, cohort=readable)
-        join = Join.of(scope.cohort, model)
+        join = Join.of(scope.cohort, model, request.linked)
+        listing.attrs |= join.attrs
         if request.pair_list is None:
             _search(listing, join, ratios, scope.without_twins(), request)
         else:
@@ -143,7 +155,9 @@ def _prepare(
 ) -> tuple[Delayed, np.ndarray, str]:
     """The panel, each sample's number of usable calls, and a token of both for the journal."""
     with lazy_progress("Counting alleles"):
-        panel = join.lazy_panel(ratios).persist()
+        panel = join.lazy_panel(
+            ratios, for_rates=ratios[0].is_against_unrelated or join.linked
+        ).persist()
     surveyed = survey(join, panel, samples)
     listing.attrs |= surveyed.counts
     identity = tokenize(panel.token().compute(), surveyed.n_scored) if active_journal() else ""
@@ -163,7 +177,8 @@ def _search(
         threshold = calibration.threshold
         listing.attrs |= calibration.attrs(n_comparisons) | {"seed": request.seed}
     listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
-    search = Search(threshold, best, request.histogram, limit)
+    listing.attrs |= choose_screen(join, panel, ratios[0], regions, n_scored, request, threshold)
+    search = Search(threshold, best, request.histogram, limit, listing.attrs.get("screen", -np.inf))
     scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), search, len(join.population))
     scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
     listing.histogram = scan.histogram()
@@ -171,6 +186,8 @@ def _search(
         candidates = _oriented(piece, scope)
         scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
+        if search.screen > -np.inf:  # the scan let some through within its rounding
+            keep &= scores[-2] >= search.screen
         listing.add(candidates[keep], scores[:, keep], counts[:, keep])
 
 

@@ -21,7 +21,9 @@ def related_names(terms: Sequence[tuple[str, str]]) -> list[str]:
     return sorted({name for term in terms for name in term} - {"U"})
 
 
-def differences(logs: dict[str, np.ndarray], terms: Sequence[tuple[str, str]], shape: tuple[int, ...]) -> np.ndarray:
+def differences(
+    logs: dict[str, np.ndarray], terms: Sequence[tuple[str, str]], shape: tuple[int, ...]
+) -> np.ndarray:
     """Each term's Λ, from those of ``related_names`` against U."""
     logs = logs | {"U": np.zeros(shape)}
     with np.errstate(invalid="ignore"):  # impossible under both is NaN
@@ -83,7 +85,9 @@ class UncertainScores:
             )
             for name, products in self._products.items():
                 floors = np.array(panel.kappas[name][block, 0])
-                products.multiply(queries[name], targets[name], starts[name], constants[name], floors)
+                products.multiply(
+                    queries[name], targets[name], starts[name], constants[name], floors
+                )
             self._strangers.add(called, also_called)
 
     def _read(self, block: slice, samples: np.ndarray) -> tuple[dict, dict, dict, np.ndarray]:

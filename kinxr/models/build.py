@@ -19,7 +19,14 @@ from kinxr.models.depth import depth_variables
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.errors import Error
 from kinxr.models.evidence import POSTERIORS, describe_evidence, diploid_loci, is_uncertain
-from kinxr.models.evidence_fits import PRIOR, estimate_frequencies, lazy_weigher, likelihoods_for, prior_for, with_prior
+from kinxr.models.evidence_fits import (
+    PRIOR,
+    estimate_frequencies,
+    lazy_weigher,
+    likelihoods_for,
+    prior_for,
+    with_prior,
+)
 from kinxr.models.frequencies import (
     allele_labels,
     complete_frequencies,
@@ -156,10 +163,15 @@ def _with_evidence(
         built.attrs["stated_prior"] = stated_prior if isinstance(stated_prior, str) else "given"
     if built.attrs["frequencies"] == "counted":
         built.attrs["frequencies"] = "estimated by EM"
-    weigher, population = lazy_weigher(cohort, source, built, every), sample_populations(cohort, built)
+    weigher, population = (
+        lazy_weigher(cohort, source, built, every),
+        sample_populations(cohort, built),
+    )
     built.attrs["smallest_population"] = int(np.bincount(population[population >= 0]).min())
     depth = xr.Dataset(depth_variables(source, weigher, population))
-    return built.assign((depth if "populations" in built.dims else depth.isel(populations=0)).data_vars)
+    return built.assign(
+        (depth if "populations" in built.dims else depth.isel(populations=0)).data_vars
+    )
 
 
 def _read(frequencies: TableSource | xr.Dataset) -> xr.Dataset:

@@ -64,7 +64,9 @@ class Outcomes:
         return (alike[..., 1] / np.maximum(shares, 1e-300) - shares).sum(axis=2).clip(0)
 
 
-def lazy_classes(source: Likelihoods, weigher: Delayed, population: np.ndarray, n_groups: int) -> da.Array:
+def lazy_classes(
+    source: Likelihoods, weigher: Delayed, population: np.ndarray, n_groups: int
+) -> da.Array:
     """(populations, loci, genotypes, classes), from samples spread evenly over each population."""
     members = [np.flatnonzero(population == number) for number in range(n_groups)]
     samples = [own[:: len(own) // _MOST_SAMPLES + 1] for own in members]
@@ -102,7 +104,9 @@ def equivalent_calls(
     return called
 
 
-def depth_variables(source: Likelihoods, weigher: Delayed, population: np.ndarray) -> dict[str, Any]:
+def depth_variables(
+    source: Likelihoods, weigher: Delayed, population: np.ndarray
+) -> dict[str, Any]:
     """The lazy variables in which a model keeps its cohort's classes and patterns."""
     n_groups = population.max() + 1
     classes = lazy_classes(source, weigher, population, n_groups)
@@ -118,7 +122,10 @@ def depth_variables(source: Likelihoods, weigher: Delayed, population: np.ndarra
     return {
         CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
         "pattern_called": (("populations", "variants", "patterns"), called),
-        "pattern_samples": (("populations", "patterns"), da.from_delayed(chosen[1], shape[::2], float)),
+        "pattern_samples": (
+            ("populations", "patterns"),
+            da.from_delayed(chosen[1], shape[::2], float),
+        ),
     }
 
 

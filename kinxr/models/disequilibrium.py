@@ -6,13 +6,16 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 from scipy.special import betaincinv
 
+from kinxr.blocks.compute import compute
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
 from kinxr.blocks.tiling import split_along_chunks
+from kinxr.io.results import as_frame
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.labels import positions
@@ -65,6 +68,15 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     return xr.Dataset(variables, coords, provenance(model, max_r2=max_r2))
 
 
+def pruning_table(pruned: xr.Dataset) -> pd.DataFrame:
+    """Compute the result of ``prune_ld``, with each partner by name."""
+    [pruned] = compute("Pruning", pruned)
+    table = as_frame(pruned[["kept", "r2", "partner"]], "variants")
+    table["partner"] = np.append(table["variant"], "")[table["partner"]]
+    table.attrs |= {name: float(pruned[name]) for name in ("r2_limit", "spacing_cm")}
+    return table
+
+
 def lazy_pruning(
     cohort: xr.Dataset,
     model: xr.Dataset,
@@ -114,7 +126,9 @@ class _Dosages:
         first, second = np.moveaxis(calls, 2, 0)
         counts = [(calls == allele).sum(axis=(1, 2)) for allele in range(max(calls.max(), 0) + 1)]
         commonest = np.argmax(counts, axis=0)[:, None]
-        return np.add(first == commonest, second == commonest, dtype=np.float32), (first | second) >= 0
+        return np.add(first == commonest, second == commonest, dtype=np.float32), (
+            first | second
+        ) >= 0
 
     def _expected(self, weigher: Weigher) -> tuple[np.ndarray, np.ndarray]:
         n_loci, n_alleles = weigher.frequencies.shape[1:]
@@ -123,8 +137,13 @@ class _Dosages:
         dosages = np.zeros((n_loci, len(self.samples)), np.float32)
         called = np.zeros(dosages.shape, bool)
         for number in np.unique(self.population):
-            own, worth = self.population == number, hardy_weinberg(weigher.frequencies[number]) * copies
-            for loci, weights, informative, _ in weigher.strips(number, slice(0, n_loci), self.samples[own]):
+            own, worth = (
+                self.population == number,
+                hardy_weinberg(weigher.frequencies[number]) * copies,
+            )
+            for loci, weights, informative, _ in weigher.strips(
+                number, slice(0, n_loci), self.samples[own]
+            ):
                 dosages[loci, own] = (weights * worth[loci, : weights.shape[1], None]).sum(axis=1)
                 called[loci, own] = informative
         return dosages, called

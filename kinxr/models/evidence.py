@@ -36,7 +36,11 @@ _SUM_TOLERANCE = 0.05
 def evidence_names(cohort: xr.Dataset) -> list[str]:
     """The variables that kin finding uses. Each call takes the first in which it has values."""
     names = [name for name in _KINDS if name in cohort]
-    return names if names and not (CALLS in names and cohort.sizes.get("genotypes", 3) < 3) else [CALLS]
+    return (
+        names
+        if names and not (CALLS in names and cohort.sizes.get("genotypes", 3) < 3)
+        else [CALLS]
+    )
 
 
 def is_uncertain(cohort: xr.Dataset) -> bool:
@@ -54,7 +58,9 @@ def diploid_loci(cohort: xr.Dataset, loci: np.ndarray) -> np.ndarray:
     if not is_uncertain(cohort):
         return loci
     totals = is_copy_number(cohort)[loci]
-    reason = "copy-number totals, which are not diploid genotypes: they do not say what is inherited"
+    reason = (
+        "copy-number totals, which are not diploid genotypes: they do not say what is inherited"
+    )
     if totals.all():
         raise KinxrError(f"Kin finding cannot use this cohort. It holds {reason}.")
     if cohort.sizes["genotypes"] < 3:
@@ -116,7 +122,9 @@ class Likelihoods:
         along = ("loci", "ids", "n_alleles", "genotype_map", "n_listed")
         return replace(self, **{name: getattr(self, name)[places] for name in along})
 
-    def strips(self, block: slice, samples: np.ndarray, prior: np.ndarray | None) -> Iterator[Strip]:
+    def strips(
+        self, block: slice, samples: np.ndarray, prior: np.ndarray | None
+    ) -> Iterator[Strip]:
         """A block's likelihoods. ``prior`` is the (loci, genotypes) one inside any posteriors."""
         return self.in_strips(block, self._merged(block, samples, prior))
 
@@ -132,7 +140,10 @@ class Likelihoods:
 
     def read(self, name: str, block: slice, samples: np.ndarray) -> np.ndarray:
         """One variable as (loci, samples, states) values, with NaN where it has none."""
-        values, width = self.readers[name].read(self.loci[block], samples), self.genotype_map.shape[1]
+        values, width = (
+            self.readers[name].read(self.loci[block], samples),
+            self.genotype_map.shape[1],
+        )
         if name == CALLS:
             low, high = np.minimum(*values.T).T, np.maximum(*values.T).T.astype(np.int16)
             state = np.where(low >= 0, high * (high + 1) // 2 + low, -1)

@@ -51,7 +51,9 @@ def over_blocks(
     )  # fmt: skip
 
 
-def _on_block(places: np.ndarray, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
+def _on_block(
+    places: np.ndarray, function: Callable[..., np.ndarray], *arguments: Any
+) -> np.ndarray:
     return function(slice(int(places[0]), int(places[-1]) + 1), *arguments)
 
 
@@ -83,7 +85,9 @@ def _fit_block(
     group_of, (n_groups, width) = plan
     counts = np.zeros((n_groups, block.stop - block.start, width))
     for group, own in enumerate(counts):
-        for loci, values, called, _ in source.strips(block, np.flatnonzero(group_of == group), prior):
+        for loci, values, called, _ in source.strips(
+            block, np.flatnonzero(group_of == group), prior
+        ):
             n_alleles = np.array(source.n_alleles[loci])
             fit_allele_counts(values, called, n_alleles, own[loci.start - block.start :])
     return counts.transpose(1, 0, 2)
@@ -146,7 +150,7 @@ def likelihoods_for(
 def prior_for(
     cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray, stated: Any = None
 ) -> Any:
-    """The prior to divide out at some loci of a model: the model's, unless only the cohort states one."""
+    """The prior to divide out at some loci of a model: its own, or one the cohort states."""
     if PRIOR in model and ("variant_genotype_prior" not in cohort or "stated_prior" in model.attrs):
         return model[PRIOR].data[loci]
     frequencies = None if "populations" in model.dims else model["allele_frequency"].data[loci]

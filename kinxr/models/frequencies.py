@@ -72,7 +72,9 @@ def number_groups(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group_of, as_text(names)
 
 
-def from_counts(counts: da.Array, ids: np.ndarray, labels: np.ndarray, names: np.ndarray) -> xr.Dataset:
+def from_counts(
+    counts: da.Array, ids: np.ndarray, labels: np.ndarray, names: np.ndarray
+) -> xr.Dataset:
     """The frequencies that (groups, loci, alleles) counts give."""
     counts = counts.rechunk({1: 2**15}, method="tasks")
     listed = np.arange(labels.shape[1]) < count_alleles(labels)[:, None]

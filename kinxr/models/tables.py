@@ -125,7 +125,11 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
     starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
     sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")[loci])) ** 2
     first, end = int(starts.min()), int((starts + sizes).max())
-    table = model[name] if "shared_copies" in model[name].dims else model[name].expand_dims("shared_copies")
+    table = (
+        model[name]
+        if "shared_copies" in model[name].dims
+        else model[name].expand_dims("shared_copies")
+    )
     table = table.transpose(..., "cells", "shared_copies").data[..., first:end, :]
     return dask.delayed(gather_cells)(as_node(table), opaque((starts - first, sizes)))
 

@@ -54,7 +54,10 @@ class Pool:
         with np.errstate(invalid="ignore"):  # impossible under both is NaN
             scores = (scored[sides[0]] - scored[sides[1]]).reshape(len(terms), -1)
         called = np.eye(n_patterns, dtype=bool).repeat(n_runs, axis=1)
-        starts, walk = np.arange(n_patterns * n_runs + 1) * n_draws, Walk.independent(called.shape[1])
+        starts, walk = (
+            np.arange(n_patterns * n_runs + 1) * n_draws,
+            Walk.independent(called.shape[1]),
+        )
         return LocusSum(starts, scores[0], chances.reshape(-1, 1), walk, called, True), scores
 
 
@@ -104,7 +107,9 @@ class _Drawer:
                         self._called[pattern : pattern + 1], bounds,
                     )  # fmt: skip
                 outcomes = np.hstack(list(drawn))
-                for table, (name, walk) in itertools.product(range(shape[0]), enumerate(self._walks)):
+                for table, (name, walk) in itertools.product(
+                    range(shape[0]), enumerate(self._walks)
+                ):
                     if self._names[name] != "U":
                         advance_likelihoods(
                             weights[table][name], logs[table, name, pattern, number], outcomes,

@@ -47,4 +47,6 @@ def _with_error(rate: Rate, of_batches: list[Rate], simulation: Simulation) -> R
     # Batches that all fall far short of the whole have missed the draws that carry it.
     error = max(error, abs(float(np.exp(np.minimum(logs - rate.log, 50)).mean()) - 1) / 2)
     effective = min(1 / max(error**2, 1e-300), simulation.draws)
-    return Rate(rate.log, method, error, effective, "few draws" if error > _DOUBTFUL_ERROR else "ok")
+    return Rate(
+        rate.log, method, error, effective, "few draws" if error > _DOUBTFUL_ERROR else "ok"
+    )

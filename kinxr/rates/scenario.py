@@ -51,7 +51,9 @@ class Linkage:
 
     def changes(self, ratio: Ratio) -> bool:
         """Whether a test's Λ differs from the ordinary one."""
-        return bool(self.every_chain) and any(name in self.chains for term in ratio.terms for name in term)
+        return bool(self.every_chain) and any(
+            name in self.chains for term in ratio.terms for name in term
+        )
 
     def only(self, kept: np.ndarray) -> "Linkage":
         """The same, for the loci that a mask keeps."""

@@ -50,7 +50,9 @@ def simulate_log_lr(
     names = {*drawn, *itertools.chain(*terms_of(ratios))}
     scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
     if any(map(linkage.changes, ratios)):
-        scenarios = [lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios]
+        scenarios = [
+            lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios
+        ]
     places = da.arange(draws, chunks=_CHUNK_BLOCKS * BLOCK_DRAWS)
     values = da.stack(
         [

@@ -38,7 +38,7 @@ def main():
             f"{baseline / unlinked:.1f} times as fast (target 5)"
         )
         for truth in ("HS", "FS", "FC", "DFC"):
-            linked = seconds(truth, True)
+            linked = seconds(truth, None)
             print(
                 f"  linked {truth}: {linked:.3f} s, "
                 f"{linked / unlinked:.1f} times unlinked (target at most 3)"

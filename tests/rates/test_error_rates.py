@@ -84,7 +84,7 @@ def test_building_computes_nothing_and_a_seed_fixes_the_answer(no_computing, clu
 def test_linkage_leaves_unrelated_parents_and_duplicates_alone():
     both = [
         MODEL.kin.error_rates(["PO/U", "MZ/U"], thresholds=5, linked=linked)
-        for linked in (True, False)
+        for linked in (None, False)
     ]
     xr.testing.assert_equal(*both)
     assert both[0].attrs["linkage"] == "no effect"

@@ -59,7 +59,12 @@ def test_each_method_agrees_with_enumeration(case):
     numerator, denominator, truth, linked, assumed, actual = case
     thresholds, fpr, fnr = expected_rates(case)
     model = model_of(FREQUENCIES, CM, error=assumed)
-    options = {"thresholds": thresholds, "truth": truth, "linked": linked, "true_error": actual}
+    options = {
+        "thresholds": thresholds,
+        "truth": truth,
+        "linked": None if linked else False,
+        "true_error": actual,
+    }
     exact = model.kin.error_rates(f"{numerator}/{denominator}", **options).compute()
     assert set(exact["fpr_method"].values) == {"exact"}
     np.testing.assert_allclose([exact["fpr"], exact["fnr"]], [fpr, fnr], rtol=1e-9, atol=1e-14)
@@ -80,7 +85,7 @@ def test_convolution_agrees_with_enumeration_between_the_values(case):
     options = {
         "thresholds": [-2.05, 0.1, 1.05],
         "truth": truth,
-        "linked": linked,
+        "linked": None if linked else False,
         "true_error": actual,
     }
     exact, convolved = (
@@ -176,7 +181,7 @@ def test_a_summary_of_many_samples_stands_for_all_their_pairs():
     st.integers(0, 1000),
     st.integers(15, 200),
     st.sampled_from(["PO/U", "HS/U", "FS/HS"]),
-    st.booleans(),
+    st.sampled_from([None, False]),
 )
 def test_rates_are_monotone_and_obey_markov(seed, n_loci, test, linked):
     frequencies = np.random.default_rng(seed).dirichlet([1, 1], n_loci)
@@ -186,6 +191,6 @@ def test_rates_are_monotone_and_obey_markov(seed, n_loci, test, linked):
     )
     assert (np.diff(rates["fpr"]) <= 1e-7).all()
     assert (np.diff(rates["fnr"]) >= -1e-7).all()
-    if not linked:
+    if linked is False:
         assert (rates["log_fpr"] <= -thresholds + 1e-3).all()
         assert (rates["log_fnr"] <= thresholds + 1e-3).all()

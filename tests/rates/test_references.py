@@ -54,7 +54,11 @@ def test_simulated_moments(species, request):
     for (linked, numerator, denominator), rows in groups(expected, "simulated_moments.csv", []):
         test = f"{numerator}/{denominator}"
         simulated = model.kin.simulate_log_lr(
-            test, list(rows.true_relationship), linked=linked, missing=False, draws=5000
+            test,
+            list(rows.true_relationship),
+            linked=None if linked else False,
+            missing=False,
+            draws=5000,
         )
         values = simulated[test.replace("/", "_")].compute()
         widen = np.sqrt(1 + rows.reps.to_numpy() / 5000)

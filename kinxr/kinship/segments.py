@@ -1,0 +1,163 @@
+"""The copies that listed pairs share along each chromosome."""
+
+from collections.abc import Iterator, Sequence
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.blocks.compute import compute
+from kinxr.blocks.run import opaque
+from kinxr.kernels.forward import posterior_copies
+from kinxr.kinship.emissions import strips_of
+from kinxr.kinship.listed import population_of_pairs
+from kinxr.kinship.pair_lists import PairList, find_pairs
+from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.scope import Scope
+from kinxr.labels import as_text
+from kinxr.messages import KinxrError
+from kinxr.models.build import as_model
+from kinxr.models.evidence import STRIP_LOCI
+from kinxr.models.maps import chromosome_runs, gaps_between
+from kinxr.models.ratios import parse_ratios
+from kinxr.models.relationships import find_relationship
+from kinxr.provenance import provenance
+from kinxr.schema import read_small, read_text
+
+_CHUNK_PAIR_LOCI, _MOST_RUNS = 2**21, 32
+_PAIR_LABELS = ("sample_0", "sample_1", "relationship")
+
+
+def shared_copies(
+    cohort: xr.Dataset,
+    model: xr.Dataset,
+    pair_list: PairList,
+    relationship: str | Sequence[str],
+    *,
+    against: xr.Dataset | None = None,
+) -> xr.DataArray:
+    """The lazy (pairs, variants, copies) posterior that each pair shares 0, 1 or 2 copies.
+
+    It assumes one ``relationship``, or one for each pair, and is NaN for a pair that cannot have
+    it. Variants are in map order, with ``variant_id``, ``chrom`` and ``cm``; pruned ones are kept,
+    and take their posterior from their neighbours. The other arguments are those of ``pairs``.
+    """
+    model = as_model(model)
+    scope = Scope.of(cohort, None, None, against)
+    join = Join.of(scope.cohort, model, linked=True)
+    listed = find_pairs(scope, pair_list)
+    asked = [relationship] * len(listed) if isinstance(relationship, str) else list(relationship)
+    if len(asked) != len(listed):
+        raise KinxrError(f"Name one relationship, or one for each of the {len(listed):,} pairs.")
+    which, spellings = pd.factorize(as_text(asked))
+    names = [find_relationship(model, name) for name in spellings]
+    contig, cm = (
+        read_small(model[name])[join.model_loci] for name in ("variant_contig", "variant_cm")
+    )
+    morgans = gaps_between(contig, cm)
+    sizes = tuple(run.stop - run.start for run in chromosome_runs(morgans, _MOST_RUNS))
+    rows = np.column_stack([listed, population_of_pairs(join, listed), which])
+    posterior = da.blockwise(
+        _posterior_block, "pvc",
+        da.from_array(rows, chunks=(max(_CHUNK_PAIR_LOCI // len(cm), 1), -1)), "pf",
+        da.arange(len(cm), chunks=(sizes,)), "v",
+        join.lazy_panel(parse_ratios([f"{name}/U" for name in names or ["U"]], model)), None,
+        opaque((names, morgans)), None,
+        new_axes={"c": 3}, concatenate=True, meta=np.empty((0, 0, 0)),
+    )  # fmt: skip
+    ids = read_text(scope.cohort, "sample_id")
+    coords = {
+        "sample_0": ("pairs", ids[listed[:, 0]]),
+        "sample_1": ("pairs", ids[listed[:, 1]]),
+        "relationship": ("pairs", as_text(names)[which]),
+        "variant_id": ("variants", read_text(scope.cohort, "variant_id")[join.loci]),
+        "chrom": ("variants", read_text(model, "contig_id")[contig]),
+        "cm": ("variants", cm),
+        "copies": [0, 1, 2],
+    }
+    dims = ("pairs", "variants", "copies")
+    return xr.DataArray(posterior, coords, dims, "probability", provenance(model, **join.attrs))
+
+
+def _posterior_block(
+    rows: np.ndarray, loci: np.ndarray, panel: Panel, plan: tuple[list[str], np.ndarray]
+) -> np.ndarray:
+    names, morgans = plan
+    posterior = np.full((len(rows), len(loci), 3), np.nan)
+    first, end = np.searchsorted(panel.used, [loci[0], loci[-1] + 1])
+    blocks = [slice(max(own.start, first), min(own.stop, end)) for own in panel.blocks]
+    for population, number in np.unique(rows[rows[:, 2] >= 0, 2:], axis=0):
+        own = (rows[:, 2] == population) & (rows[:, 3] == number)
+        samples, columns = np.unique(rows[own, :2].T, return_inverse=True)
+        columns = np.ascontiguousarray(columns, np.uint32)
+        emissions, buffer = (np.ones((3, size, own.sum())) for size in (len(loci), STRIP_LOCI))
+        for block in [block for block in blocks if block.start < block.stop]:
+            for strip in strips_of(panel, population, block, samples, (1, 2)):
+                strip.fill(buffer, columns)
+                emissions[:, panel.used[strip.loci] - loci[0]] = buffer[:, : len(strip.called)]
+        walk = panel.walks[names[number]]
+        posterior[own] = posterior_copies(
+            emissions, walk.kinds, walk.modes, np.exp(-2 * morgans[loci])
+        )
+    return posterior
+
+
+def shared_segments(posterior: xr.DataArray) -> pd.DataFrame:
+    """The stretches over which a pair most probably shares 1 or 2 copies, from ``shared_copies``.
+
+    A row has the pair, ``relationship``, ``chrom``, ``copies``, ``first_variant``,
+    ``last_variant``, ``start_cm``, ``end_cm``, ``n_loci``, and the mean ``probability`` of that
+    many copies. Loci without a position are left out.
+    """
+    return pd.concat(segment_frames(posterior), ignore_index=True)
+
+
+def segment_frames(posterior: xr.DataArray) -> Iterator[pd.DataFrame]:
+    """The table of ``shared_segments`` in pieces, of which there is always one."""
+    posterior = checked_posterior(posterior)
+    step = max(_CHUNK_PAIR_LOCI // max(posterior.sizes["variants"], 1), 1)
+    for first in range(0, max(posterior.sizes["pairs"], 1), step):
+        frame = _segments(compute("Segments", posterior.isel(pairs=slice(first, first + step)))[0])
+        frame.attrs = dict(posterior.attrs)
+        yield frame
+
+
+def checked_posterior(posterior: xr.DataArray) -> xr.DataArray:
+    """A result of ``shared_copies`` with a ``pairs`` dimension, at the loci with positions."""
+    if not isinstance(posterior, xr.DataArray) or {"cm", "copies"} - set(posterior.coords):
+        raise KinxrError("Expected the result of kinxr.shared_copies.")
+    if "pairs" not in posterior.dims:
+        labels = {name: posterior[name].expand_dims("pairs").variable for name in _PAIR_LABELS}
+        posterior = posterior.expand_dims("pairs").assign_coords(labels)
+    placed = np.isfinite(posterior["cm"].to_numpy())
+    return (posterior if placed.all() else posterior[:, placed]).transpose(
+        "pairs", "variants", "copies"
+    )
+
+
+def _segments(posterior: xr.DataArray) -> pd.DataFrame:
+    values = np.nan_to_num(posterior.to_numpy())
+    copies, chrom = values.argmax(axis=2), posterior["chrom"].to_numpy()
+    breaks = np.ones(copies.shape, dtype=bool)
+    breaks[:, 1:] = (copies[:, 1:] != copies[:, :-1]) | (chrom[1:] != chrom[:-1])
+    starts = np.flatnonzero(breaks)
+    sizes = np.diff(starts, append=breaks.size)
+    means = np.add.reduceat(values.max(axis=2).ravel(), starts) / sizes
+    shared = copies.ravel()[starts] > 0
+    pair, first = np.divmod(starts[shared], copies.shape[1])
+    last = first + sizes[shared] - 1
+    ids, cm = posterior["variant_id"].to_numpy(), posterior["cm"].to_numpy()
+    return pd.DataFrame(
+        {
+            **{name: posterior[name].to_numpy()[pair] for name in _PAIR_LABELS},
+            "chrom": chrom[first],
+            "copies": copies[pair, first],
+            "first_variant": ids[first],
+            "last_variant": ids[last],
+            "start_cm": cm[first],
+            "end_cm": cm[last],
+            "n_loci": sizes[shared],
+            "probability": means[shared],
+        }
+    )
