@@ -42,7 +42,7 @@ from kinxr.models.tables import gather_cells, lazy_pair_probability
 from kinxr.rates.sums import Walk
 from kinxr.schema import contig_names, read_small, read_text
 
-BLOCK_LOCI = 2048
+BLOCK_LOCI = 1024
 _UNCERTAIN_BLOCK_LOCI = 256
 _MAP = ["variant_contig", "variant_cm"]
 
