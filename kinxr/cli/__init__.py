@@ -9,9 +9,10 @@ import click
 
 from kinxr.cli.assoc import assoc
 from kinxr.cli.data import append, convert, export, info
-from kinxr.cli.kin import demo, frequencies, matrix, pairs
+from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
+from kinxr.cli.workflow import classify, demo, qc
 from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
 
@@ -53,6 +54,7 @@ def run() -> None:
 for _command in (
     append,
     assoc,
+    classify,
     convert,
     demo,
     design,
@@ -63,6 +65,7 @@ for _command in (
     pairs,
     power,
     prune,
+    qc,
     relate,
 ):
     main.add_command(_command)

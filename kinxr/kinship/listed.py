@@ -40,10 +40,10 @@ class Batch:
     def states(
         self, panel: Panel, blocks: list[slice]
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Each block, ``Panel.called`` of the samples, and the (2, pairs) columns of the pairs."""
+        """Each block, the samples' states, and the (2, pairs) columns of the pairs."""
         samples, columns = np.unique(self.pairs.T, return_inverse=True)
         for block in steps(blocks):
-            yield block, panel.called(self.population, block, samples), columns.astype(np.uint32)
+            yield block, panel.states(self.population, block, samples), columns.astype(np.uint32)
 
 
 def population_of_pairs(join: Join, pairs: np.ndarray) -> np.ndarray:

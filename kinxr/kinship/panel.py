@@ -191,6 +191,9 @@ class Plan:
 class Panel:
     """The calls of a cohort and the tables to score them, served in blocks of loci."""
 
+    spreads: dict[int, Any] | None = None
+    """Each population's observed ``Spread``, where tail probabilities are to follow it."""
+
     def __init__(
         self,
         plan: Plan,

@@ -70,7 +70,8 @@ def pairs(
         From ``model`` or ``open_model``.
     threshold
         Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
-        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``.
+        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``. It
+        follows the observed spread where that is wider than theory, and refuses pooled populations.
     best
         Keep a pair if it is among this many best of either member, and passes any threshold given.
     between
@@ -92,7 +93,7 @@ def pairs(
         A search that is heading for more pairs than this stops early. By default 1% of the
         comparisons, within 5 and 100 million and within the memory budget.
     seed
-        Fixes the simulation that chooses the threshold for a mixture.
+        Fixes the pairs whose spread is checked, and any simulation that the threshold needs.
     linked
         Use the exact likelihood along the model's map, on the loci that pruning for linkage
         disequilibrium leaves. The first test's ordinary Λ is added, as ``HS_U_unlinked`` or the
@@ -171,11 +172,11 @@ def _search(
     n_comparisons = sum(region.n_pairs for region in regions)
     best, limit = request.limits(len(scope.samples), n_comparisons, len(ratios))
     panel, n_scored, identity = _prepare(listing, join, ratios, scope.samples)
-    threshold = request.threshold
+    threshold, calibration = request.threshold, None
     if request.chooses_threshold:
         calibration = calibrate(join, panel, ratios[0], regions, n_scored, request.seed)
-        threshold = calibration.threshold
-        listing.attrs |= calibration.attrs(n_comparisons) | {"seed": request.seed}
+        threshold, panel = calibration.threshold, calibration.attach(panel)
+        listing.attrs |= calibration.attrs() | {"seed": request.seed}
     listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
     listing.attrs |= choose_screen(join, panel, ratios[0], regions, n_scored, request, threshold)
     search = Search(threshold, best, request.histogram, limit, listing.attrs.get("screen", -np.inf))
@@ -188,6 +189,8 @@ def _search(
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
         if search.screen > -np.inf:  # the scan let some through within its rounding
             keep &= scores[-2] >= search.screen
+        if calibration:
+            calibration.refuse_populations(join, panel, candidates[keep])
         listing.add(candidates[keep], scores[:, keep], counts[:, keep])
 
 

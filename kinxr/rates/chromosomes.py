@@ -58,7 +58,9 @@ class Pool:
             np.arange(n_patterns * n_runs + 1) * n_draws,
             Walk.independent(called.shape[1]),
         )
-        return LocusSum(starts, scores[0], chances.reshape(-1, 1), walk, called, True), scores
+        return LocusSum(
+            starts, scores[0], chances.reshape(-1, 1), walk, called, is_of_chromosomes=True
+        ), scores
 
 
 class _Drawer:

@@ -102,6 +102,8 @@ class Scenario:
     kappas: dict[str, np.ndarray]
     linkage: Linkage
     patterns: Patterns
+    is_of_classes: bool = False
+    """Whether classes of evidence stand in for the genotypes."""
 
     @functools.cached_property
     def called(self) -> np.ndarray:
@@ -130,7 +132,9 @@ class Scenario:
         else:
             walk = Walk.independent(len(order))
             chances = mix_chances(starts, chances, self.kappas[truth][order])
-        return LocusSum(starts, scores[0], chances, walk, self.called), scores
+        return LocusSum(
+            starts, scores[0], chances, walk, self.called, is_of_classes=self.is_of_classes
+        ), scores
 
 
 def mix_chances(starts: np.ndarray, chances: np.ndarray, kappa: np.ndarray) -> np.ndarray:
@@ -150,7 +154,7 @@ def lazy_scenarios(
     loci = np.arange(model.sizes["variants"])
     n_genotypes = opaque(count_genotypes(count_alleles(read_text(model, "variant_allele"))))
     actual = assumed = lazy_pair_probability(model, loci)
-    if missing and CLASSES in model:
+    if is_of_classes := missing and CLASSES in model:
         outcomes = _lazy_classes(model, true_error)
         n_genotypes, assumed = outcomes.sizes, outcomes.pair_probability
         actual = assumed
@@ -166,7 +170,9 @@ def lazy_scenarios(
         along = dask.delayed(_pruned)(along, as_node(model[INDEPENDENT].data))
     shared = dask.delayed(tuple)([n_genotypes, assumed, actual, kappas, along, patterns])
     n_populations = model.sizes.get("populations", 1)
-    return [dask.delayed(_scenario)(shared, number) for number in range(n_populations)]
+    return [
+        dask.delayed(_scenario)(shared, number, is_of_classes) for number in range(n_populations)
+    ]
 
 
 def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Delayed:
@@ -204,7 +210,7 @@ def linkage_for(
     return Linkage.of(model, sorted(drawn), linked is None)
 
 
-def _scenario(shared: tuple, population: int) -> Scenario:
+def _scenario(shared: tuple, population: int, is_of_classes: bool) -> Scenario:
     n_genotypes, assumed, actual, kappas, linkage, sample_patterns = shared
     patterns = Patterns.complete(len(n_genotypes))
     if sample_patterns is not None:
@@ -212,4 +218,12 @@ def _scenario(shared: tuple, population: int) -> Scenario:
         if weights.ndim == 2:
             called, weights = called[population], weights[population]
         patterns = pair_patterns([(Patterns(called[weights > 0], weights[weights > 0]), None)])
-    return Scenario(n_genotypes, assumed[population], actual[population], kappas, linkage, patterns)
+    return Scenario(
+        n_genotypes,
+        assumed[population],
+        actual[population],
+        kappas,
+        linkage,
+        patterns,
+        is_of_classes,
+    )

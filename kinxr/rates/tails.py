@@ -12,7 +12,7 @@ from kinxr.rates.sums import LocusSum
 
 NOISE_FREE = ("exact", "convolution", "saddlepoint")
 # From this many independent loci the saddlepoint is as accurate as convolution, and cheaper.
-_SADDLEPOINT_LOCI = 2000
+_SADDLEPOINT_LOCI, _SADDLEPOINT_LOCI_OF_CLASSES = 2000, 200
 _ENUMERATED_VALUES, _EXACT_ON_REQUEST = 2**19, 2**23
 
 
@@ -36,7 +36,8 @@ class Tails:
         }
         if method == "exact" and len(self._exact) < len(patterns):
             raise KinxrError(f"{self._n_loci.max():,} loci have too many outcomes to enumerate.")
-        plain = (self._n_loci >= _SADDLEPOINT_LOCI) & (not total.walk.is_linked)
+        is_smooth = total.is_of_classes and total.called.shape[1] >= _SADDLEPOINT_LOCI_OF_CLASSES
+        plain = ((self._n_loci >= _SADDLEPOINT_LOCI) | is_smooth) & (not total.walk.is_linked)
         others = np.where(plain, "saddlepoint", "convolution") if method == "auto" else method
         self.methods = np.where(np.isin(patterns, list(self._exact)), "exact", others)
 

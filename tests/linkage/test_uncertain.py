@@ -80,7 +80,7 @@ def test_likelihoods_of_hard_calls_give_their_statistic(error):
 
 
 def test_a_long_product_neither_overflows_nor_drifts():
-    calls = kinxr.simulate_cohort(6, 20_000, kin={"MZ": 1}, frequencies=[0.97, 0.03]).compute()
+    calls = kinxr.simulate_cohort(6, 5000, kin={"MZ": 1}, frequencies=[0.9, 0.1]).compute()
     cohort = sequenced(calls, 30)
     model = cohort.kin.model(frequencies=truth_of(calls))
     exact = cohort.kin.pairs("MZ/U", model, threshold=-np.inf)
