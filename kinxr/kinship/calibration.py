@@ -19,7 +19,7 @@ from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
 from kinxr.models.ratios import Ratio
-from kinxr.rates.chromosomes import lazy_pool
+from kinxr.rates.chromosomes import Pool, lazy_pool
 from kinxr.rates.estimates import Question
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.scenario import Linkage, Scenario, Source, linkage_for
@@ -178,8 +178,10 @@ def _prepare(
     simulation = Simulation("importance", DRAWS, seed)
     engines = [best_engine(source, question, "auto", simulation) for source in sources]
     for number, (spread, *_) in enumerate(fits):
-        by_pattern = isinstance(sources[number], Scenario) and not question.ratio.is_mixture
-        engines[number] = spread.applied_to(engines[number], scenarios[number], by_pattern)
+        engine = engines[number]
+        if isinstance(sources[number], Pool):  # its patterns are not those of the scenario
+            engine = pooled([engine], [1])
+        engines[number] = spread.applied_to(engine, scenarios[number])
     rate = pooled(engines, sizes)
     rate(0.0)  # the usual answer, and it fills the caches
     return rate

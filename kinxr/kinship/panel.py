@@ -218,11 +218,12 @@ class Panel:
         self.n_genotypes = n_genotypes = plan.n_genotypes[self.used]
         self.pair_probability = pair_probability
         self.kappas = {name: kappa[plan.model_loci[self.used]] for name, kappa in kappas.items()}
-        self.morgans = (
-            gaps_between(*(own[self.used] for own in plan.places)) if plan.places else None
-        )
-        self.walks = {name: Walk.along(chain, self.morgans) for name, chain in plan.chains.items()}
+        self.morgans: np.ndarray | None = None
+        self.walks: dict[str, Walk] = {}
         """Each relationship's chain along the loci, if the panel is linked."""
+        if plan.places:
+            self.morgans = morgans = gaps_between(*(own[self.used] for own in plan.places))
+            self.walks = {name: Walk.along(chain, morgans) for name, chain in plan.chains.items()}
         self.blocks = slices_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
         self.outcomes = Outcomes(n_genotypes, pair_probability)
         self._sizes = np.bincount(plan.population[plan.population >= 0])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kinxr.kinship.likeness import Likeness
-from kinxr.rates.estimates import Rate
+from kinxr.rates.estimates import NoiseFree, Rate
 from kinxr.rates.scenario import Scenario
 
 _FEWEST_PAIRS, _FEWEST_FOR_SHIFT = 150, 50
@@ -42,17 +42,12 @@ class Spread:
         centres = means * (1 + self.shift / self.mean)
         return np.minimum(edges, means + (edges - centres) / self.width)
 
-    def applied_to(
-        self, engine: Any, scenario: Scenario, by_pattern: bool
-    ) -> Callable[[float], Rate]:
-        """An engine of false-positive rates that follows the data where theory does not fit.
-
-        With ``by_pattern``, it takes a threshold for each of the scenario's patterns.
-        """
+    def applied_to(self, engine: Any, scenario: Scenario) -> Callable[[float], Rate]:
+        """An engine of false-positive rates that follows the data where theory does not fit."""
         if self.fits:
             return engine
         shares = scenario.called.mean(axis=1)
-        if not by_pattern:
+        if not isinstance(engine, NoiseFree):
             shares = np.average(shares, weights=scenario.patterns.weights)
         return lambda threshold: engine(self.in_theory(threshold, self.mean * shares))
 

@@ -8,7 +8,6 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 from scipy.special import betaincinv
 
 from kinxr.blocks.compute import compute
@@ -83,7 +82,7 @@ def lazy_pruning(
     loci: np.ndarray,
     population: np.ndarray,
     max_r2: float = MAX_R2,
-) -> Delayed:
+) -> Any:
     """The fields of ``prune_ld``, given where each of the model's loci is in the cohort, or -1."""
     order, morgans = map_order(model)
     places = np.cumsum(np.minimum(morgans, 1.0))

@@ -116,7 +116,7 @@ def _judge_prior(
 ) -> np.ndarray:
     """Calibrated posteriors average to their prior, so that is the first usual one they fit."""
     values = source.read(POSTERIORS, block, np.arange(source.reader.shape[1]))
-    has_flat_calls = is_flat(values).any(axis=1)
+    has_flat_calls = np.count_nonzero(is_flat(values), axis=1) > 0
     moments, n = np.zeros((2, len(values), width)), np.ones((len(values), 1))
     for loci, own, called, _ in source.in_strips(block, values):
         rows = slice(loci.start - block.start, loci.stop - block.start)
