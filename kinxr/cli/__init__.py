@@ -10,6 +10,7 @@ import click
 from kinxr.cli.assoc import assoc
 from kinxr.cli.data import append, convert, export, info
 from kinxr.cli.kin import frequencies, matrix, pairs
+from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
 from kinxr.cli.workflow import classify, demo, qc
 from kinxr.messages import KinxrError, logger
@@ -63,6 +64,8 @@ for _command in (
     matrix,
     pairs,
     power,
+    prune,
     qc,
+    relate,
 ):
     main.add_command(_command)

@@ -16,6 +16,24 @@ _CONVERGED, _ABSENT = 1e-9, 1e-7
 
 
 @jit
+def _gather_snp(source: np.ndarray, out: np.ndarray, called: np.ndarray) -> int:
+    """``gather_likelihoods`` in one sweep, for three states that are in the model's order."""
+    first, second, third, partial = out[0], out[1], out[2], 0
+    for i in range(len(called)):
+        a, b, c = float(source[3 * i]), float(source[3 * i + 1]), float(source[3 * i + 2])
+        is_whole = (a >= 0) & (b >= 0) & (c >= 0)
+        partial += ((a > 0) | (b > 0) | (c > 0)) & (not is_whole)
+        higher, lower = (a if a > b else b), (a if a < b else b)
+        highest, lowest = (higher if higher > c else c), (lower if lower < c else c)
+        informative, scale = is_whole & (lowest < highest * (1 - FLAT)), 1 / highest
+        called[i] = informative
+        first[i] = a * scale if informative else 1.0
+        second[i] = b * scale if informative else 1.0
+        third[i] = c * scale if informative else 1.0
+    return partial
+
+
+@jit
 def gather_likelihoods(
     values: np.ndarray,
     genotype_map: np.ndarray,
@@ -33,14 +51,13 @@ def gather_likelihoods(
     rows, highest, lowest = np.empty((width, n)), np.empty(n), np.empty(n)
     for locus in range(n_loci):
         source, informative = flat[locus], called[locus]
-        if width == 3:  # a known stride lets the compiler use vector shuffles
-            first, second, third = rows[0], rows[1], rows[2]
-            for i in range(n):
-                first[i], second[i], third[i] = source[3 * i], source[3 * i + 1], source[3 * i + 2]
-        else:
-            for i in range(n):
-                for state in range(width):
-                    rows[state, i] = source[i * width + state]
+        in_order = width == n_listed[locus] == out.shape[1] == 3
+        if in_order and genotype_map[locus, 0] == 0 and genotype_map[locus, 2] == 2:
+            set_aside[0] += _gather_snp(source, out[locus], informative)
+            continue
+        for i in range(n):
+            for state in range(width):
+                rows[state, i] = source[i * width + state]
         highest.fill(0.0)
         lowest.fill(np.inf)
         for state in range(n_listed[locus]):
@@ -69,8 +86,17 @@ def _count_copies(
     likelihoods: np.ndarray, called: np.ndarray, frequencies: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
     """One step of EM: the expected number of copies of each allele."""
-    shares.fill(1e-300)
     counts = np.zeros(len(frequencies))
+    if len(frequencies) == 2:  # one sweep does for a SNP
+        q, p, first, second = frequencies[0], frequencies[1], 0.0, 0.0
+        none, one, two = likelihoods[0], likelihoods[1], likelihoods[2]
+        for i in range(len(called)):
+            own, other = q * (q * none[i] + p * one[i]), p * (q * one[i] + p * two[i])
+            share = called[i] / (own + other + 1e-300)
+            first, second = first + own * share, second + other * share
+        counts[0], counts[1] = 2 * first, 2 * second
+        return counts
+    shares.fill(1e-300)
     for sweep in range(2):
         for high in range(len(frequencies)):
             for low in range(high + 1):
@@ -139,7 +165,7 @@ def weigh(
     """
     n = likelihoods.shape[2]
     best, doubts, totals = np.empty(n), np.empty(n), np.empty(n)
-    start = 0
+    special, start = np.empty(n, dtype=np.int64), 0
     for locus in range(len(likelihoods)):
         size, own, prior = n_genotypes[locus], likelihoods[locus], priors[locus]
         matrix = errors[start : start + size * size].reshape(size, size)
@@ -155,9 +181,11 @@ def weigh(
                     doubts[i] += row[i]
                 hard_doubts[genotype] = matrix[:, genotype].sum() / matrix[genotype, genotype] - 1
         most = hard_doubts.max()
+        n_special = 0
         for i in range(n):
-            if best[i] >= _IMPLAUSIBLE and doubts[i] >= best[i] * (1 + most):
-                continue
+            special[n_special] = i
+            n_special += (best[i] < _IMPLAUSIBLE) | (doubts[i] < best[i] * (1 + most))
+        for i in special[:n_special]:
             if best[i] < _IMPLAUSIBLE or not called[locus, i]:
                 set_aside[1] += called[locus, i]
                 called[locus, i] = 0
@@ -169,7 +197,9 @@ def weigh(
             lacking = 1 - (doubts[i] / best[i] - 1) / hard_doubts[call]
             for genotype in range(size if lacking > 0 else 0):
                 if genotype != call:
-                    own[genotype, i] += lacking * best[i] * matrix[genotype, call] / matrix[call, call]
+                    own[genotype, i] += (
+                        lacking * best[i] * matrix[genotype, call] / matrix[call, call]
+                    )
         totals.fill(0.0)
         for genotype in range(size):
             row, chance = own[genotype], prior[genotype]
@@ -212,7 +242,11 @@ def split_into_classes(features: np.ndarray, members: np.ndarray, n_classes: int
 
 @jit
 def tabulate_classes(
-    weights: np.ndarray, called: np.ndarray, features: np.ndarray, starts: np.ndarray, out: np.ndarray
+    weights: np.ndarray,
+    called: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Fill (loci, genotypes, classes) with the chance of each class of evidence, given a genotype.
 
@@ -221,7 +255,9 @@ def tabulate_classes(
     n_genotypes, n_classes = out.shape[1:]
     for locus in range(len(weights)):
         members = np.flatnonzero(called[locus])
-        classes = split_into_classes(features[starts[locus] : starts[locus + 1]], members, n_classes)
+        classes = split_into_classes(
+            features[starts[locus] : starts[locus + 1]], members, n_classes
+        )
         for genotype in range(n_genotypes):
             own, total = out[locus, genotype], 0.0
             for place in range(len(members) if genotype < weights.shape[1] else 0):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
@@ -19,9 +19,10 @@ from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
 from kinxr.models.ratios import Ratio
+from kinxr.rates.chromosomes import Pool, lazy_pool
 from kinxr.rates.estimates import Question
 from kinxr.rates.monte_carlo import DRAWS, Simulation
-from kinxr.rates.scenario import Linkage, Scenario
+from kinxr.rates.scenario import Linkage, Scenario, Source, linkage_for
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, find_threshold, pooled
 from kinxr.schema import read_text
 
@@ -91,17 +92,23 @@ def calibrate(
     join: Join, panel: Delayed, ratio: Ratio, regions: list[Tile], n_scored: np.ndarray, seed: int
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
-    linkage = Linkage.of(join.model.isel(variants=join.model_loci), ratio.numerator.names, True)
+    model = join.model.isel(variants=join.model_loci)
+    linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
     populations = sorted({region.population for region in regions})
     by_population = [[r for r in regions if r.population == number] for number in populations]
     scenarios = [
         dask.delayed(scenario_of)(panel, opaque((own, n_scored, linkage))) for own in by_population
     ]
+    sources = scenarios
+    if linkage.changes(ratio):
+        sources = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
     fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
     sizes = [sum(region.n_pairs for region in own) for own in by_population]
     # The two sides are prepared at once; the FNR then waits only for the threshold.
     false_positives, false_negatives = (
-        dask.delayed(_prepare)(scenarios, own, opaque((Question(ratio, truth, above), sizes, seed)))
+        dask.delayed(_prepare)(
+            sources, scenarios, own, opaque((Question(ratio, truth, above), sizes, seed))
+        )
         for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
     )
     threshold = dask.delayed(_choose)(false_positives, sum(sizes))
@@ -144,19 +151,37 @@ def scenario_of(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> S
         ]
     ]
     samples = np.unique(np.concatenate([own for own, _ in chosen]))
-    called = np.vstack([panel.states(population, block, samples) > 0 for block in panel.blocks]).T
+    called = panel.patterns(population, samples)
     patterns = (Patterns(called[np.searchsorted(samples, own)], weights) for own, weights in chosen)
     groups = [(next(patterns), None if region.triangle else next(patterns)) for region in regions]
-    cells = panel.pair_probability[population]
-    return Scenario(panel.n_genotypes, cells, cells, panel.kappas, linkage, pair_patterns(groups))
+    if panel.morgans is not None:  # its loci are pruned, and in map order
+        linkage = replace(linkage, order=np.arange(len(panel.loci)), morgans=panel.morgans)
+    cells = panel.outcomes.pair_probability[population]
+    return Scenario(
+        panel.outcomes.sizes,
+        cells,
+        cells,
+        panel.kappas,
+        linkage,
+        pair_patterns(groups),
+        panel.weigher is not None,
+    )
 
 
-def _prepare(scenarios: list[Scenario], fits: list, plan: tuple[Question, list[int], int]) -> Any:
+def _prepare(
+    sources: list[Source],
+    scenarios: list[Scenario],
+    fits: list,
+    plan: tuple[Question, list[int], int],
+) -> Any:
     question, sizes, seed = plan
     simulation = Simulation("importance", DRAWS, seed)
-    engines = [best_engine(scenario, question, "auto", simulation) for scenario in scenarios]
+    engines = [best_engine(source, question, "auto", simulation) for source in sources]
     for number, (spread, *_) in enumerate(fits):
-        engines[number] = spread.applied_to(engines[number], scenarios[number])
+        engine = engines[number]
+        if isinstance(sources[number], Pool):  # its patterns are not those of the scenario
+            engine = pooled([engine], [1])
+        engines[number] = spread.applied_to(engine, scenarios[number])
     rate = pooled(engines, sizes)
     rate(0.0)  # the usual answer, and it fills the caches
     return rate

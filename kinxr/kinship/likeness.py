@@ -16,6 +16,7 @@ from kinxr.kernels.lookup import PairTotals
 from kinxr.kinship.listed import STATE_ALLELES, Batch
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.tiles import PRECISE, Tile
+from kinxr.kinship.uncertain_likeness import is_in_doubt, linear_likeness
 
 Terms = Sequence[tuple[str, str]]
 _UNITS = 2.0**18
@@ -71,7 +72,14 @@ def sample_likeness(
     sides = [largest.queries] if largest.triangle else [largest.queries, largest.targets]
     chosen = [rng.permutation(side)[: most_samples // len(sides)] for side in sides]
     samples = np.unique(np.concatenate(chosen))
-    n = len(samples)
+    compared = np.outer(np.isin(samples, chosen[0]), np.isin(samples, chosen[-1]))
+    first, second = np.nonzero(np.triu(compared | compared.T, 1))
+    pairs, n = samples[np.column_stack([first, second])], len(samples)
+    if is_in_doubt(panel, population):
+        sums, moments = linear_likeness(panel, population, samples, terms[0])
+        return Likeness.of(pairs, sums[:, first, second], [moments[None]]).only(
+            sums[-1, first, second] > 0
+        )
     totals = [PairTotals(n, n, PRECISE, triangle=True) for _ in range(len(terms) + 2)]
     by_locus = []
     for block in panel.blocks:
@@ -82,11 +90,9 @@ def sample_likeness(
             total.add(
                 np.rint(table * _UNITS).astype(PRECISE), panel.n_states(block), states, states
             )
-    compared = np.outer(np.isin(samples, chosen[0]), np.isin(samples, chosen[-1]))
-    first, second = np.nonzero(np.triu(compared | compared.T, 1))
     lanes = totals[0].lanes
     sums = np.array([total.totals[first // lanes, second, first % lanes] for total in totals])
-    likeness = Likeness.of(samples[np.column_stack([first, second])], sums / _UNITS, by_locus)
+    likeness = Likeness.of(pairs, sums / _UNITS, by_locus)
     return likeness.only(sums[-1] > 0)
 
 

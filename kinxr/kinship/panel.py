@@ -25,7 +25,13 @@ from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
 from kinxr.models.depth import FEWEST_SAMPLES, Outcomes, equivalent_calls, lazy_classes
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning, report_pruning
-from kinxr.models.evidence import Weigher, describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.models.evidence import (
+    Weigher,
+    describe_evidence,
+    diploid_loci,
+    evidence_names,
+    is_uncertain,
+)
 from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import allele_labels, sample_populations
 from kinxr.models.maps import gaps_between, map_order, require_real_map
@@ -212,11 +218,12 @@ class Panel:
         self.n_genotypes = n_genotypes = plan.n_genotypes[self.used]
         self.pair_probability = pair_probability
         self.kappas = {name: kappa[plan.model_loci[self.used]] for name, kappa in kappas.items()}
-        self.morgans = (
-            gaps_between(*(own[self.used] for own in plan.places)) if plan.places else None
-        )
-        self.walks = {name: Walk.along(chain, self.morgans) for name, chain in plan.chains.items()}
+        self.morgans: np.ndarray | None = None
+        self.walks: dict[str, Walk] = {}
         """Each relationship's chain along the loci, if the panel is linked."""
+        if plan.places:
+            self.morgans = morgans = gaps_between(*(own[self.used] for own in plan.places))
+            self.walks = {name: Walk.along(chain, morgans) for name, chain in plan.chains.items()}
         self.blocks = slices_along_chunks(self.loci, self.calls.chunks[0], plan.block_loci)
         self.outcomes = Outcomes(n_genotypes, pair_probability)
         self._sizes = np.bincount(plan.population[plan.population >= 0])
@@ -283,7 +290,7 @@ class Panel:
         if not self.knows_outcomes(population):
             raise KinxrError(
                 f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each "
-                "locus is, so no threshold can be chosen. Give --threshold."
+                "locus is, so error rates are unknown. Give --threshold, and no --screen."
             )
         return equivalent_calls(self.weigher, self.outcomes, population, samples)
 

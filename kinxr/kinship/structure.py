@@ -9,6 +9,7 @@ import numpy as np
 from kinxr.kinship.likeness import Likeness, listed_likeness
 from kinxr.kinship.listed import Batch
 from kinxr.kinship.panel import Panel
+from kinxr.kinship.uncertain_likeness import is_in_doubt
 from kinxr.messages import some
 
 _FEWEST_SAMPLES, _FEWEST_PARTNERS = 5, 3
@@ -76,7 +77,7 @@ def populations_in_list(
     """The same among the pairs that a search found. It costs nothing unless they form clusters."""
     pairs = batch.pairs[np.lexsort(batch.pairs.T)]
     found = clusters(pairs)[:_MOST_CLUSTERS]
-    if not found:
+    if not found or is_in_doubt(panel, batch.population):
         return []
     rng = np.random.default_rng(0)
     chosen = [rng.permutation(rows)[:_PAIRS_PER_CLUSTER] for rows in found]

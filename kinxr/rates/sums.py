@@ -52,6 +52,8 @@ class LocusSum:
     """(patterns, loci): which loci are scored, under each pattern of missing calls."""
     is_of_chromosomes: bool = False
     """Whether each term is a whole chromosome's linked Λ."""
+    is_of_classes: bool = False
+    """Whether the outcomes are classes of evidence, which are many and stand for a continuum."""
 
     @property
     def possible(self) -> np.ndarray:
