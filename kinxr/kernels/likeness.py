@@ -15,9 +15,10 @@ def centred_tables(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Tables less their mean in unrelated pairs, and their (loci, tables, ``MOMENTS``).
 
-    Two tables follow those of ``scores``. One is the numerator of KING's robust kinship, whose
-    mean is 0 in unrelated members of any one population. The last holds the first table's variance
-    wherever both are called, and has no moments. The slope is what one shared copy adds to a mean.
+    Two tables follow those of ``scores``. One is the numerator of KING's robust kinship, which
+    needs no centring: its mean is 0 in unrelated members of any one population. The last holds the
+    first table's variance wherever both are called, and has no moments. The slope is what one
+    shared copy adds to a mean.
     """
     n_scores = len(scores) + 1
     tables = np.zeros((n_scores + 1, scores.shape[1]))
@@ -47,7 +48,7 @@ def centred_tables(
             own[2] = cube - 3 * mean * variance - mean**3
             for first in range(1, size):
                 for place in range(start + first * size + 1, start + (first + 1) * size):
-                    table[place] -= mean
+                    table[place] -= mean if row < len(scores) else 0.0
                     if row == 0:
                         tables[n_scores, place] = variance
             first_cell, start = cell, start + size * size

@@ -12,7 +12,8 @@ from kinxr.rates.scenario import Scenario
 
 _FEWEST_PAIRS, _FEWEST_FOR_SHIFT = 150, 50
 _LEAST_WIDTH, _LEAST_SHIFT, _STANDARD_ERRORS = 1.03, 0.25, 3
-_MILD_WIDTH, _MILD_SKEW = 1.25, 0.15
+_MILD_WIDTH, _MILD_SKEW, _LEAST_HOMOZYGOSITY = 1.25, 0.15, 0.02
+_HEAVY_TAIL = 1.1
 # A pair is plainly kin this many standard deviations out, if it shares as fourth-degree kin may.
 _KIN_DEVIATE, _KIN_SHARING = 4.0, 0.06
 
@@ -31,6 +32,12 @@ class Spread:
     fits: bool = True
     baseline: float = 0.0
     """The robust sharing less that by Λ, in a typical pair. Inbreeding makes it negative."""
+    tail_width: float = 0.0
+    """The same as ``width`` for the upper tail, if that is clearly heavier."""
+
+    @property
+    def stretch(self) -> float:
+        return max(self.width, self.tail_width)
 
     def in_theory(self, edges: Any, means: Any) -> Any:
         """The values that are as rare in theory as these are in the data, and never rarer.
@@ -40,7 +47,7 @@ class Spread:
         if self.fits:
             return edges
         centres = means * (1 + self.shift / self.mean)
-        return np.minimum(edges, means + (edges - centres) / self.width)
+        return np.minimum(edges, means + (edges - centres) / self.stretch)
 
     def applied_to(self, engine: Any, scenario: Scenario) -> Callable[[float], Rate]:
         """An engine of false-positive rates that follows the data where theory does not fit."""
@@ -74,10 +81,14 @@ def measure_spread(likeness: Likeness, row: int) -> Spread:
     residuals = likeness.deviates(row) - drift * roots
     members = np.unique(likeness.pairs, return_inverse=True)[1].reshape(-1, 2)
     width = float(residuals.std())
+    baseline = float(np.median(likeness.sharing(-1) - likeness.sharing(row)))
+    noise = np.median(likeness.robust_noise) * np.sqrt(2 / (members.max() + 1))
+    # Families leave the samples no more homozygous than theory says, and populations do.
+    is_homozygous = -baseline > max(_LEAST_HOMOZYGOSITY, _STANDARD_ERRORS * noise)
     is_wider = (
         width > _LEAST_WIDTH
         and width**2 - 1 > _STANDARD_ERRORS * _standard_error(residuals**2, members)
-        and _stretches_both_sides(residuals, third / sd**3)
+        and (is_homozygous or _stretches_both_sides(residuals, third / sd**3))
     )
     by_ratio, robust = (float(likeness.sharing(own).mean()) for own in (row, -1))
     is_higher = (
@@ -86,8 +97,10 @@ def measure_spread(likeness: Likeness, row: int) -> Spread:
         and robust < by_ratio / 2
     )
     fits = not (is_wider or is_higher)
-    baseline = float(np.median(likeness.sharing(-1) - likeness.sharing(row)))
-    return Spread(mean, sd, slope, drift * sd, width, fits, baseline)
+    # Many small populations put a few of the pairs far out, which the variance hardly shows.
+    tail = float(np.quantile(residuals, 0.995)) / (2.576 + 0.939 * max(third / sd**3, 0))
+    tail = tail if tail > _HEAVY_TAIL * width else 0.0
+    return Spread(mean, sd, slope, drift * sd, width, fits, baseline, tail)
 
 
 def _standard_error(values: np.ndarray, members: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from kinxr.messages import some
 _FEWEST_SAMPLES, _FEWEST_PARTNERS = 5, 3
 # Pairs seem to be kin from the third degree, and this many standard deviations out.
 _SEEMING_SHARING, _SEEMING_DEVIATE = 0.25, 5.0
+_LEAST_GAP = 0.1
 _PAIRS_PER_CLUSTER, _MOST_CLUSTERS = 24, 64
 # Clusters that hold a smaller share of all pairs cannot be what makes everyone homozygous.
 _LOCAL_SHARE = 0.02
@@ -50,8 +51,12 @@ def clusters(pairs: np.ndarray) -> list[np.ndarray]:
 def is_ancestry(
     sharing: np.ndarray | float, robust: np.ndarray | float, noise: np.ndarray | float
 ) -> np.ndarray:
-    """Whether the robust measure leaves little of the sharing that Λ suggests, beyond doubt."""
-    return np.logical_and(robust < sharing / 3, sharing - robust > 4 * noise)
+    """Whether the robust measure leaves little of the sharing that Λ suggests, beyond doubt.
+
+    Pairs are looked at because they score high, so some chance sharing is left even then.
+    """
+    is_little = robust < np.maximum(sharing / 3, _SEEMING_SHARING)
+    return is_little & (sharing - robust > np.maximum(4 * noise, _LEAST_GAP))
 
 
 def _is_population(cluster: Likeness, baseline: float) -> bool:

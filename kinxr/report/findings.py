@@ -8,7 +8,7 @@ import pandas as pd
 from kinxr.messages import counted, some
 from kinxr.plots.kin import Result, quality_of
 from kinxr.workflow.classification import Classification
-from kinxr.workflow.labelling import OUT_OF_REACH, UNRESOLVED
+from kinxr.workflow.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
 from kinxr.workflow.quality import QualityControl
 
 MEANINGS = {
@@ -51,6 +51,12 @@ def _kin(result: Classification) -> Iterator[str]:
     )
     if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
         yield f"For {counted(unsure, 'labelled pair')}, these loci cannot exclude a second relationship."
+    if crowded := sum(LARGE_FAMILY in note for note in pairs["note"]):
+        yield (
+            f"Families with {counted(crowded, 'pair')} are large enough to bias the counted allele "
+            "frequencies, so their members may be missed or labelled too distant more often than "
+            "stated. Give --frequencies from other samples if you can."
+        )
     groups = result.full_sibs.drop_duplicates("group")
     if broken := int((~groups["consistent"]).sum()):
         yield (
@@ -172,6 +178,7 @@ def _errors(quality: QualityControl) -> Iterator[str]:
         counted(attrs["estimated_error_n_duplicates"], "duplicate pair"),
         counted(attrs["estimated_error_n_parent_offspring"], "parent-offspring pair"),
     ]
+    sources = [text for text in sources if not text.startswith("0 ")]
     revised = attrs["error"] != attrs["assumed_error"]
     yield (
         f"The genotyping error rate is about {rate:.2g} (standard error "

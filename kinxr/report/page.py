@@ -95,7 +95,7 @@ def _table(frame: pd.DataFrame) -> _Table:
 
 
 def _formatter(column: str) -> Callable[[Any], str]:
-    if column.startswith("p_") or column.endswith("threshold"):
+    if column in ("p_HS", "p_GP", "p_AN", "threshold", "stage_threshold"):
         return lambda value: "" if pd.isna(value) else f"{value:.2f}"
     return _cell
 

@@ -152,7 +152,7 @@ def expected_shares(
     """(2, bins): the share of unrelated pairs in each bin of HS/U, in theory and as fitted."""
     saddles = Saddles(scenario.sum_under("U", [HALF_SIBS])[0].finite().coarse())
     shares = np.zeros((2, len(edges) - 1))
-    fitted = (theory_shift, 1.0) if spread.fits else (spread.shift, spread.width)
+    fitted = (theory_shift, 1.0) if spread.fits else (spread.shift, spread.stretch)
     for row, (shift, width) in enumerate([(theory_shift, 1.0), fitted]):
         for pattern, (mean, weight) in enumerate(
             zip(saddles.mean, scenario.log_weights, strict=True)

@@ -116,7 +116,8 @@ def _filtered(join: Join, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
     """The model of the loci that are kept, and a mask of those that have no null allele."""
     kept = (loci["reason"] == "").to_numpy()
     if not kept.any():
-        raise KinxrError(f"Every locus is set aside, for: {some(set(loci['reason']))}.")
+        causes = some(sorted(set(loci["reason"])))
+        raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
     model = join.model.isel(variants=join.model_loci[kept])
     given = _null_frequencies(model)
     estimated = (loci["null_frequency"] * loci["null_modelled"]).to_numpy()[kept]

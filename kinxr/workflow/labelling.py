@@ -1,5 +1,7 @@
 """The table of kin: each pair's class, how sure it is, and what the records say of it."""
 
+from dataclasses import replace
+
 import dask
 import numpy as np
 import pandas as pd
@@ -15,15 +17,20 @@ from kinxr.workflow.class_rates import ClassRates
 from kinxr.workflow.fit import HALF_SIBS
 from kinxr.workflow.inspection import Search
 from kinxr.workflow.life_history import LifeHistory
+from kinxr.workflow.quality import counting_shift
+from kinxr.workflow.sample_checks import UNLIKELY
 from kinxr.workflow.screen import Scored
-from kinxr.workflow.stages import CLASSES, HS, MZ, NAMES, UNRELATED
+from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
 
 UNRESOLVED = "unresolved"
 SECOND_DEGREE = ("HS", "GP", "AN")
 OUT_OF_REACH = 0.9
 """A class beyond the first degree is out of a panel's reach if its FNR is higher."""
+LARGE_FAMILY = "in a large family"
 
 _ANCESTRY = "both are unusually homozygous, so this may be shared ancestry"
+_SHARED_COPIES = np.array([2, 1, 1, 0.5, 0.25, 0])
+_SMALL_FAMILY, _LARGE_FAMILY, _MANY_OUTLIERS = 0.03, 0.1, 0.01
 _STAGE_RATIOS = (("MZ", "FS"), ("PO", "FS"), ("FS", "HS"), ("HS", "HAN"))
 _CLEAR_MARGIN, _MOST_MIMICRY, _SURE = np.log(20), 0.01, 0.95
 # Records may move a pair to its next class only if the genotypes favour the first by less.
@@ -36,6 +43,7 @@ def label_pairs(
     """A row for each of one population's pairs that passes. ``first`` and ``second`` are places."""
     stages = rates.stages
     found = found.only(stages.classes(found.scores) != UNRELATED)
+    raw, (found, lowered) = found.scores, _allow_for_families(search, found, stages)
     genetic, rows = stages.classes(found.scores), np.arange(len(found.pairs))
     standings = stages.standings(found.scores)[:UNRELATED]
     allowed = np.array([life.allows(name, found.pairs) | (name == "HS") for name in CLASSES])
@@ -58,13 +66,14 @@ def label_pairs(
             "runner_up": NAMES[others],
             "margin": np.where(margins > 1e8, np.inf, margins),
             **dict(zip(PAIR_COUNTS, found.counts, strict=True)),
-            **_ratios(found.scores),
+            **_ratios(raw),
             "note": np.full(len(rows), "", dtype=object),
             "first": found.pairs[:, 0],
             "second": found.pairs[:, 1],
         }
     )
     annotate(table, ~is_clear, "could be " + NAMES[others[~is_clear]])
+    annotate(table, lowered > _LARGE_FAMILY, LARGE_FAMILY)
     moved = classes != genetic
     annotate(table, moved, "birth years rule out " + NAMES[genetic[moved]])
     annotate(
@@ -78,7 +87,32 @@ def label_pairs(
     annotate(table, alike & (classes == HS), _ANCESTRY)
     table["resolved"] &= ~alike
     withhold(table, alike & (classes > HS), _ANCESTRY)
+    outliers = (search.samples["reason"] == UNLIKELY).sum()
+    if outliers > max(_MANY_OUTLIERS * len(ids), 2):
+        is_odd = (search.samples["loglik_z"].to_numpy()[found.pairs] < -2).all(axis=1)
+        withhold(table, is_odd & (classes >= HS), "both resemble the samples that were set aside")
     return table
+
+
+def _allow_for_families(search: Search, found: Scored, stages: Stages) -> tuple[Scored, np.ndarray]:
+    """Scores with HS/HAN restored where a family's own alleles swell the counted frequencies.
+
+    A pair seems to share less by the mean of what its members share with everyone counted.
+    """
+    lowered = np.zeros(len(found.pairs))
+    if not len(found.pairs):
+        return found, lowered
+    number = int(search.population_of(found.pairs)[0])
+    spreads, size = search.fits[number].spreads, (search.join.population == number).sum()
+    per_sample = -counting_shift(search, number) / spreads[HS].slope / 2
+    scores = found.scores.copy()
+    for _ in range(3):
+        shared = np.repeat(_SHARED_COPIES[stages.classes(scores)], 2)
+        with_all = np.bincount(found.pairs.ravel(), shared) * per_sample
+        lowered = with_all[found.pairs].sum(axis=1) - 2 * with_all.sum() / size
+        lowered[lowered < _SMALL_FAMILY] = 0
+        scores[HAN] = found.scores[HAN] - lowered * (spreads[HS].slope - spreads[HAN].slope)
+    return replace(found, scores=scores), lowered
 
 
 def _handicap(rates: ClassRates, classes: np.ndarray, others: np.ndarray) -> np.ndarray:

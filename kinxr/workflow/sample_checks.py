@@ -15,7 +15,7 @@ from kinxr.workflow.locus_checks import sample_runs, state_starts
 from kinxr.workflow.options import Filters
 
 UNSCANNED = ("no population", "no calls", "low call rate")
-MANY_PAIRS = "implausibly many pairs"
+MANY_PAIRS, UNLIKELY = "implausibly many pairs", "unlikely genotypes"
 
 _LEAST_DEVIATE, _SUSPECT_DEVIATE = 4.0, 2.5
 # With many loci a trifle is significant, so an outlier must also differ by these shares.
@@ -44,7 +44,7 @@ def check_samples(join: Join, panel: Delayed, filters: Filters) -> pd.DataFrame:
         **dict(zip(UNSCANNED, (join.population < 0, n_called == 0, ~usable), strict=True)),
         "excess heterozygosity": (het_z > limit) & (het_gap > _HET_EXCESS),
         "deficient heterozygosity": (het_z < -limit) & (het_gap < -_HET_DEFICIT),
-        "unlikely genotypes": (loglik_z < -limit) & (loglik_gap < -_LOGLIK_DEFICIT),
+        UNLIKELY: (loglik_z < -limit) & (loglik_gap < -_LOGLIK_DEFICIT),
     }
     per_call = sums / np.where(n_called > 0, n_called, np.nan)[:, None]
     return pd.DataFrame(

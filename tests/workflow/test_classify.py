@@ -69,6 +69,22 @@ def test_pooled_populations_stop_it_and_families_do_not():
     assert len(result.unrelated) == 18
 
 
+def test_populations_just_short_of_the_third_degree_make_no_kin():
+    cohort = pooled(1, (200, 200), 2000, 0.1)
+    with pytest.raises(kinxr.KinxrError, match="--population"):
+        cohort.kin.classify(cohort.kin.model())
+    assert cohort.kin.classify(cohort.kin.model(), allow_structure=True).pairs.empty
+
+
+def test_many_small_populations_make_no_kin_and_one_large_family_keeps_its_label():
+    cohort = pooled(2, (15,) * 20, 2000, 0.07)
+    assert cohort.kin.classify(cohort.kin.model(), allow_structure=True).pairs.empty
+    cohort = families(2, [60], 2000, n_unrelated=200, half=True)
+    result = cohort.kin.classify(cohort.kin.model())
+    assert (result.pairs["relationship"] == "HS").mean() > 0.95
+    assert "large enough to bias" in " ".join(kinxr.findings(result))
+
+
 def test_records_rule_out_and_orient(cluster):
     from distributed import Client
 
