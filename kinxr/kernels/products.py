@@ -59,16 +59,20 @@ class PairProducts:
         packed[:] = padded.reshape(n_rows, len(packed), self.lanes).swapaxes(0, 1)
         return packed, np.array([features.min(axis=1), features.max(axis=1)], dtype=float)
 
-    def logs(self, strip: int, above: float = -np.inf) -> np.ndarray:
-        """The (targets, lanes) logs of the products. Those not ``above`` a value may be -inf."""
-        mantissas, powers = (
-            own[strip, : self._n_targets] for own in (self._mantissas, self._exponents)
-        )
-        wanted = powers >= above / np.log(2) - 1
-        logs = np.full(powers.shape, -np.inf)
+    def logs(self, strip: int) -> np.ndarray:
+        """The (targets, lanes) logs of the products."""
+        logs = np.log(2) * self._exponents[strip, : self._n_targets]
         with np.errstate(divide="ignore"):
-            logs[wanted] = np.log(mantissas[wanted], dtype=float) + np.log(2) * powers[wanted]
+            logs += np.log(self._mantissas[strip, : self._n_targets])
         return logs
+
+    def ceiling(self, strip: int) -> float:
+        """A log that no pair of a strip reaches."""
+        powers = self._exponents[strip, : self._n_targets]
+        if self._triangle:
+            powers = powers[strip * self.lanes :].copy()
+            powers[np.triu_indices(min(len(powers), self.lanes), m=self.lanes)] = -1
+        return np.log(2) * (float(powers.max()) + 1)
 
 
 @jit

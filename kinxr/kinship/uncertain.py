@@ -114,7 +114,9 @@ class UncertainScores:
         for strip, first in enumerate(range(0, len(tile.queries), main.lanes)):
             width = min(main.lanes, len(tile.queries) - first)
             if is_one_product:
-                values = main.logs(strip, above)[:, :width]
+                if main.ceiling(strip) < above:
+                    continue
+                values = main.logs(strip)[:, :width]
             else:
                 logs = {name: own.logs(strip)[:, :width] for name, own in self._products.items()}
                 values = ratio.combine(differences(logs, ratio.terms, (len(tile.targets), width)))

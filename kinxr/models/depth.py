@@ -27,7 +27,7 @@ CLASSES = "evidence_class_probability"
 FEWEST_SAMPLES = 20
 """Fewer than this do not show how the evidence at a locus is distributed."""
 
-_MOST_SAMPLES, _MOST_CLASSES, _MOST_CELLS = 512, 12, 2**21
+_MOST_SAMPLES, _MOST_CLASSES, _MOST_CELLS = 256, 12, 2**21
 _BLOCK_LOCI, _COUNTING_TASKS = 2048, 32
 # Features that weigh one shared copy above two, as most tests do.
 _METRIC = (0.0, 0.8, 0.2)
@@ -69,7 +69,7 @@ def lazy_classes(
 ) -> da.Array:
     """(populations, loci, genotypes, classes), from samples spread evenly over each population."""
     members = [np.flatnonzero(population == number) for number in range(n_groups)]
-    samples = [own[:: len(own) // _MOST_SAMPLES + 1] for own in members]
+    samples = [own[:: -(-len(own) // _MOST_SAMPLES) or 1] for own in members]
     n_genotypes = int(count_genotypes(source.n_alleles).max())
     n_classes = int(np.sqrt(_MOST_CELLS / len(source.loci) / n_groups))
     shape = (n_groups, n_genotypes, int(np.clip(n_classes, 4, max(_MOST_CLASSES, n_genotypes))))

@@ -156,8 +156,7 @@ class Likelihoods:
         return values
 
     def _check(self, name: str, block: slice, values: np.ndarray) -> None:
-        lowest = np.fmin.reduce(values.reshape(len(values), -1), axis=1, initial=0)
-        faulty, cause = lowest < 0, "are negative"
+        faulty, cause = (values < 0).reshape(len(values), -1).any(axis=1), "are negative"
         if name == POSTERIORS and not faulty.any():
             totals = np.fmax(values, 0) @ np.ones(values.shape[2], values.dtype)
             faulty = ((totals > 0) & (np.abs(totals - 1) > _SUM_TOLERANCE)).any(axis=1)
