@@ -50,7 +50,7 @@ def _kin(result: Classification) -> Iterator[str]:
         f"{counted(fit['samples'].sum(), 'sample')}{within} found {_listed(found or ['no kin'])}."
     )
     if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
-        yield f"For {counted(unsure, 'labelled pair')}, these loci cannot exclude a second relationship."
+        yield f"For {counted(unsure, 'labelled pair')}, another relationship is plausible."
     if crowded := sum(LARGE_FAMILY in note for note in pairs["note"]):
         yield (
             f"Families with {counted(crowded, 'pair')} are large enough to bias the counted allele "
@@ -83,8 +83,8 @@ def _rates(result: Classification) -> Iterator[str]:
         elif name != "MZ":
             third = own["false_from_third_degree"].sum()
             yield (
-                f"Of true {plural}, {percent(fnr, own['fnr_se'].max())} are expected to be missed or "
-                f"given another label. Expected false pairs among those listed: "
+                f"Of true {plural}, {percent(fnr, own['fnr_se'].max())} are expected to be missed "
+                f"or given another label. Expected false pairs among those listed: "
                 f"{_amount(own['expected_false'].sum())}"
                 + (f", of which third-degree kin make {_amount(third)}." if third >= 0.01 else ".")
             )
@@ -119,9 +119,9 @@ def _set_aside(quality: QualityControl) -> Iterator[str]:
         yield share if len(reasons) else f"All {counted(total, kind, plural)} passed the checks."
     by_sex = (quality.loci["reason"] == "associated with sex").groupby(quality.loci["contig"]).all()
     if whole := [name for name in by_sex.index[by_sex] if name]:
-        yield f"By the recorded sexes, chromosome {some(whole)} is a sex chromosome, and is left out."
+        yield f"The recorded sexes show that chromosome {some(whole)} is a sex chromosome."
     if n_sets := quality.duplicates["set"].nunique():
-        yield f"There {'is' if n_sets == 1 else 'are'} {counted(n_sets, 'set')} of duplicates; one sample stands for each."
+        yield f"Found {counted(n_sets, 'set')} of duplicates, each kept as one sample."
     if frequent := quality.attrs.get("frequent_samples"):
         usual = quality.samples["heterozygosity"].mean()
         kind = "unusually heterozygous " if frequent["heterozygosity"] > 1.05 * usual else ""
@@ -170,7 +170,7 @@ def _shift(fit: pd.Series) -> str:
 def _errors(quality: QualityControl) -> Iterator[str]:
     attrs = quality.attrs
     if n_null := int(quality.loci["null_modelled"].sum()):
-        yield f"A null allele is modelled at {counted(n_null, 'locus', 'loci')} with too few heterozygotes."
+        yield f"A null allele is modelled at {counted(n_null, 'locus', 'loci')}."
     if math.isnan(rate := attrs["estimated_error_rate"]):
         yield "There are too few duplicates and parents to estimate the genotyping error rate."
         return

@@ -35,7 +35,7 @@ def inside(folder: Source, name: str) -> str:
 
 
 def write_results(result: Result, folder: Source, *, overwrite: bool = False) -> None:
-    """Write the tables of ``qc`` or ``classify``, their settings and ``report.html`` to a folder."""
+    """Write the tables of ``qc`` or ``classify``, the settings and the report to a folder."""
     quality = quality_of(result)
     tables = {name: getattr(quality, name) for name in _QC_TABLES}
     if result is not quality:

@@ -76,11 +76,14 @@ def render(result: Result) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     template = environment.from_string((files(__package__) / "report.html").read_text("utf-8"))
-    settings = {**result.attrs.get("options", {}), **result.attrs}
+    settings = {
+        name: _cell(value)
+        for name, value in {**result.attrs.get("options", {}), **result.attrs}.items()
+        if not isinstance(value, dict) and name != "structure" and not name.startswith("estimated")
+    }
     return template.render(
         quality=quality, kin=kin, findings=findings(result), pictures=pictures, table=table,
-        meanings=MEANINGS, kin_columns=_KIN_COLUMNS,
-        settings={k: _cell(v) for k, v in settings.items() if not isinstance(v, dict) and k != "structure"},
+        meanings=MEANINGS, kin_columns=_KIN_COLUMNS, settings=settings,
     )  # fmt: skip
 
 

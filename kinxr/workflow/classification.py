@@ -119,7 +119,8 @@ def classify(
     labels = pd.DataFrame(
         {name: sample_groups(cohort, name) for name in columns}, range(len(sexes))
     )
-    settings = {"sex": sex, "birth_year": birth_year, "strata": columns or None, "seed": seed}
+    settings: dict[str, Any] = {"sex": sex, "birth_year": birth_year, "seed": seed}
+    settings["strata"] = columns or None
     if birth_year:
         settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
     with joined(cohort, model) as join:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import dask
 import numpy as np
@@ -109,21 +108,23 @@ def fit_populations(
     for region in regions:
         scenario = dask.delayed(scenario_of)(panel, opaque(([region], n_scored, linkage))).persist()
         spreads = dask.delayed(_spreads)(panel, opaque(region), seed)
-        aims: list[Any] = [[(strict, 0.0)] for _ in range(HAN)]
-        aims[HS] += [(lenient, -np.inf), (_CHANCE_PARTNERS / len(region.queries), 0.0)]
+        plans = [(number, [(strict, 0.0)], "auto") for number in range(HAN)]
+        # No stated rate rests on these two, so the quickest method serves.
+        rough = [(lenient, -np.inf), (_CHANCE_PARTNERS / len(region.queries), 0.0)]
         solved = [
-            dask.delayed(_solve)(scenario, spreads[number], opaque((ratios[number], own)))
-            for number, own in enumerate(aims)
+            dask.delayed(_solve)(scenario, spreads[number], opaque((ratios[number], *plan)))
+            for number, *plan in [*plans, (HS, rough, "saddlepoint")]
         ]
         scenarios.append(scenario)
         lazy.append((spreads, solved))
     fits = {}
     found = compute("Choosing thresholds", *lazy)
     for region, scenario, (spreads, solved) in zip(regions, scenarios, found, strict=True):
-        thresholds, fpr = np.array([own[0] for own in [*solved, solved[HS]]]).T
-        floor = min(solved[HS][1][0], thresholds[HS])
-        floor = max(floor, -spreads[HS].sd)  # no kin that could be listed are far below 0
-        fits[region.population] = Fit(scenario, spreads, thresholds, fpr, floor, solved[HS][2][0])
+        *strictest, ((floor, _), (suggestive, _)) = solved
+        thresholds, fpr = np.vstack([*strictest, strictest[HS]]).T
+        # No kin that could be listed are far below 0.
+        floor = max(min(floor, thresholds[HS]), -spreads[HS].sd)
+        fits[region.population] = Fit(scenario, spreads, thresholds, fpr, floor, suggestive)
     return fits
 
 
@@ -135,13 +136,12 @@ def _spreads(panel: Panel, region: Tile, seed: int) -> list[Spread]:
 
 
 def _solve(
-    scenario: Scenario, spread: Spread, plan: tuple[Ratio, list[tuple[float, float]]]
+    scenario: Scenario, spread: Spread, plan: tuple[Ratio, list[tuple[float, float]], str]
 ) -> list[tuple[float, float]]:
     """For each target and floor, the threshold and its FPR."""
-    ratio, aims = plan
-    rate = spread.applied_to(
-        NoiseFree(scenario, Question(ratio, ratio.denominator, True)), scenario
-    )
+    ratio, aims, method = plan
+    engine = NoiseFree(scenario, Question(ratio, ratio.denominator, True), method)
+    rate = spread.applied_to(engine, scenario, by_pattern=True)
     found = [np.ceil(100 * find_threshold(rate, True, *aim)) / 100 for aim in aims]
     return [(float(own), math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
 

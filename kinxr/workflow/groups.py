@@ -25,7 +25,7 @@ def _numbered(pairs: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray
 def duplicate_sets(pairs: np.ndarray, samples: pd.DataFrame) -> pd.DataFrame:
     """A row for each member of a set, indexed by its position, with the one that stands for it.
 
-    Among the best called, that is the shortest name, since a repeat is often named for its original.
+    Among the best called, that is the shortest name: a repeat is often named for its original.
     """
     members, sets = _numbered(pairs, len(samples))
     table = samples.loc[members, ["sample", "call_rate"]].assign(set=sets)

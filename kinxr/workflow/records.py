@@ -89,7 +89,7 @@ def read_birth_years(cohort: xr.Dataset, name: str | None) -> tuple[np.ndarray, 
         raise KinxrError(
             f"The column {column} has {cells[unclear[0]]!r} for "
             f"{read_text(cohort, 'sample_id')[unclear[0]]}, which does not give one year of birth. "
-            f"Write it like 2015 or 2015-06-30, or leave the column out with --birth-year {NO_COLUMN}."
+            f"Write it like 2015 or 2015-06-30, or ignore the column with --birth-year {NO_COLUMN}."
         )
     return np.array([found[cell] for cell in cells], dtype=float), column
 

@@ -87,7 +87,7 @@ def _state_values(cells: np.ndarray, n_genotypes: np.ndarray) -> np.ndarray:
     chances = np.add.reduceat(cells[:, 0], np.cumsum(row_sizes) - row_sizes)
     locus = np.repeat(np.arange(len(n_genotypes)), n_genotypes)
     state = np.arange(len(locus)) - (np.cumsum(n_genotypes) - n_genotypes)[locus] + 1
-    columns = [np.ones(len(locus))]
+    columns: list[np.ndarray] = [np.ones(len(locus))]
     for value in (np.not_equal(*STATE_ALLELES[state].T), np.log(np.maximum(chances, 1e-300))):
         mean = np.bincount(locus, chances * value)[locus]
         columns += [value, mean, np.bincount(locus, chances * (value - mean) ** 2)[locus]]

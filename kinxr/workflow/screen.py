@@ -70,8 +70,8 @@ def screen(
         nonlocal n_found
         if (n_found := n_found + len(result[0])) > limit:
             raise KinxrError(
-                f"Over {limit:,} pairs may be kin, which is more than fit in memory. If the samples "
-                "are of several populations, use --population; otherwise raise --memory."
+                f"Over {limit:,} pairs may be kin, which is more than fit in memory. If the "
+                "samples are of several populations, use --population; otherwise raise --memory."
             )
         pairs.append(result[0])
         scores.append(result[1])
