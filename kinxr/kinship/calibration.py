@@ -1,6 +1,7 @@
 """The threshold for a search, from the error rates of the very comparisons it makes."""
 
 import copy
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,16 +18,18 @@ from kinxr.kinship.spread import Spread, measure_spread
 from kinxr.kinship.structure import describe_structure, populations_in_list, populations_in_sample
 from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
+from kinxr.models.evidence import is_uncertain
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
 from kinxr.models.ratios import Ratio
 from kinxr.rates.chromosomes import Pool, lazy_pool
-from kinxr.rates.estimates import Question
+from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.scenario import Linkage, Scenario, Source, linkage_for
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, find_threshold, pooled
 from kinxr.schema import read_text
 
 _CHECKED_SAMPLES = 256
+_AMPLE_LOCI = 20_000
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,15 @@ class Calibration:
     term: tuple[str, str]
     """The part of the test whose spread was measured."""
     n_comparisons: int
+    are_bounds: bool
+    """Whether the rates are those of a share of the loci, and so too high."""
 
     def attrs(self) -> dict[str, Any]:
         misfits = [spread.width for spread in self.spreads.values() if not spread.fits]
         return {
             **{name: getattr(self, name) for name in ("threshold", "fpr", "fnr", "linkage")},
             "expected_false_pairs": self.fpr * self.n_comparisons,
+            "rates": "upper bounds" if self.are_bounds else "estimates",
             "spread": "observed" if misfits else "theoretical",
             **({"spread_over_theory": max(misfits)} if misfits else {}),
         }
@@ -92,34 +98,41 @@ def calibrate(
     join: Join, panel: Delayed, ratio: Ratio, regions: list[Tile], n_scored: np.ndarray, seed: int
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
-    model = join.model.isel(variants=join.model_loci)
-    linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
     populations = sorted({region.population for region in regions})
     by_population = [[r for r in regions if r.population == number] for number in populations]
-    scenarios = [
-        dask.delayed(scenario_of)(panel, opaque((own, n_scored, linkage))) for own in by_population
-    ]
-    sources = scenarios
-    if linkage.changes(ratio):
-        sources = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
-    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
     sizes = [sum(region.n_pairs for region in own) for own in by_population]
-    # The two sides are prepared at once; the FNR then waits only for the threshold.
-    false_positives, false_negatives = (
-        dask.delayed(_prepare)(
-            sources, scenarios, own, opaque((Question(ratio, truth, above), sizes, seed))
+    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
+
+    def solve(step: int) -> tuple[float, Rate, Rate, list, Linkage]:
+        model = join.model.isel(variants=join.model_loci[::step])
+        linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
+        used = panel if step == 1 else panel.thinned(step)
+        sources = scenarios = [
+            dask.delayed(scenario_of)(used, opaque((own, n_scored, linkage)))
+            for own in by_population
+        ]
+        if linkage.changes(ratio):
+            sources = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
+        # The two sides are prepared at once; the FNR then waits only for the threshold.
+        fpr, fnr = (
+            dask.delayed(_prepare)(
+                sources, scenarios, own, opaque((Question(ratio, truth, above), sizes, seed, step))
+            )
+            for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
         )
-        for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
-    )
-    threshold = dask.delayed(_choose)(false_positives, sum(sizes))
-    found, fpr, fnr, checked = dask.compute(
-        threshold, false_positives(threshold), false_negatives(threshold), fits
-    )
+        threshold = dask.delayed(_choose)(fpr, sum(sizes))
+        return *dask.compute(threshold, fpr(threshold), fnr(threshold), fits), linkage
+
+    # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
+    step = 1 if join.linked or is_uncertain(join.cohort) else len(join.loci) // _AMPLE_LOCI or 1
+    found, fpr, fnr, checked, linkage = solve(step)
+    if step > 1 and found > 0:
+        found, fpr, fnr, checked, linkage = solve(step := 1)
     spreads, terms, groups = zip(*checked, strict=True)
     _refuse([group for own in groups for group in own], join)
     calibration = Calibration(
         found, math.exp(fpr.log), math.exp(fnr.log), linkage.description,
-        dict(zip(populations, spreads, strict=True)), terms[0], sum(sizes),
+        dict(zip(populations, spreads, strict=True)), terms[0], sum(sizes), step > 1,
     )  # fmt: skip
     _give_notice(calibration, ratio, sum(sizes))
     return calibration
@@ -172,11 +185,13 @@ def _prepare(
     sources: list[Source],
     scenarios: list[Scenario],
     fits: list,
-    plan: tuple[Question, list[int], int],
+    plan: tuple[Question, list[int], int, int],
 ) -> Any:
-    question, sizes, seed = plan
+    question, sizes, seed, step = plan
     simulation = Simulation("importance", DRAWS, seed)
     engines = [best_engine(source, question, "auto", simulation) for source in sources]
+    if step > 1:
+        engines = [functools.partial(_on_every, step, engine) for engine in engines]
     for number, (spread, *_) in enumerate(fits):
         engine = engines[number]
         if isinstance(sources[number], Pool):  # its patterns are not those of the scenario
@@ -187,6 +202,10 @@ def _prepare(
     return rate
 
 
+def _on_every(step: int, engine: Any, threshold: float) -> Rate:
+    return engine(threshold / step)
+
+
 def _choose(rate: Any, n_comparisons: int) -> float:
     threshold = find_threshold(rate, True, EXPECTED_FALSE_PAIRS / n_comparisons, floor=0.0)
     return float(np.ceil(threshold * 100) / 100)  # as it is printed, so that it can be reused
@@ -194,10 +213,12 @@ def _choose(rate: Any, n_comparisons: int) -> float:
 
 def _give_notice(calibration: Calibration, ratio: Ratio, n_comparisons: int) -> None:
     linkage = f" (linkage: {calibration.linkage})" if calibration.linkage != "no effect" else ""
+    most = "at most " * calibration.are_bounds
     notice(
-        f"Threshold {calibration.threshold:g} for {ratio}: {calibration.fpr * n_comparisons:.2g} "
+        f"Threshold {calibration.threshold:g} for {ratio}: "
+        f"{most}{calibration.fpr * n_comparisons:.2g} "
         f"false pairs are expected in {counted(n_comparisons, 'comparison')} of unrelated samples, "
-        f"and the FNR is {calibration.fnr:.2g}{linkage}."
+        f"and the FNR is {most}{calibration.fnr:.2g}{linkage}."
     )
     if width := calibration.attrs().get("spread_over_theory"):
         notice(

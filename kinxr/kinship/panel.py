@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
@@ -203,6 +203,7 @@ class Panel:
         weigher: Weigher | None,
         classes: np.ndarray | None,
     ) -> None:
+        self._plan = plan
         self.used = np.arange(len(plan.loci))
         """The positions, among the loci of the join, of those that pruning left."""
         if independent is not None:
@@ -234,6 +235,16 @@ class Panel:
         self._allele_maps = [self._usable(allele_map, table) for table in pair_probability]
         self.ranges = [self._ranges(population) for population in range(len(pair_probability))]
         """For each population, what a scan must know of the first test's tables."""
+
+    def thinned(self, step: int) -> "Panel":
+        """Every so many loci of an unlinked panel of calls."""
+        plan, own = self._plan, slice(None, None, step)
+        cells = self.first_cells[:-1][own], self.n_genotypes[own] ** 2
+        fields = {name: getattr(plan, name)[own] for name in ("loci", "n_genotypes", "allele_map")}
+        plan = replace(plan, model_loci=np.arange(len(self.loci))[own], **fields)
+        return Panel(
+            plan, gather_cells(self.pair_probability, cells), self.kappas, None, None, None
+        )
 
     def _usable(self, allele_map: np.ndarray, pair_probability: np.ndarray) -> np.ndarray:
         """An allele map without the alleles that have no frequency, and so no homozygote."""

@@ -26,6 +26,18 @@ def test_the_threshold_is_never_below_zero():
     assert cohort.kin.pairs("PO/U", cohort.kin.model()).attrs["threshold"] == 0
 
 
+@pytest.mark.parametrize(("ample", "rates"), [(2000, "upper bounds"), (100, "estimates")])
+def test_a_share_of_a_huge_panel_may_settle_the_threshold(ample, rates, monkeypatch):
+    cohort = kinxr.simulate_cohort(60, 6000, missing=0.05).compute()
+    model = cohort.kin.model(frequencies=cohort).compute()
+    whole = cohort.kin.pairs("HS/U", model)
+    monkeypatch.setattr("kinxr.kinship.calibration._AMPLE_LOCI", ample)
+    found = cohort.kin.pairs("HS/U", model)
+    assert found.equals(whole)
+    assert (found.attrs["threshold"], found.attrs["rates"]) == (0, rates)
+    assert all(whole.attrs[rate] <= found.attrs[rate] < 0.01 for rate in ("fpr", "fnr"))
+
+
 def test_a_few_poor_samples_raise_the_threshold_and_make_no_false_pairs():
     cohort = kinxr.simulate_cohort(600, 2500, kin={}).compute()
     model = cohort.kin.model(frequencies=cohort)
