@@ -17,11 +17,25 @@ from kinxr.messages import KinxrError, logger
 from kinxr.version import __version__
 
 
+class _Once(logging.Filter):
+    """A lazy result gives its notices each time it is computed, and once is enough."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._seen
+        self._seen.add(record.getMessage())
+        return is_new
+
+
 class _Commands(click.Group):
     """Shows notices on standard error, and a user's mistake as a message without a traceback."""
 
     def invoke(self, context: click.Context) -> Any:
         handler = logging.StreamHandler()
+        handler.addFilter(_Once())
         logger.addHandler(handler)
         try:
             return super().invoke(context)

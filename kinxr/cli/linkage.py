@@ -63,6 +63,8 @@ def relate(
     cohort = kinxr.open_dataset(source, **reading)
     other = None if against is None else kinxr.open_dataset(against, **reading)
     model = kinxr.model(cohort, **modelling)
+    if segments or plot:
+        model = model.persist()  # or each output would estimate and prune again
     table = kinxr.probabilities_table(
         kinxr.relationship_probabilities(
             cohort, model, pair_list, names, priors=priors, against=other

@@ -1,6 +1,5 @@
 """Pruning the loci that are in linkage disequilibrium, which the linked likelihood assumes away."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -13,26 +12,26 @@ from scipy.special import betaincinv
 from kinxr.blocks.compute import compute
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
-from kinxr.blocks.tiling import split_along_chunks
 from kinxr.io.results import as_frame
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
-from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.labels import positions
-from kinxr.messages import KinxrError, counted, notice
+from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.models.dosages import Dosages
 from kinxr.models.errors import check_rate
-from kinxr.models.evidence import Weigher, is_uncertain
+from kinxr.models.evidence import is_uncertain
 from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import sample_populations
+from kinxr.models.hemizygosity import Heterozygotes, hemizygous_chromosomes
 from kinxr.models.maps import chromosome_runs, map_order
 from kinxr.provenance import provenance
-from kinxr.schema import as_cohort, diploid_calls, read_text
+from kinxr.schema import as_cohort, diploid_calls, read_small, read_text
 
 MAX_R2 = 0.1
 INDEPENDENT = "variant_independent"
 """The variable in which a model marks the loci that pruning keeps."""
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 10
-_BLOCK_LOCI, _MOST_TASKS = 2048, 32
+_MOST_TASKS = 32
 # An r² counts as disequilibrium only if chance alone would give it this seldom.
 _CHANCE = 1e-6
 # Loci are spaced out until their mean r² is this close to that of distant loci.
@@ -47,6 +46,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     ``r2_limit`` is ``max_r2``, or more if the samples are too few to tell that from chance. Where
     weaker disequilibrium remains, kept loci are also at least ``spacing_cm`` apart.
 
+    A chromosome on which many samples have one copy, such as an X named 23, is not kept.
     r² is between dosages of the commonest allele, within populations, in at most 1,024 samples.
     """
     check_rate("largest r²", max_r2)
@@ -96,100 +96,59 @@ def lazy_pruning(
         present = np.flatnonzero(loci >= 0)
         source = likelihoods_for(cohort, loci[present], model, present)
         weigher = lazy_weigher(cohort, source, model, present)
-        dosages = dask.delayed(_Dosages)(weigher, opaque(samples), opaque(population[samples]))
+        dosages = dask.delayed(Dosages)(weigher, opaque(samples), opaque(population[samples]))
         loci = np.where(loci >= 0, np.cumsum(loci >= 0) - 1, -1)
     else:
         calls = BlockReader(diploid_calls(cohort).data)
-        dosages = opaque(_Dosages(calls, samples, population[samples]))
+        dosages = opaque(Dosages(calls, samples, population[samples]))
+    contig = read_small(model["variant_contig"])[order]
     parts = [
-        dask.delayed(_prune_run)(dosages, opaque((loci[order[run]], places[run], run.start)), limit)
+        dask.delayed(_prune_run)(
+            dosages, opaque((loci[order[run]], places[run], contig[run], run.start)), limit
+        )
         for run in chromosome_runs(morgans, _MOST_TASKS)
     ]
-    return dask.delayed(_finish)(parts, opaque(order), limit, freedom)
-
-
-@dataclass(frozen=True)
-class _Dosages:
-    source: BlockReader | Weigher
-    samples: np.ndarray
-    population: np.ndarray
-
-    def blocks(self, loci: np.ndarray) -> list[np.ndarray]:
-        if isinstance(self.source, BlockReader):
-            return split_along_chunks(loci, self.source.chunks[0], _BLOCK_LOCI)
-        present = self.source.likelihoods.only(np.maximum(loci, 0))
-        return [loci[block] for block in present.blocks(_BLOCK_LOCI // 4)]
-
-    def _called(self, reader: BlockReader, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        calls = reader.read(loci, self.samples)
-        first, second = np.moveaxis(calls, 2, 0)
-        counts = [(calls == allele).sum(axis=(1, 2)) for allele in range(max(calls.max(), 0) + 1)]
-        commonest = np.argmax(counts, axis=0)[:, None]
-        return np.add(first == commonest, second == commonest, dtype=np.float32), (
-            first | second
-        ) >= 0
-
-    def _expected(self, weigher: Weigher) -> tuple[np.ndarray, np.ndarray]:
-        n_loci, n_alleles = weigher.frequencies.shape[1:]
-        commonest = weigher.frequencies.sum(axis=0).argmax(axis=1)[:, None]
-        copies = np.add(*(side == commonest for side in genotype_alleles(n_alleles)), dtype=float)
-        dosages = np.zeros((n_loci, len(self.samples)), np.float32)
-        called = np.zeros(dosages.shape, bool)
-        for number in np.unique(self.population):
-            own, worth = (
-                self.population == number,
-                hardy_weinberg(weigher.frequencies[number]) * copies,
-            )
-            for loci, weights, informative, _ in weigher.strips(
-                number, slice(0, n_loci), self.samples[own]
-            ):
-                dosages[loci, own] = (weights * worth[loci, : weights.shape[1], None]).sum(axis=1)
-                called[loci, own] = informative
-        return dosages, called
-
-    def centred(self, loci: np.ndarray) -> np.ndarray:
-        """(loci, samples) dosages less their population's mean, and 0 where there is no call."""
-        if isinstance(self.source, BlockReader):
-            dosages, called = self._called(self.source, np.maximum(loci, 0))
-        else:
-            dosages, called = self._expected(self.source.only(np.maximum(loci, 0)))
-        called &= (loci >= 0)[:, None]
-        dosages *= called
-        for number in np.unique(self.population):
-            own = called & (self.population == number)
-            means = (dosages * own).sum(axis=1) / np.maximum(own.sum(axis=1), 1)
-            dosages -= own * means.astype(np.float32)[:, None]
-        return dosages
+    names = None if model.attrs.get("keep_sex_chromosomes") else read_text(model, "contig_id")
+    return dask.delayed(_finish)(parts, opaque((order, contig, names)), limit, freedom)
 
 
 def _prune_run(
-    source: _Dosages, run: tuple[np.ndarray, np.ndarray, int], limit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of ``prune_block`` for some whole chromosomes, and their decay of r²."""
-    loci, places, offset = run
+    source: Dosages, run: tuple[np.ndarray, np.ndarray, np.ndarray, int], limit: float
+) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
+    """The rows of ``prune_block`` for some whole chromosomes, their decay, and homozygosity."""
+    loci, places, contig, offset = run
     rows = np.column_stack([places, np.zeros((len(loci), 2)), np.full(len(loci), -1)])
     held = np.zeros((NEIGHBOURS + ANCHORS, len(source.samples)), np.float32)
     holders, decay = np.full(len(held), -1), np.zeros((3, len(DISTANCES) + 1))
-    first = 0
+    first, heterozygotes = 0, Heterozygotes(contig, len(source.samples))
     for block in source.blocks(loci):
-        dosages = source.centred(block)
+        dosages, called = source.read(block)
+        heterozygotes.add(contig[first : first + len(block)], dosages, called)
+        dosages = source.centred(dosages, called)
         squares = np.square(dosages).sum(axis=1)
         rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)
         dosages /= np.sqrt(np.maximum(squares, 1e-6))[:, None]
         prune_block(dosages, rows, first, limit, held, holders, decay)
         first += len(block)
     rows[rows[:, 3] >= 0, 3] += offset
-    return rows, decay
+    return rows, decay, heterozygotes.homozygous_shares()
 
 
-def _finish(
-    parts: list[tuple[np.ndarray, np.ndarray]], order: np.ndarray, limit: float, freedom: int
-) -> dict[str, np.ndarray]:
-    places, variances, r2, partner = np.vstack([rows for rows, _ in parts]).T
+def _finish(parts: list[tuple], plan: tuple, limit: float, freedom: int) -> dict[str, np.ndarray]:
+    order, contig, names = plan
+    rows, decays, shares = zip(*parts, strict=True)
+    places, variances, r2, partner = np.vstack(rows).T
     kept = r2 <= limit
-    spacing = _spacing(np.sum([decay for _, decay in parts], axis=0), freedom) if limit < 1 else 0.0
+    spacing = _spacing(np.sum(decays, axis=0), freedom) if limit < 1 else 0.0
     if spacing:
         kept[kept] = space_out(places[kept], np.argsort(-variances[kept], kind="stable"), spacing)
+    single = hemizygous_chromosomes({key: own[key] for own in shares for key in own})
+    if single and names is not None:
+        kept &= ~np.isin(contig, single)
+        notice(
+            f"Many samples are homozygous all along chromosome {some(names[single])}, as on a sex "
+            "chromosome, so it is pruned. --keep-sex-chromosomes keeps it."
+        )
     back = np.argsort(order)
     return {
         "kept": kept[back],

@@ -197,12 +197,11 @@ def test_the_commands(panel, run, tmp_path):
     assert "real positions" in run("pairs", store, "--linked", "--morgans", 9, status=1).stderr
 
 
-def test_hapmap_has_its_known_second_degree_pairs(data):
+def test_hapmap_has_its_known_second_degree_pairs(data, caplog):
     folder = data / "formats"
     cohort = kinxr.open_dataset(
         folder / "hapmap279.bed", samples=folder / "hapmap279.populations.tsv"
     )
-    cohort = cohort.isel(variants=(cohort["variant_contig"] < 22).compute())
     known = {
         ("NA18913", "NA19238"): {"PO"},
         ("NA19240", "NA18913"): {"HS", "GP", "AN"},
@@ -218,4 +217,5 @@ def test_hapmap_has_its_known_second_degree_pairs(data):
     assert all(
         found in own for found, own in zip(table["relationship"], known.values(), strict=True)
     )
-    assert table.attrs["loci_pruned"] > 0
+    assert table.attrs["loci_pruned"] > 365
+    assert "along chromosome 23, as on a sex chromosome" in caplog.text

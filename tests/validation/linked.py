@@ -87,7 +87,8 @@ def disequilibrium(size=2000):
         print(
             f"prune={prune}: {len(places) - int(scores['loci_pruned'])} of {len(places)} loci; "
             f"unrelated Λ {unrelated.mean():.1f}, above 0 in {(unrelated > 0).mean():.2%} "
-            f"(theory {rates['fpr'].values.item():.2%}), above 10 in {(unrelated > 10).mean():.2%}; "
+            f"(theory {rates['fpr'].values.item():.2%}), "
+            f"above 10 in {(unrelated > 10).mean():.2%}; "
             f"HS/GP right in {right.mean():.1%}, stated {stated.mean():.1%}"
         )
 
@@ -122,7 +123,8 @@ def depth(n_pairs=1000, fpr=1e-4):
         )
         print(
             f"{name}: power {found:.1%} (predicted {1 - rates['fnr'].item():.1%}, at a predicted "
-            f"FPR of {rates['fpr'].item():.1e}); from calls {plain:.1%}, or {tuned:.1%} with dropout"
+            f"FPR of {rates['fpr'].item():.1e}); from calls {plain:.1%}, "
+            f"or {tuned:.1%} with dropout"
         )
 
 
