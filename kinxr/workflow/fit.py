@@ -141,7 +141,7 @@ def _solve(
     """For each target and floor, the threshold and its FPR."""
     ratio, aims, method = plan
     engine = NoiseFree(scenario, Question(ratio, ratio.denominator, True), method)
-    rate = spread.applied_to(engine, scenario, by_pattern=True)
+    rate = spread.applied_to(engine, scenario)
     found = [np.ceil(100 * find_threshold(rate, True, *aim)) / 100 for aim in aims]
     return [(float(own), math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
 
