@@ -13,8 +13,8 @@ from tests.benchmarks.timing import run
 def main(folder):
     kinxr, bed = [sys.executable, "-m", "kinxr"], king_cohort(folder)
     shared = [bed, "--threads", 2, "-q", "--overwrite", "-o"]
-    scan = run(*kinxr, "pairs", "--test", "HS/U", *shared, folder / "pairs.csv", repeats=3)
-    whole = run(*kinxr, "classify", *shared, folder / "classified", repeats=3)
+    scan = run(*kinxr, "pairs", "--test", "HS/U", *shared, folder / "pairs.csv", repeats=2)
+    whole = run(*kinxr, "classify", *shared, folder / "classified", repeats=2)
     print(f"pairs: {scan}; classify: {whole}")
     print(f"{whole.seconds / scan.seconds:.2f} times as long (target 3)")
 

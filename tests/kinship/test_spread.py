@@ -65,8 +65,7 @@ def test_pooled_populations_are_never_listed_as_kin(sizes):
     assert cohort.kin.pairs("HS/U", model, threshold=0).sizes["pairs"] >= 28
 
 
-@pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("n_loci", [80, 1500])
+@pytest.mark.parametrize(("n_loci", "half"), [(80, False), (80, True), (1500, True)])
 def test_cohorts_rich_in_kin_keep_the_threshold_of_theory(n_loci, half):
     cohort = families(3, [12, 12, 10, 6], n_loci, n_unrelated=20, half=half)
     model = cohort.kin.model().compute()

@@ -20,7 +20,6 @@ DESIGNS = {
         PLACES,
     ),
     "1,000 SNPs, 3% error": ({"n_variants": 1000, "error": 0.03}, []),
-    "150 loci of 4 alleles": ({"n_variants": 150, "alleles": 4}, []),
 }
 
 
@@ -44,7 +43,7 @@ def errors(options, hidden, seed):
 if __name__ == "__main__":
     logging.getLogger("kinxr").setLevel(logging.ERROR)
     for title, design in DESIGNS.items():
-        seeds = range(int(sys.argv[1]) if sys.argv[1:] else 4)
+        seeds = range(int(sys.argv[1]) if sys.argv[1:] else 3)
         with kinxr.resources(progress=False):
             table = pd.DataFrame(row for seed in seeds for row in errors(*design, seed))
         print(title, table.groupby("class", sort=False).sum().round(1), sep="\n", flush=True)

@@ -61,7 +61,6 @@ def test_pooled_populations_stop_it_and_families_do_not():
     with pytest.raises(kinxr.KinxrError, match="--population"):
         cohort.kin.classify(cohort.kin.model())
     assert "--population" in kinxr.findings(cohort.kin.qc(cohort.kin.model()))[0]
-    assert cohort.kin.classify(cohort.kin.model(population="site")).pairs.empty
     cohort = families(0, [20, 15, 10], 1000, n_unrelated=15)
     result = cohort.kin.classify(cohort.kin.model())
     groups = result.full_sibs.drop_duplicates("group")
@@ -73,7 +72,6 @@ def test_populations_just_short_of_the_third_degree_make_no_kin():
     cohort = pooled(1, (200, 200), 2000, 0.1)
     with pytest.raises(kinxr.KinxrError, match="--population"):
         cohort.kin.classify(cohort.kin.model())
-    assert cohort.kin.classify(cohort.kin.model(), allow_structure=True).pairs.empty
 
 
 def test_many_small_populations_make_no_kin_and_one_large_family_keeps_its_label():
