@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.tiling import split_by_cost
+from kinxr.blocks.run import opaque
+from kinxr.blocks.tiling import joined_along, split_by_cost
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, pair_probabilities
 from kinxr.kernels.lookup import table_starts
 from kinxr.labels import count_alleles, positions
@@ -131,7 +131,9 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
         else model[name].expand_dims("shared_copies")
     )
     table = table.transpose(..., "cells", "shared_copies").data[..., first:end, :]
-    return dask.delayed(gather_cells)(as_node(table), opaque((starts - first, sizes)))
+    return dask.delayed(gather_cells)(
+        joined_along(table, table.ndim - 2), opaque((starts - first, sizes))
+    )
 
 
 def gather_cells(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -22,7 +22,8 @@ def main():
         for rate in ("fpr", "fnr"):
             covered = abs(rates[rate] - exact[rate].item()) < 1.96 * rates[f"{rate}_se"]
             print(
-                f"{test}, truth {truth}: {rate} {exact[rate].item():.2g}, covered {covered.mean():.1%}"
+                f"{test}, truth {truth}: {rate} {exact[rate].item():.2g}, "
+                f"covered {covered.mean():.1%}"
             )
     model = kinxr.simulate_cohort(200, 2500).kin.model().compute()
     rates = model.kin.error_rates("HS/U", fpr=[1e-10, 1e-20, 1e-40], method="importance").compute()
