@@ -4,6 +4,7 @@ nav:
   - index.md
   - Tutorials:
       - tutorial.md
+      - classification.md
       - association-tutorial.md
   - Data:
       - formats.md
@@ -11,10 +12,13 @@ nav:
   - Methods:
       - method.md
       - error-rates.md
+      - linkage.md
+      - uncertain-genotypes.md
       - association.md
   - Running:
       - scaling.md
       - benchmarks.md
+      - association-performance.md
       - ckmrsim.md
       - api.md
   - Developing:
