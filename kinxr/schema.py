@@ -64,6 +64,11 @@ def read_text(dataset: xr.Dataset, name: str) -> np.ndarray:
     return as_text(read_small(dataset[name]))
 
 
+def text_variable(dims: Any, texts: np.ndarray) -> xr.Variable:
+    """A variable of these very strings. xarray would copy each one, by way of pandas."""
+    return xr.Variable(dims, texts, fastpath=True)
+
+
 def as_cohort(dataset: xr.Dataset) -> xr.Dataset:
     """Check a dataset, and return it with its labels in memory and its ids unique."""
     if not isinstance(dataset, xr.Dataset):
@@ -82,7 +87,7 @@ def as_cohort(dataset: xr.Dataset) -> xr.Dataset:
             cohort[name] = variable.transpose(*dims)
     for name in _TEXT_VARIABLES:
         if name in cohort:
-            cohort[name] = (cohort[name].dims, read_text(cohort, name))
+            cohort[name] = text_variable(cohort[name].dims, read_text(cohort, name))
     return _with_unique_variants(_with_unique_samples(cohort))
 
 

@@ -39,7 +39,7 @@ from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
 from kinxr.models.relationships import Relationship, relationship_variables
 from kinxr.models.tables import with_tables
-from kinxr.schema import as_cohort, contig_names, read_text, sample_groups
+from kinxr.schema import as_cohort, contig_names, read_text, sample_groups, text_variable
 
 _REQUIRED = ("variant_id", "variant_allele", "variant_first_cell", "kappa", "pair_probability")
 
@@ -251,7 +251,9 @@ def as_model(dataset: xr.Dataset) -> xr.Dataset:
     if not isinstance(dataset, xr.Dataset) or any(name not in dataset for name in _REQUIRED):
         raise KinxrError("Expected a model, as made by ds.kin.model() or kinxr.open_model.")
     labels = ("variant_id", "variant_allele", "pedigree")
-    return dataset.assign({name: (dataset[name].dims, read_text(dataset, name)) for name in labels})
+    return dataset.assign(
+        {name: text_variable(dataset[name].dims, read_text(dataset, name)) for name in labels}
+    )
 
 
 @takes_storage_options

@@ -15,7 +15,7 @@ from kinxr.kernels import calls as call_kernels
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.evidence import is_uncertain
-from kinxr.schema import MAX_ALLELES, diploid_calls, read_text, sample_groups
+from kinxr.schema import MAX_ALLELES, diploid_calls, read_text, sample_groups, text_variable
 
 UNLISTED = "(unlisted)"
 """The allele that stands for all those a table leaves out of a locus."""
@@ -75,8 +75,8 @@ def from_counts(
     counts = counts * da.from_array(listed, chunks=counts.chunks[1:])
     frequencies = counts / da.maximum(counts.sum(axis=2, keepdims=True), 1)
     variables: dict[str, Any] = {
-        "variant_id": ("variants", ids),
-        "variant_allele": (("variants", "alleles"), labels),
+        "variant_id": text_variable("variants", ids),
+        "variant_allele": text_variable(("variants", "alleles"), labels),
         "allele_count": (_DIMS, counts),
         "allele_frequency": (_DIMS, frequencies),
     }

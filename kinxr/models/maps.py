@@ -46,7 +46,7 @@ def places_in(cohort: xr.Dataset) -> pd.DataFrame:
         {"chrom": "", "cm": np.nan, "bp": np.nan}, range(cohort.sizes["variants"])
     )
     if (contigs := contig_names(cohort)) is not None:
-        places["chrom"] = contigs
+        places["chrom"] = pd.Series(contigs, dtype=object)
     for column, name in (("cm", "variant_cm"), ("bp", "variant_position")):
         if name in cohort:
             with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
