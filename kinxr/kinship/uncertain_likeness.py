@@ -37,10 +37,19 @@ def linear_likeness(
             totals = np.vstack([np.zeros(n), np.square(features).cumsum(axis=0)])
             information = np.diff(totals[starts], axis=0) + constants[:, None] - 1
             variance += information.T @ (information / freedom[strip.loci, None])
-    cells, sizes = read_only(outcomes.pair_probability[population]), read_only(outcomes.sizes)
-    tables = log_ratio_tables(cells, sizes, np.array([[panel.kappas[name] for name in term]]))
-    moments = centred_tables(tables, cells, sizes, STATE_ALLELES)[1][:, 0].sum(axis=0)
+    moments = np.vstack([_moments(panel, population, own, term) for own in panel.blocks]).sum(0)
     units = moments[1] / max((outcomes.information[population] ** 2 / freedom).sum(), 1e-12)
     moments[2:] = 0, moments[1] / np.sqrt(max(units, 1e-12))
     sums = np.array([score * np.sqrt(units), score * np.sqrt(units), variance * units])
     return sums.round(6), np.array([moments, moments])  # no result is to depend on the blocks
+
+
+def _moments(panel: Panel, population: int, block: slice, term: tuple[str, str]) -> np.ndarray:
+    """Each locus's moments of Λ in unrelated pairs, over its classes of evidence."""
+    outcomes = panel.outcomes
+    cells = read_only(outcomes.pair_probability[population, outcomes.first_cells[block.start] :])
+    sizes = read_only(outcomes.sizes[block])
+    tables = log_ratio_tables(
+        cells, sizes, np.array([[panel.kappas[name][block] for name in term]])
+    )
+    return centred_tables(tables, cells, sizes, STATE_ALLELES)[1][:, 0]

@@ -6,6 +6,7 @@ between samples are patterns: a sample has as many loci as give it the informati
 """
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,11 +46,14 @@ class Outcomes:
     def of_classes(cls, frequencies: np.ndarray, classes: np.ndarray) -> "Outcomes":
         """From (populations, loci, alleles) and (populations, loci, genotypes, classes)."""
         n_alleles = int(np.sqrt(2 * classes.shape[2]))
-        cells = [
-            pair_probabilities(np.nan_to_num(own[:, :n_alleles]), chances).reshape(-1, 3)
-            for own, chances in zip(frequencies, classes, strict=True)
-        ]
-        return cls(np.full(classes.shape[1], classes.shape[3]), np.array(cells))
+        n_groups, n_loci, _, size = classes.shape
+        cells = np.empty((n_groups, n_loci, size, size, 3))
+        for group, first in itertools.product(range(n_groups), range(0, n_loci, _BLOCK_LOCI)):
+            own = (group, slice(first, first + _BLOCK_LOCI))
+            cells[own] = pair_probabilities(
+                np.nan_to_num(frequencies[own][:, :n_alleles]), classes[own]
+            )
+        return cls(np.full(n_loci, size), cells.reshape(n_groups, -1, 3))
 
     @functools.cached_property
     def first_cells(self) -> np.ndarray:

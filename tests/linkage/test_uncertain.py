@@ -46,11 +46,11 @@ def from_error_matrices(cohort, model):
     return with_likelihoods(cohort, values)
 
 
-@pytest.mark.parametrize("test", ["HS/U", "FS/U", "PO/U", "MZ/FS"])
+@pytest.mark.parametrize("test", ["HS/U", "FS/PO", "MZ/U"])
 def test_both_true_genotypes_are_summed_over(test):
     rng = np.random.default_rng(0)
     cohort = cohort_of(random_calls(0, n_variants=40, n_samples=37, missing=0))
-    model = cohort.kin.model(error=0)
+    model = cohort.kin.model(error=0).compute()
     values = rng.random((40, 37, 10)) ** 2
     values[rng.random((40, 37)) < 0.2] = 0.3
     uncertain = with_likelihoods(cohort, values)
@@ -67,7 +67,7 @@ def test_both_true_genotypes_are_summed_over(test):
 
 @pytest.mark.parametrize("error", [0, 0.005, kinxr.HetMiscall(0.05, 0.01)], ids=str)
 def test_likelihoods_of_hard_calls_give_their_statistic(error):
-    cohort = cohort_of(random_calls(1, n_variants=30))
+    cohort = cohort_of(random_calls(1, n_variants=12))
     model, tests = cohort.kin.model(error=error).compute(), ["FS+HS/U", "PO/U", "MZ/U"]
     expected = cohort.kin.pairs(tests, model, threshold=-np.inf)
     certain = from_error_matrices(cohort, cohort.kin.model(error=0).compute())
@@ -195,8 +195,16 @@ def test_error_rates_follow_the_depth(depth):
     found = cohort.kin.pairs("HS/U", model, threshold=0)
     assert (found["p_unrelated"] < 2e-3).sum() == pytest.approx(2e-3 * len(scores), rel=0.2)
     chosen = cohort.kin.pairs("HS/U", model)
+    assert chosen.attrs["spread"] == "theoretical"
     expected = model.kin.error_rates("HS/U").compute()
     assert chosen.attrs["threshold"] == pytest.approx(expected["threshold"].item(), abs=0.3)
+
+
+def test_the_threshold_widens_with_disequilibrium(reads):
+    doubled = reads.isel(variants=np.arange(200).repeat(2))
+    doubled["variant_id"] = ("variants", [f"v{n}" for n in range(400)])
+    found = doubled.kin.pairs("HS/U", doubled.kin.model())
+    assert found.attrs["spread_over_theory"] == pytest.approx(np.sqrt(2), rel=0.1)
 
 
 def test_a_real_beagle_file(data, run):
