@@ -43,7 +43,7 @@ from kinxr.rates.sums import Walk
 from kinxr.schema import contig_names, read_small, read_text
 
 BLOCK_LOCI = 1024
-_UNCERTAIN_BLOCK_LOCI = 256
+_UNCERTAIN_BLOCK_LOCI = 512
 _MAP = ["variant_contig", "variant_cm"]
 
 

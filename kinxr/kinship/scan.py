@@ -17,6 +17,7 @@ from kinxr.kinship.scope import cut_into_tiles
 from kinxr.kinship.scoring import Scores, pair_bytes, tile_scores
 from kinxr.kinship.tiles import PRECISE, SCREEN, Tile, tile_edge
 from kinxr.messages import KinxrError
+from kinxr.models.evidence import is_uncertain
 
 # Rescoring one pair costs as much as scanning a few hundred precisely.
 _WASTED_SHARE = 1 / 200
@@ -50,6 +51,8 @@ class _Found(NamedTuple):
 def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
     """Tiles that fit the memory budget, the largest first so that small ones fill in at the end."""
     n_pairs = sum(region.n_pairs for region in regions)
+    if is_uncertain(join.cohort):  # every tile weighs its samples again, so fewer are better
+        n_pairs *= 2
     edge = tile_edge(join, n_pairs, 1 + pair_bytes(join, n_terms))
     tiles = [tile for part in regions for tile in cut_into_tiles(part, join.calls.chunks[1], edge)]
     return sorted(tiles, key=lambda tile: -tile.n_pairs)
