@@ -14,6 +14,8 @@ from kinxr.association.tables import scan_table
 from kinxr.blocks.spill import Spill
 from kinxr.io.files import Source
 from kinxr.io.results import check_table_output, write_table
+from kinxr.io.staging import well_chunked
+from kinxr.schema import as_cohort
 
 _OVERVIEW = ["n", "p", "minus_log10_p", "status", "weights"]
 _TEXT = "S64"
@@ -60,6 +62,12 @@ class FinishedScan:
         return self._scan.labels.assign(xr.concat(self._overview, "variants"))
 
 
+def run_scan(cohort: xr.Dataset, trait: str | Sequence[str], **options: Any) -> FinishedScan:
+    cohort = as_cohort(cohort)
+    with well_chunked(cohort, samples_read=cohort.sizes["samples"]) as readable:
+        return FinishedScan(plan_scan(readable, trait, **options))
+
+
 def write_scan(
     cohort: xr.Dataset,
     trait: str | Sequence[str],
@@ -73,6 +81,6 @@ def write_scan(
     It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
     """
     check_table_output(path, overwrite)
-    finished = FinishedScan(plan_scan(cohort, trait, **options))
+    finished = run_scan(cohort, trait, **options)
     write_table(finished.frames(), path, overwrite=overwrite)
     return finished.overview()

@@ -76,8 +76,7 @@ def assoc(
     Traits and covariates are columns of the --samples table. Several inputs are joined as by
     convert, such as one file per sample or per chromosome.
     """
-    from kinxr.association.associate import plan_scan
-    from kinxr.association.streaming import FinishedScan
+    from kinxr.association.streaming import run_scan
     from kinxr.io.opening import open_joined
     from kinxr.io.samples import keep_samples
     from kinxr.plots.association import scan_figure
@@ -89,7 +88,7 @@ def assoc(
     cohort = open_joined(sources, **reading)
     if keep:
         cohort = keep_samples(cohort, keep)
-    finished = FinishedScan(plan_scan(cohort, traits[0] if len(traits) == 1 else traits, **given))
+    finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, **given)
     output.write(finished.frames())
     scan = finished.overview()
     for line in kinxr.describe_scan(scan):

@@ -1,4 +1,4 @@
-"""A temporary copy of calls whose own chunks would be decoded over and over by a search."""
+"""A temporary copy of evidence whose own chunks would be decoded over and over."""
 
 import tempfile
 from collections.abc import Iterator
@@ -13,30 +13,32 @@ from kinxr.io.saving import save
 from kinxr.io.spool import SAMPLE_CHUNK, VARIANT_CHUNK
 from kinxr.io.store import read_store
 from kinxr.messages import notice
+from kinxr.schema import EVIDENCE
 
 _MOST_REREADS = 8
 _SMALL_BYTES = 2**26
 
 
 @contextmanager
-def well_chunked(cohort: xr.Dataset) -> Iterator[xr.Dataset]:
-    """The cohort itself, unless its chunks are far taller or wider than a tile's."""
-    calls = cohort.get("call_genotype")
-    if calls is None or calls.chunks is None or calls.nbytes < _SMALL_BYTES:
-        yield cohort
-        return
-    variants, samples, _ = calls.data.chunksize
-    rereads = max(variants / (2 * VARIANT_CHUNK), 1) * max(samples / SAMPLE_CHUNK, 1)
+def well_chunked(cohort: xr.Dataset, samples_read: int = SAMPLE_CHUNK) -> Iterator[xr.Dataset]:
+    """The cohort itself, unless its chunks are far taller or wider than what one task reads."""
+    awkward = [
+        name for name in EVIDENCE if name in cohort and _is_awkward(cohort[name], samples_read)
+    ]
     with tempfile.TemporaryDirectory(prefix="kinxr-") as folder:
         client = active_client()
-        if rereads <= _MOST_REREADS or (
-            client and not all(client.run(Path(folder).exists).values())
-        ):
+        if not awkward or (client and not all(client.run(Path(folder).exists).values())):
             yield cohort
             return
-        notice(
-            f"Chunks of {variants:,} by {samples:,} read slowly here, so a temporary copy is made."
-        )
+        notice("The chunks of this cohort would read slowly, so a temporary copy is made.")
         with journalling(None):
-            save(calls.reset_coords(drop=True), f"{folder}/calls")
-        yield cohort.assign(call_genotype=read_store(f"{folder}/calls")["call_genotype"].variable)
+            save(xr.Dataset({name: cohort[name].variable for name in awkward}), f"{folder}/copy")
+        copy = read_store(f"{folder}/copy")
+        yield cohort.assign({name: copy[name].variable for name in awkward})
+
+
+def _is_awkward(evidence: xr.DataArray, samples_read: int) -> bool:
+    if evidence.chunks is None or evidence.nbytes < _SMALL_BYTES:
+        return False
+    variants, samples, _ = evidence.data.chunksize
+    return max(variants / VARIANT_CHUNK, 1) * max(samples / samples_read, 1) > _MOST_REREADS

@@ -168,3 +168,15 @@ def test_the_scheduler_never_holds_more_than_a_few_chunks(work, tmp_path):
         }[work]()
     assert held
     assert max(held) <= 4
+
+
+def test_a_scan_copies_evidence_whose_chunks_are_too_tall(tmp_path, monkeypatch, caplog):
+    reads = kinxr.simulate_sequencing(30, 9000, posteriors=True).compute()
+    reads["height"] = ("samples", np.random.default_rng(0).normal(size=30))
+    monkeypatch.setattr(staging, "_SMALL_BYTES", 0)
+    scans = [
+        own.kin.write_scan("height", tmp_path / name, score_only=True)
+        for name, own in (("a.zarr", reads), ("b.zarr", reads.chunk(samples=4)))
+    ]
+    xr.testing.assert_identical(*scans)
+    assert "temporary copy" in caplog.text
