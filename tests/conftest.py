@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def pytest_collection_finish(session):
     A process that compiles the association kernels orders their sums differently from one that
     loads them, and some tests compare processes to the last bit.
     """
+    gc.freeze()  # or every collection walks the libraries and all the tests
     if any(item.path.parent.name in ("association", "scale") for item in session.items):
         subprocess.run([sys.executable, "-c", WARM_UP], check=True)
 
@@ -74,8 +76,19 @@ def cluster():
     """A real scheduler with two worker processes, on loopback."""
     from distributed import LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    # Left alone, its monitors would take a good share of a core for the rest of the session.
+    quiet = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.system-monitor.interval": "10s",
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.worker.memory.monitor-interval": "5s",
+    }
+    with (
+        dask.config.set(quiet),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+    ):
         yield cluster
 
 

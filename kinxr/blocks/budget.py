@@ -1,5 +1,9 @@
 """The threads, memory and scheduler that a computation may use."""
 
+import ctypes
+import functools
+import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +12,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
+from threadpoolctl import ThreadpoolController
 
 from kinxr.messages import KinxrError
 
@@ -16,6 +21,7 @@ _RESIDENT = 400 * 10**6
 _LEAST_PER_TASK = 50 * 10**6
 # Any machine has this much, and asking it for more is slow enough to notice in a small job.
 _SURELY_FREE = 10**9
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -95,6 +101,27 @@ def total_threads() -> int:
     """How many tasks can run at once."""
     on_cluster = sum(worker["nthreads"] for worker in _workers())
     return on_cluster or dask.config.get("num_workers", None) or CPU_COUNT
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Undo Dask's setting by which a worker gives every freed block back to the system at once.
+
+    Tasks here free and take the same few blocks thousands of times, each then faulted in anew.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
+            ctypes.CDLL(None).mallopt(option, size)  # the most that glibc would choose by itself
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS starts no threads of its own beside the tasks'."""
+    return _thread_pools().limit(limits=1)
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # finding the libraries is slow
 
 
 def process_memory(wanted: int) -> int:

@@ -9,9 +9,8 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode
-from threadpoolctl import threadpool_limits
 
-from kinxr.blocks.budget import active_client
+from kinxr.blocks.budget import active_client, single_threaded_blas
 from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, lazy_progress
 
@@ -57,7 +56,7 @@ def _compute(
     description: str, lazy: Sequence[Any], after_task: Callable[..., None], optimize_graph: bool
 ) -> tuple[Any, ...]:
     if (client := active_client()) is None:
-        with lazy_progress(description), Callback(posttask=after_task), threadpool_limits(1):
+        with lazy_progress(description), Callback(posttask=after_task), single_threaded_blas():
             return dask.compute(*lazy, optimize_graph=optimize_graph)
     from distributed import as_completed
 

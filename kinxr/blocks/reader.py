@@ -15,6 +15,8 @@ from dask.core import get
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
+from kinxr.blocks.budget import reuse_freed_memory
+
 
 class BlockReader:
     """Reads rows and columns of a NumPy or Dask array, one stored chunk at a time.
@@ -44,6 +46,7 @@ class BlockReader:
 
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The given positions of the first two axes, as a C-contiguous array. Do not modify it."""
+        reuse_freed_memory()
         row_parts = list(_by_chunk(rows, self.chunks[0]))
         column_parts = list(_by_chunk(columns, self.chunks[1]))
         block = None

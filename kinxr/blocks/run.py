@@ -10,9 +10,8 @@ import dask
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.task_spec import DataNode
-from threadpoolctl import threadpool_limits
 
-from kinxr.blocks.budget import active_client, total_threads
+from kinxr.blocks.budget import active_client, single_threaded_blas, total_threads
 from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, run_reporting
 
@@ -53,7 +52,7 @@ class Job:
         """
         costs = [1.0] * len(self.tasks) if self.costs is None else self.costs
         client = active_client()
-        with Progress(self.description, costs) as progress, threadpool_limits(1):
+        with Progress(self.description, costs) as progress, single_threaded_blas():
             journal = active_journal() if self.identity else None
             unfinished = []
             for position in range(len(self.tasks)):

@@ -103,7 +103,7 @@ def calibrate(
     sizes = [sum(region.n_pairs for region in own) for own in by_population]
     fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
 
-    def solve(step: int) -> tuple[float, Rate, Rate, list, Linkage]:
+    def solve(step: int) -> tuple[tuple, Linkage]:
         model = join.model.isel(variants=join.model_loci[::step])
         linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
         used = panel if step == 1 else panel.thinned(step)
@@ -121,13 +121,13 @@ def calibrate(
             for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
         )
         threshold = dask.delayed(_choose)(fpr, sum(sizes))
-        return *dask.compute(threshold, fpr(threshold), fnr(threshold), fits), linkage
+        return dask.compute(threshold, fpr(threshold), fnr(threshold), fits), linkage
 
     # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
     step = 1 if join.linked or is_uncertain(join.cohort) else len(join.loci) // _AMPLE_LOCI or 1
-    found, fpr, fnr, checked, linkage = solve(step)
+    (found, fpr, fnr, checked), linkage = solve(step)
     if step > 1 and found > 0:
-        found, fpr, fnr, checked, linkage = solve(step := 1)
+        (found, fpr, fnr, checked), linkage = solve(step := 1)
     spreads, terms, groups = zip(*checked, strict=True)
     _refuse([group for own in groups for group in own], join)
     calibration = Calibration(

@@ -18,7 +18,7 @@ def store(tmp_path_factory):
 def command(request, store):
     """The words of a command that runs as many small tasks."""
     options = {
-        "pairs": ["--test", "HS/U", "--threshold", -15],
+        "pairs": ["--test", "HS/U", "--threshold", -10],
         "power": ["--test", "HS/U", "--method", "importance", "--draws", 40_000, "--fpr", 1e-6],
         "assoc": ["--trait", "height"],
     }

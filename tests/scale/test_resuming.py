@@ -13,7 +13,7 @@ import kinxr
 from kinxr.blocks.journal import Journal
 from kinxr.io import saving
 
-SMALL_TASKS = {"kinxr.tile_edge": 40, "kinxr.block_loci": 50}
+SMALL_TASKS = {"kinxr.tile_edge": 60, "kinxr.block_loci": 100}
 # Runs a command, and dies as abruptly as can be once its third task is in the journal.
 KILLED = """
 import os, signal, sys
@@ -88,7 +88,7 @@ def test_an_interrupted_command_finishes_the_rest(
 @pytest.mark.parametrize("change", ["setting", "input", "damaged journal"])
 def test_stale_work_is_not_used(change, store, run, tmp_path, monkeypatch):
     own = shutil.copytree(store, tmp_path / "cohort.vcz")
-    command = ["pairs", own, "--test", "HS/U", "--threshold", -15, "-o", tmp_path / "out.csv"]
+    command = ["pairs", own, "--test", "HS/U", "--threshold", -10, "-o", tmp_path / "out.csv"]
     tasks = Counting(monkeypatch, Journal, "keep")
     tasks.during(lambda: run(*command, status=1), KeyboardInterrupt())
     tasks.failure = None
@@ -134,7 +134,7 @@ def test_a_checkpoint_notices_another_model_by_itself(store, tmp_path):
     cohort = kinxr.open_dataset(store)
 
     def search(error):
-        return cohort.kin.pairs("PO/U", cohort.kin.model(error=error), threshold=-300)
+        return cohort.kin.pairs("PO/U", cohort.kin.model(error=error), threshold=-100)
 
     def interrupted():
         with kinxr.checkpoint(tmp_path / "work", [store]):

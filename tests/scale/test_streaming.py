@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import kinxr
 from kinxr.association import streaming
 from kinxr.blocks import spill
-from kinxr.io import staging
+from kinxr.io import results, staging
 from kinxr.kinship import listing
 from kinxr.kinship.tiles import Tile
 
@@ -42,8 +42,9 @@ def tiny_pieces(monkeypatch):
     def shrink():
         monkeypatch.setattr(spill, "PIECE", 300)
         monkeypatch.setattr(spill, "_HELD_BYTES", 1000)
+        monkeypatch.setattr(results, "_CHUNK_ROWS", 1000)
         monkeypatch.setattr(listing, "_FRAME_ROWS", 170)
-        monkeypatch.setattr(streaming, "_FRAME_VARIANTS", 70)
+        monkeypatch.setattr(streaming, "_FRAME_VARIANTS", 250)
 
     return shrink
 
