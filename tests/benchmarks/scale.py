@@ -16,7 +16,7 @@ import xarray as xr
 
 import kinxr
 from tests.benchmarks.pairs import king_cohort
-from tests.benchmarks.timing import KINXR, run
+from tests.benchmarks.timing import KINXR, best_time, run
 
 QUIETLY = ["--threads", 2, "-q", "--overwrite"]
 
@@ -165,10 +165,7 @@ def workers(folder):
     cohort = kinxr.open_dataset(king_cohort(folder))
 
     def seconds():
-        for own in (cohort.isel(samples=slice(2048)), cohort):  # the first only loads the kernels
-            start = time.perf_counter()
-            own.kin.pairs("HS/U", own.kin.model(), threshold=0)
-        return time.perf_counter() - start
+        return best_time(lambda: cohort.kin.pairs("HS/U", cohort.kin.model(), threshold=0), 2)
 
     with kinxr.resources(threads=2, progress=False):
         threads, processes = seconds(), {}
