@@ -1,7 +1,5 @@
 import gc
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import dask
@@ -23,22 +21,8 @@ settings.register_profile(
 settings.load_profile("kinxr")
 
 
-WARM_UP = """
-import kinxr
-reads = kinxr.simulate_sequencing(50, 2).assign(y=("samples", range(50)))
-reads.kin.associate("y").compute()
-"""
-
-
-def pytest_collection_finish(session):
-    """Fill numba's cache in another process.
-
-    A process that compiles the association kernels orders their sums differently from one that
-    loads them, and some tests compare processes to the last bit.
-    """
+def pytest_collection_finish():
     gc.freeze()  # or every collection walks the libraries and all the tests
-    if any(item.path.parent.name in ("association", "scale") for item in session.items):
-        subprocess.run([sys.executable, "-c", WARM_UP], check=True)
 
 
 @pytest.fixture(scope="session")

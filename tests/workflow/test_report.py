@@ -15,6 +15,12 @@ from kinxr.io.samples import keep_samples
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=1+1", "{{ 7*7 }}", "007", "魚 $x^$"]
 
 
+def test_a_report_can_be_written_alone(tmp_path):
+    cohort = kinxr.simulate_cohort(40, 60)
+    kinxr.write_report(cohort.kin.qc(cohort.kin.model()), tmp_path / "qc.html")
+    assert {"table", "img"} <= Page((tmp_path / "qc.html").read_text(encoding="utf-8")).tags
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()
