@@ -105,10 +105,6 @@ class Scan:
         costs = [len(block) for block in self.blocks]
         return Job("Scanning", scan_block, opaque(self.plan), self.blocks, costs)
 
-    def compute(self) -> xr.Dataset:
-        """The result in memory, with progress shown."""
-        return self.label(np.concatenate(self.job().results()))
-
     def lazy(self) -> xr.Dataset:
         sizes = tuple(map(len, self.blocks))
         records = da.blockwise(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kinxr.blocks.journal import Journal, journalling
-from kinxr.io.files import Source, locate
+from kinxr.io.files import Source, holds_group, locate
 from kinxr.messages import KinxrError, notice
 from kinxr.version import __version__
 
@@ -76,7 +76,7 @@ def _describe(source: Source) -> Iterator[str]:
     for own in sorted(filter(None, related)):
         if filesystem.isfile(own):
             yield _signature(own, filesystem.info(own))
-        elif any(filesystem.exists(f"{own}/{mark}") for mark in (".zgroup", "zarr.json")):
+        elif holds_group(filesystem, own):
             for name, details in sorted(filesystem.find(own, detail=True).items()):
                 yield _signature(name, details)
 

@@ -91,14 +91,18 @@ def read_head(source: Source, size: int) -> bytes:
         return stream.read(size)
 
 
+def holds_group(filesystem: Any, path: str) -> bool:
+    """Whether a path has the metadata of a Zarr group, in either format."""
+    return any(filesystem.exists(f"{path}/{name}") for name in (".zgroup", "zarr.json"))
+
+
 def check_output(target: Source, overwrite: bool) -> None:
     """Refuse, before any work is done, an output that could not be written or must not be."""
     filesystem, path = locate(target)
     if filesystem.exists(path):
         if not overwrite:
             raise KinxrError(f"{target} exists. Choose another name, or use --overwrite.")
-        marks = (".zgroup", "zarr.json")
-        if filesystem.isdir(path) and not any(filesystem.exists(f"{path}/{m}") for m in marks):
+        if filesystem.isdir(path) and not holds_group(filesystem, path):
             raise KinxrError(f"{target} is a folder but not a Zarr store, so it is not replaced.")
     elif is_local(target) and not filesystem.isdir(folder := path.rpartition("/")[0] or "/"):
         raise KinxrError(f"Cannot write {target}: there is no folder {folder}.")

@@ -15,7 +15,7 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
-from kinxr.io.files import Source, exists, is_local, locate
+from kinxr.io.files import Source, holds_group, is_local, locate
 from kinxr.io.spool import SAMPLE_CHUNK
 from kinxr.messages import KinxrError
 from kinxr.version import __version__
@@ -64,7 +64,7 @@ def _read_chunk(source: str, array: Any, key: Any, *unused: Any) -> np.ndarray:
 
 def is_store(source: Source) -> bool:
     """Whether a folder or URL holds a Zarr group."""
-    return any(exists(f"{os.fspath(source)}/{name}") for name in (".zgroup", "zarr.json"))
+    return holds_group(*locate(source))
 
 
 def read_store(source: Source) -> xr.Dataset:

@@ -56,7 +56,8 @@ def tile_edge(join: Join, n_pairs: int, bytes_per_pair: int, largest: int = _LAR
         block = 2 * edge * join.block_bytes
         return bytes_per_pair * edge**2 + block + 3 * join.calls.chunk_bytes
 
-    shared_out = np.sqrt(n_pairs / total_threads()) + 1 if total_threads() > 1 else largest
+    threads = total_threads()
+    shared_out = np.sqrt(n_pairs / threads) + 1 if threads > 1 else largest
     edge = int(np.clip(shared_out, 4 * _SMALLEST_EDGE, largest))
     allowed = task_memory(memory(edge), join.shared_bytes)
     while memory(edge) > allowed and edge > _SMALLEST_EDGE:
