@@ -5,8 +5,8 @@ import kinxr
 rates = kinxr.snp_panel_power(
     "HS/U",
     loci=[1000, 2000, 4000],
-    frequencies=[0.1, 0.3],
+    maf=[0.1, 0.3],
     comparisons=20_000 * 19_999 / 2,
     genome=kinxr.Genome(chromosomes=24, morgans=18),
 )
-print(kinxr.rates_table(rates).pivot(index="loci", columns="frequency", values="fnr"))
+print(kinxr.rates_table(rates).pivot(index="loci", columns="maf", values="fnr"))

@@ -26,8 +26,8 @@ from .kinship.segments import shared_copies as shared_copies
 from .kinship.segments import shared_segments as shared_segments
 from .messages import KinxrError as KinxrError
 from .models.build import model as model
-from .models.build import open_model as open_model
 from .models.disequilibrium import prune_ld as prune_ld
+from .models.disequilibrium import pruning_table as pruning_table
 from .models.errors import TGIE as TGIE
 from .models.errors import ErrorModel as ErrorModel
 from .models.frequencies import frequency_table as frequency_table
@@ -37,6 +37,7 @@ from .models.miscalls import Microhaplotype as Microhaplotype
 from .models.miscalls import Microsatellite as Microsatellite
 from .models.miscalls import Miscall as Miscall
 from .models.null_alleles import with_null_alleles as with_null_alleles
+from .models.opening import open_model as open_model
 from .models.pedigree import Pedigree as Pedigree
 from .models.simulate import planted_pairs as planted_pairs
 from .models.simulate import simulate_cohort as simulate_cohort

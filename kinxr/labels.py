@@ -1,5 +1,6 @@
-"""Names of samples, loci and alleles: keeping them unique and joining by them."""
+"""Names of samples, loci, alleles and columns: keeping them unique and joining by them."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
+NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 
 
 def as_text(values: Iterable[Any]) -> np.ndarray:
@@ -85,3 +87,9 @@ def match_alleles(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         loose = {fold(label): slot for label, slot in exact.items() if label not in source[locus]}
         matched[locus] = [exact.get(label, loose.get(fold(label), -1)) for label in source[locus]]
     return matched
+
+
+@functools.lru_cache(maxsize=4096)
+def heading_key(heading: str) -> str:
+    """A heading without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", heading).casefold()

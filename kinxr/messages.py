@@ -4,7 +4,8 @@ import difflib
 import importlib
 import itertools
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 logger = logging.getLogger("kinxr")
@@ -17,6 +18,23 @@ class KinxrError(ValueError):
 def notice(message: str) -> None:
     """Report a decision made on the user's behalf, through the ``kinxr`` logger."""
     logger.warning(message)
+
+
+@contextmanager
+def each_notice_once() -> Iterator[None]:
+    """Drop repeats, which come from lazy results that are computed or joined several times."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        found = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return found
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def counted(number: int, singular: str, plural: str | None = None) -> str:
@@ -32,8 +50,9 @@ def some(values: Collection[object], limit: int = 5) -> str:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence proposing the choice nearest to a mistyped word, or nothing."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

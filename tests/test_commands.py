@@ -152,7 +152,7 @@ def test_design_ranks_loci_and_sizes_panels(run, store):
         "fnr"
     ].is_monotonic_decreasing
     assert table(run("design", "--loci", 50, "--maf", 0.1, "--maf", 0.4, "--fpr", 1e-3))[
-        "frequency"
+        "maf"
     ].tolist() == [0.1, 0.4]
 
 

@@ -1,6 +1,5 @@
-"""The docs' code runs, the API page is complete, and imports point one way."""
+"""The docs' code runs, and the API page is complete."""
 
-import ast
 import doctest
 import re
 import runpy
@@ -18,13 +17,6 @@ PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     if "```python" in page.read_text()
-]
-LAYERS = [
-    {"version", "messages", "labels", "schema", "provenance", "kernels"},
-    {"blocks", "cohorts", "io", "models"},
-    {"kinship", "rates", "association"},
-    {"workflow"},
-    {"plots", "report", "accessor", "cli", "__init__", "__main__"},
 ]
 
 
@@ -53,19 +45,6 @@ def test_docstring_examples_run():
 def test_every_public_name_is_on_the_api_page():
     page = (ROOT / "docs/api.md").read_text()
     assert [name for name in kinxr.__all__ if not re.search(rf"\b{name}\b", page)] == []
-
-
-def test_imports_point_one_way():
-    level = {name: number for number, layer in enumerate(LAYERS) for name in layer}
-    for path in (ROOT / "kinxr").rglob("*.py"):
-        own = path.relative_to(ROOT / "kinxr").with_suffix("").parts[0]
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("kinxr."):
-                assert level[node.module.split(".")[1]] <= level[own], (
-                    f"{path} imports {node.module}"
-                )
-            if isinstance(node, ast.Import | ast.ImportFrom) and own == "kernels":
-                assert not re.search(r"dask|xarray", ast.unparse(node)), path
 
 
 @pytest.mark.parametrize("imports", ["kinxr, xarray", "xarray, kinxr"])

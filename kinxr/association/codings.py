@@ -25,8 +25,6 @@ def coding_matrix(coding: Coding, n_states: int) -> np.ndarray:
         if values.shape != (n_states,) or not np.isfinite(values).all():
             raise KinxrError(f"A coding needs a number for each of the {n_states} states.")
         return values[None]
-    if coding not in CODINGS:
-        raise KinxrError(f"There is no coding {coding!r}; there are {', '.join(CODINGS)}.")
     rows = {"additive": [copies], "dominant": [copies >= 1], "recessive": [copies >= 2]}
     return np.array(rows.get(coding, np.eye(n_states)[1:]), dtype=np.float64)
 

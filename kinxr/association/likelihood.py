@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from kinxr.association.associate import check_method, implied_family
 from kinxr.association.codings import Coding, coding_matrix, is_genotypic
 from kinxr.association.null_model import prior_design
-from kinxr.association.phenotypes import as_names, read_covariates, read_trait, usable_samples
+from kinxr.association.phenotypes import read_covariates, read_trait, usable_samples
+from kinxr.association.request import Request
 from kinxr.association.weights import Evidence, harden
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.messages import KinxrError, some
-from kinxr.schema import as_cohort, read_text
+from kinxr.results import provenance
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class _Model:
     """(variants, parameters): the intercept, the covariates', the effects, and σ if normal."""
 
 
-def mixture_loglik(cohort: xr.Dataset, trait: str, **model: Any) -> xr.DataArray:
+def mixture_loglik(cohort: xr.Dataset, trait: str, **options: Any) -> xr.DataArray:
     """log Σ_g q_g f(y | g, covariates) for each variant and sample, lazily.
 
     It is NaN where a sample lacks the trait, a covariate or the call. The options are those of
     ``mixture_terms``, such as ``beta=1.0, sigma=1.0``.
     """
-    return mixture_terms(cohort, trait, **model)["loglik"]
+    terms = mixture_terms(cohort, trait, **options)
+    return terms["loglik"].assign_attrs(terms.attrs)
 
 
 def mixture_terms(
@@ -79,11 +82,13 @@ def mixture_terms(
     P(state | evidence, trait), both (variants, samples, states); and each variant's ``score``
     (parameters) and observed ``information`` (parameters, parameters_1).
     """
-    cohort = as_cohort(cohort)
-    check_method(method)
-    evidence = Evidence(cohort, prior, stated_prior)
-    measured = read_trait(cohort, trait, implied_family(family, sigma), case)
-    adjusters = read_covariates(cohort, as_names(covariates), as_names(categorical))
+    cohort, request = (
+        as_cohort(cohort),
+        Request(family=family, coding=coding, method=method, prior=prior),
+    )
+    evidence, coding = Evidence(cohort, request.prior, stated_prior), request.coding
+    measured = read_trait(cohort, trait, request.families([trait], sigma is not None)[0], case)
+    adjusters = read_covariates(cohort, covariates, categorical)
     samples = usable_samples(cohort, measured, adjusters)
     terms, matrix = adjusters.design(samples), coding_matrix(coding, evidence.n_states)
     ids, genotypic = read_text(cohort, "variant_id"), is_genotypic(coding)
@@ -104,7 +109,7 @@ def mixture_terms(
     design = np.vstack([np.ones(len(samples)), terms.to_numpy().T])
     model = _Model(
         evidence, cohort.sizes["samples"], samples, prior_design(terms), measured.family,
-        measured.values[samples], design, matrix, method, np.hstack(parts),
+        measured.values[samples], design, matrix, request.method, np.hstack(parts),
     )  # fmt: skip
 
     sizes = {"samples": model.n_samples, "states": evidence.n_states}
@@ -135,6 +140,7 @@ def mixture_terms(
             "parameters": labels,
             "parameters_1": labels,
         },
+        attrs=provenance(trait=trait, family=measured.family, method=request.method),
     )
 
 
@@ -180,9 +186,8 @@ def _evaluate_block(
             if not strip.settled[local] or np.isnan(parameters).any():
                 continue
             value = _evaluate(model, term, strip.weights[local][:, present], present, parameters)
-            out[(row,) if term in ("score", "information") else (row, model.samples[present])] = (
-                value
-            )
+            per_sample = term not in ("score", "information")
+            out[(row, model.samples[present]) if per_sample else row] = value
     return out
 
 

@@ -1,16 +1,17 @@
 """Sample columns as traits and covariates: numbers, with NaN where a value is missing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.tables import NO_VALUE
-from kinxr.labels import fold
+from kinxr.blocks.small import read_small, read_text
+from kinxr.checks import as_names
+from kinxr.cohorts.columns import find_sample_column, sample_groups
+from kinxr.labels import NO_VALUE, fold
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import find_sample_column, read_small, read_text, sample_groups
 
 FAMILIES = ("normal", "binary", "count")
 
@@ -54,15 +55,11 @@ class Covariates:
         return pd.DataFrame(terms, index=range(len(samples)), dtype=np.float64)
 
 
-def as_names(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(() if names is None else names)
-
-
 def read_covariates(
-    cohort: xr.Dataset, names: Sequence[str], categorical: Collection[str] = ()
+    cohort: xr.Dataset, names: str | Sequence[str], categorical: str | Sequence[str]
 ) -> Covariates:
     """The named columns. Text is categorical, and so are the numbers listed in ``categorical``."""
-    columns = {}
+    names, categorical, columns = as_names(names), as_names(categorical), {}
     complete = np.ones(cohort.sizes["samples"], dtype=bool)
     as_levels = {find_sample_column(cohort, name) for name in categorical}
     for name in dict.fromkeys(find_sample_column(cohort, n) for n in [*names, *categorical]):
@@ -76,8 +73,6 @@ def read_covariates(
 
 def read_trait(cohort: xr.Dataset, name: str, family: str | None, case: object = None) -> Trait:
     """A column as a trait. With two values it is binary, and otherwise normal, unless stated."""
-    if family not in (None, *FAMILIES):
-        raise KinxrError(f"There is no family {family!r}; there are {', '.join(FAMILIES)}.")
     from_plink = find_sample_column(cohort, name) == "sample_phenotype"
     raw = _read_column(cohort, name)
     if raw.dtype == object:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.association.associate import plan_scan
+from kinxr.association.planning import plan_scan
+from kinxr.association.request import Request
 from kinxr.association.scan import scan_block
 from kinxr.association.weights import harden
 from kinxr.kernels.mixture import Regression, evaluate, new_evaluation
 from kinxr.messages import KinxrError, suggestion
+from kinxr.results import provenance
 
 _POINTS = 81
 _STANDARD_ERRORS = 4
@@ -23,7 +25,7 @@ def likelihood_profile(
     ``beta`` lists the effects to try: by default, from four standard errors below the estimate
     to four above, and zero. The other options are those of ``associate``.
     """
-    scan = plan_scan(cohort, trait, **options)
+    scan = plan_scan(cohort, trait, Request(**options))
     plan, ids = scan.plan, scan.labels["variant"].to_numpy()
     chosen = np.flatnonzero(ids == variant)
     if not len(chosen):
@@ -53,7 +55,7 @@ def likelihood_profile(
     place = len(null.model.design)
     starts = [np.insert(null.fit.theta, place, effect / null.scale) for effect in grid]
     logliks = np.array([_best_with(model, weights, coding, start, place) for start in starts])
-    attrs = {"variant": variant, "trait": trait, "method": plan.method}
+    attrs = provenance(variant=variant, trait=trait, method=plan.method)
     logliks += null.constants[present].sum()
     return xr.DataArray(logliks, coords={"beta": grid}, name="loglik", attrs=attrs)
 

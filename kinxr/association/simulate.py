@@ -8,10 +8,12 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
+from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.run import opaque
-from kinxr.io.spool import call_chunks
+from kinxr.checks import check_whole
 from kinxr.kernels.genotypes import hardy_weinberg
 from kinxr.messages import KinxrError
+from kinxr.schema import LIKELIHOODS, POSTERIORS, STATE_DIMS
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,11 @@ def simulate_sequencing(
     -------
     A cohort that also has ``true_copies`` (variants, samples) and ``variant_frequency``.
     """
-    if min(n_samples, n_variants) < 1 or not 0 < error < 0.5:
-        raise KinxrError("A simulation needs samples, variants and an error between 0 and 0.5.")
+    check_whole("number of samples", n_samples, 1)
+    check_whole("number of variants", n_variants, 1)
+    check_whole("seed", seed)
+    if not 0 < error < 0.5:
+        raise KinxrError(f"The error of a read must be between 0 and 0.5, not {error!r}.")
     # Not the stream of the bare seed, with which a user is likely to draw a trait.
     random = np.random.default_rng([seed, 2])
     ancestry, gradients = random.normal(size=n_samples), random.normal(size=n_variants) * structure
@@ -104,12 +109,12 @@ def simulate_sequencing(
         _copies_block, "vs", population, None, variants, "v",
         new_axes={"s": n_samples}, meta=np.empty((0, 0), np.int8),
     )  # fmt: skip
-    name = "call_genotype_probability" if posteriors else "call_genotype_likelihood"
+    name = POSTERIORS if posteriors else LIKELIHOODS
     per_contig = -(-n_variants // 10)
     contig, place = np.divmod(np.arange(n_variants), per_contig)
     return xr.Dataset(
         {
-            name: (("variants", "samples", "genotypes"), evidence),
+            name: (STATE_DIMS, evidence),
             "true_copies": (("variants", "samples"), copies),
             "variant_id": ("variants", np.array([f"snp{v}" for v in range(n_variants)], object)),
             "variant_contig": ("variants", contig.astype(np.int32)),
@@ -119,7 +124,7 @@ def simulate_sequencing(
             "sample_id": ("samples", np.array([f"s{s}" for s in range(n_samples)], object)),
             "ancestry": ("samples", ancestry),
         },
-        attrs={"seed": seed},
+        attrs={"format": "simulated", "seed": seed},
     )
 
 

@@ -1,7 +1,6 @@
 """A scan whose rows go to a file, so that it need not fit in memory and can resume."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,16 @@ import pandas as pd
 import xarray as xr
 from dask.tokenize import tokenize
 
-from kinxr.association.associate import Scan, plan_scan
+from kinxr.association.planning import PlannedScan, plan_scan
+from kinxr.association.request import Request
+from kinxr.association.scan import scan_block
 from kinxr.association.tables import scan_table
+from kinxr.blocks.run import Job, opaque
 from kinxr.blocks.spill import Spill
-from kinxr.io.files import Source
+from kinxr.cohorts.cohort import as_cohort
+from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.results import check_table_output, write_table
 from kinxr.io.staging import well_chunked
-from kinxr.schema import as_cohort
 
 _OVERVIEW = ["n", "p", "minus_log10_p", "status", "weights"]
 _TEXT = "S64"
@@ -25,7 +27,7 @@ _FRAME_VARIANTS = 2**14
 class FinishedScan:
     """The records of every block, held on disk once they are many."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: PlannedScan) -> None:
         self._scan = scan
         record, n_traits = scan.plan.record, len(scan.plan.traits)
         self._texts = [name for name in record.names or () if record[name].hasobject]
@@ -39,10 +41,9 @@ class FinishedScan:
         nulls = [
             f"{null.fit.loglik:.10g}" for group in scan.plan.groups for null in group.nulls.values()
         ]
-        identity = tokenize(
-            repr(scan.labels.attrs), str(record), nulls, [len(b) for b in scan.blocks]
-        )
-        replace(scan.job(), identity=identity).run(keep)
+        sizes = list(map(len, scan.blocks))
+        identity = tokenize(repr(scan.labels.attrs), str(record), nulls, sizes)
+        Job("Scanning", scan_block, opaque(scan.plan), scan.blocks, sizes, identity).run(keep)
 
     def frames(self) -> Iterator[pd.DataFrame]:
         """The table of ``scan_table``, in pieces."""
@@ -62,12 +63,13 @@ class FinishedScan:
         return self._scan.labels.assign(xr.concat(self._overview, "variants"))
 
 
-def run_scan(cohort: xr.Dataset, trait: str | Sequence[str], **options: Any) -> FinishedScan:
+def run_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) -> FinishedScan:
     cohort = as_cohort(cohort)
     with well_chunked(cohort, samples_read=cohort.sizes["samples"]) as readable:
-        return FinishedScan(plan_scan(readable, trait, **options))
+        return FinishedScan(plan_scan(readable, trait, request))
 
 
+@takes_storage_options
 def write_scan(
     cohort: xr.Dataset,
     trait: str | Sequence[str],
@@ -81,6 +83,6 @@ def write_scan(
     It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
     """
     check_table_output(path, overwrite)
-    finished = run_scan(cohort, trait, **options)
+    finished = run_scan(cohort, trait, Request(**options))
     write_table(finished.frames(), path, overwrite=overwrite)
     return finished.overview()

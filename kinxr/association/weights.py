@@ -9,18 +9,20 @@ import xarray as xr
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.small import read_text
 from kinxr.blocks.tiling import split_along_chunks
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.state_weights import condition, normalise_block
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
 from kinxr.models.stated_prior import StatedPrior, read_stated_prior
-from kinxr.schema import ABSENT, MISSING, is_copy_number, read_text
+from kinxr.schema import ABSENT, CALLS, LIKELIHOODS, MISSING, POSTERIORS
 
 PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}
 
-_LIKELIHOODS, _POSTERIORS, _CALLS = range(3)
-_VARIABLES = ("call_genotype_likelihood", "call_genotype_probability", "call_genotype")
+_VARIABLES = (LIKELIHOODS, POSTERIORS, CALLS)
+_LIKELIHOODS, _POSTERIORS, _CALLS = range(len(_VARIABLES))
 _BLOCK_BYTES = 2**25
 _MOST_VARIANTS_PER_BLOCK = 2048
 _STRIP_BYTES = 2**21
@@ -54,8 +56,6 @@ class Evidence:
     """
 
     def __init__(self, cohort: xr.Dataset, prior: str | None, stated_prior: Any) -> None:
-        if prior not in (None, *PRIORS):
-            raise KinxrError(f"There is no prior {prior!r}; there are {', '.join(PRIORS)}.")
         self._readers = {
             kind: BlockReader(cohort[name].data)
             for kind, name in enumerate(_VARIABLES)

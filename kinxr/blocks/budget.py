@@ -14,6 +14,7 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 from threadpoolctl import ThreadpoolController
 
+from kinxr.checks import check_whole
 from kinxr.messages import KinxrError
 
 # What Python, the libraries and the compiler occupy before any work starts.
@@ -47,8 +48,8 @@ def resources(
         Whether work that lasts more than a moment shows a bar on standard error, as it does by
         default.
     """
-    if threads is not None and threads < 1:
-        raise KinxrError(f"The number of threads must be at least 1, not {threads}.")
+    if threads is not None:
+        check_whole("number of threads", threads, 1)
     settings = {
         "num_workers": threads,
         "kinxr.memory": None if memory is None else _parse_budget(memory),

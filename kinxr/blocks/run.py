@@ -85,12 +85,6 @@ class Job:
             else:
                 _run_on_cluster(client, waiting, finish)
 
-    def results(self) -> list[Any]:
-        """Every task's result, in the order of the tasks."""
-        received: dict[int, Any] = {}
-        self.run(received.__setitem__)
-        return [received[position] for position in range(len(self.tasks))]
-
 
 _Waiting = Iterator[tuple[int, Delayed]]
 

@@ -50,27 +50,6 @@ def split_by_cost(costs: np.ndarray, limit: int) -> list[slice]:
     return runs
 
 
-def generate_calls(
-    function: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    shape: tuple[int, int],
-    chunks: tuple[int, int],
-) -> da.Array:
-    """Lazy diploid calls, each chunk made by ``function(variant positions, sample positions)``."""
-    variants, samples = (da.arange(n, chunks=size) for n, size in zip(shape, chunks, strict=True))
-    meta = np.empty((0, 0, 0), np.int8)
-    return da.blockwise(
-        function,
-        "vsp",
-        variants,
-        "v",
-        samples,
-        "s",
-        new_axes={"p": 2},
-        align_arrays=False,
-        meta=meta,
-    )
-
-
 def map_stored_chunks(
     function: Callable[..., np.ndarray],
     axes: str,

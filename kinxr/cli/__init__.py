@@ -13,32 +13,32 @@ from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
 from kinxr.cli.workflow import classify, demo, qc
-from kinxr.messages import KinxrError, logger
+from kinxr.messages import KinxrError, each_notice_once, logger
 from kinxr.version import __version__
 
-
-class _Once(logging.Filter):
-    """A lazy result gives its notices each time it is computed, and once is enough."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._seen
-        self._seen.add(record.getMessage())
-        return is_new
+_SECTIONS = {
+    "Start here": [demo, info],
+    "Kin": [classify, qc, pairs, relate, matrix],
+    "Error rates and panels": [power, design, frequencies, prune],
+    "Association": [assoc],
+    "Files": [convert, append, export],
+}
 
 
 class _Commands(click.Group):
     """Shows notices on standard error, and a user's mistake as a message without a traceback."""
 
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, commands in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{c.name:<11}", c.get_short_help_str(80)) for c in commands])
+
     def invoke(self, context: click.Context) -> Any:
         handler = logging.StreamHandler()
-        handler.addFilter(_Once())
         logger.addHandler(handler)
         try:
-            return super().invoke(context)
+            with each_notice_once():
+                return super().invoke(context)
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (KinxrError, OSError) as error:
@@ -47,12 +47,17 @@ class _Commands(click.Group):
             logger.removeHandler(handler)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="kinxr")
 def main() -> None:
     """Likelihood inference on genotype cohorts larger than memory.
 
-    Results go to a file or standard output; progress and notices go to standard error.
+    INPUT is a genotype file in any format that kinxr reads, or several to be joined. Results go to
+    a file or standard output; progress and notices go to standard error.
     """
 
 
@@ -63,23 +68,3 @@ def run() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     main(prog_name="kinxr")
-
-
-for _command in (
-    append,
-    assoc,
-    classify,
-    convert,
-    demo,
-    design,
-    export,
-    frequencies,
-    info,
-    matrix,
-    pairs,
-    power,
-    prune,
-    qc,
-    relate,
-):
-    main.add_command(_command)

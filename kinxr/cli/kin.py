@@ -5,90 +5,87 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.model_options import model_options, seed_option
-from kinxr.cli.options import (
-    Output,
-    output_options,
-    overwrite_option,
-    reading_options,
-    resource_options,
-)
+from kinxr.cli.groups import command, given, option, option_group
+from kinxr.cli.model_options import ERROR, RELATIONSHIPS, model_options, seed_option
+from kinxr.cli.reading_options import inputs_argument, open_cohorts, reading_options
 from kinxr.cli.resuming import command_settings, resumes
+from kinxr.cli.running_options import Output, output_options, overwrite_option, resource_options
 from kinxr.messages import counted, logger
 
+_SCOPE = {
+    "between": option(
+        "--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="Compare two groups of samples."
+    ),
+    "within": option("--within", metavar="COLUMN=A", help="Compare the samples of one group."),
+    "against": option("--against", metavar="FILE", help="Compare INPUT with another cohort."),
+    "new": option(
+        "--new", is_flag=True, help="Only the pairs that involve the batch appended last."
+    ),
+    "pair_list": option(
+        "--pair-list", metavar="FILE", help="Score these pairs (sample_0, sample_1), and keep all."
+    ),
+}
 _linked_option = click.option(
     "--linked", is_flag=True, help="Use the exact likelihood along the map, which must be real."
 )
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
+@command
+@inputs_argument
 @click.option(
-    "--test",
-    "tests",
-    metavar="A/B",
-    multiple=True,
-    default=["PO/U"],
-    show_default=True,
+    "--test", "tests", metavar="A/B", multiple=True, default=["PO/U"], show_default=True,
     help="A ratio such as HS/U or FS+HS/U. Repeatable; the first decides which pairs are kept.",
-)
+)  # fmt: skip
 @click.option(
     "--threshold", type=float, help="Keep pairs above this.  [default: 0.01 expected false pairs]"
 )
 @click.option("--best", metavar="K", type=int, help="Keep each sample's K best partners.")
-@click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="Compare two groups.")
-@click.option("--within", metavar="COLUMN=A", help="Compare the samples of one group.")
-@click.option("--new", is_flag=True, help="Only the pairs that involve the batch appended last.")
-@click.option("--against", metavar="FILE", help="Compare INPUT with another cohort.")
+@click.option("--max-pairs", metavar="N", type=int, help="Stop a search that would list more.")
+@_linked_option
 @click.option(
-    "--pair-list", metavar="FILE", help="Score these pairs (sample_0, sample_1), and keep all."
-)
+    "--screen", type=float,
+    help="The ordinary Λ that a pair needs to be given its linked Λ, or -inf for all.  "
+    "[default: one that loses at most 1 in 10,000]",
+)  # fmt: skip
+@seed_option
+@output_options
 @click.option(
     "--histogram", "histogram_path", metavar="FILE", help="Also write counts of all pairs' Λ."
 )
-@click.option("--bin-width", type=float, help="Of the histogram.")
+@click.option("--bin-width", type=float, help="Of that histogram.")
 @click.option("--per-locus", metavar="FILE", help="Also write each locus's part in each pair's Λ.")
-@click.option("--max-pairs", type=int, help="Stop a search that would list more.")
-@_linked_option
-@click.option(
-    "--screen",
-    type=float,
-    help="The ordinary Λ that a pair needs to be given its linked Λ, or -inf for all.  "
-    "[default: one that loses at most 1 in 10,000]",
-)
-@model_options
-@seed_option
+@option_group("scope", given, {"Which pairs": _SCOPE})
+@model_options()
 @reading_options
-@output_options
 @resource_options
 @resumes()
 def pairs(
-    source: str,
+    sources: tuple[str, ...],
     tests: tuple[str, ...],
-    against: str | None,
     histogram_path: str | None,
     bin_width: float | None,
     per_locus: str | None,
+    scope: dict[str, Any],
     modelling: dict[str, Any],
     reading: dict[str, Any],
     output: Output,
     **search: Any,
 ) -> None:
     """Find pairs of kin, best first."""
-    from kinxr.io.results import as_frame
     from kinxr.kinship.request import Request
     from kinxr.kinship.search import list_pairs
+    from kinxr.results import as_frame
 
     if per_locus and search["linked"]:
-        raise click.UsageError(
-            "The linked Λ is not a sum over loci. See `kinxr relate --segments`."
-        )
+        raise click.UsageError("The linked Λ is no sum over loci. See `kinxr relate --segments`.")
+    if bin_width is not None and histogram_path is None:
+        raise click.UsageError("--bin-width is for --histogram.")
     histogram_output, locus_output = output.beside(histogram_path, per_locus)
-    cohort = kinxr.open_dataset(source, **reading)
-    other = None if against is None else kinxr.open_dataset(against, **reading)
+    cohort, other = open_cohorts(sources, scope.pop("against", None), reading)
     model = kinxr.model(cohort, **modelling)
-    histogram = histogram_path is not None and (True if bin_width is None else bin_width)
-    found = list_pairs(cohort, tests, model, Request(against=other, histogram=histogram, **search))
+    histogram = histogram_path is not None if bin_width is None else bin_width
+    request = Request(against=other, histogram=histogram, **scope, **search)
+    found = list_pairs(cohort, tests, model, request)
     output.write(found.frames())
     if histogram_path:
         histogram_output.write(as_frame(found.histogram, "bins"))
@@ -102,47 +99,45 @@ def pairs(
     )
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
+@command
+@inputs_argument
+@click.option("--test", metavar="A/B", default="PO/U", show_default=True, help="The ratio.")
+@_linked_option
 @click.option(
     "-o", "--output", "path", metavar="STORE", required=True, help="The Zarr store to write."
 )
-@click.option("--test", metavar="A/B", default="PO/U", show_default=True)
-@click.option("--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="The rows and the columns.")
-@click.option("--within", metavar="COLUMN=A", help="One group, for both rows and columns.")
-@click.option("--against", metavar="FILE", help="Another cohort, for the columns.")
-@_linked_option
-@model_options
-@reading_options
 @overwrite_option
+@option_group("scope", given, {"Rows and columns": _SCOPE}, without=("new", "pair_list"))
+@model_options("chromosomes", "morgans")
+@reading_options
 @resource_options
 @resumes()
 def matrix(
-    source: str,
-    path: str,
+    sources: tuple[str, ...],
     test: str,
-    against: str | None,
+    linked: bool,
+    path: str,
+    overwrite: bool,
+    scope: dict[str, Any],
     modelling: dict[str, Any],
     reading: dict[str, Any],
-    overwrite: bool,
-    **groups: Any,
 ) -> None:
     """Write the Λ of every pair, with its count of shared loci."""
-    cohort = kinxr.open_dataset(source, **reading)
-    other = None if against is None else kinxr.open_dataset(against, **reading)
-    scores = kinxr.log_lr(cohort, test, kinxr.model(cohort, **modelling), against=other, **groups)
+    cohort, other = open_cohorts(sources, scope.pop("against", None), reading)
+    model = kinxr.model(cohort, **modelling)
+    scores = kinxr.log_lr(cohort, test, model, against=other, linked=linked, **scope)
     kinxr.save(scores.assign_attrs(command_settings()), path, overwrite=overwrite)
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
-@model_options
-@reading_options
+@command
+@inputs_argument
 @output_options
+@model_options(*ERROR, *RELATIONSHIPS, "cm_per_mb", "chromosomes", "morgans", "prune")
+@reading_options
 @resource_options
 def frequencies(
-    source: str, modelling: dict[str, Any], reading: dict[str, Any], output: Output
+    sources: tuple[str, ...], modelling: dict[str, Any], reading: dict[str, Any], output: Output
 ) -> None:
     """Count allele frequencies, in the form that --frequencies reads."""
-    model = kinxr.model(kinxr.open_dataset(source, **reading), **modelling)
+    model = kinxr.model(kinxr.open_dataset(sources, **reading), **modelling)
     output.write(kinxr.frequency_table(model))

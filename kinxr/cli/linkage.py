@@ -5,43 +5,48 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.model_options import model_options
-from kinxr.cli.options import Output, output_options, reading_options, resource_options
+from kinxr.cli.groups import command
+from kinxr.cli.model_options import RELATIONSHIPS, model_options
+from kinxr.cli.reading_options import inputs_argument, open_cohorts, reading_options
 from kinxr.cli.resuming import resumes
+from kinxr.cli.running_options import Output, output_options, resource_options
 from kinxr.messages import counted, logger
 
-_CANDIDATES = ("MZ", "PO", "FS", "HS", "GP", "AN", "HAN", "FC", "U")
 
-
-def _weighted(texts: tuple[str, ...]) -> tuple[list[str], list[float]]:
+def _weighted(texts: tuple[str, ...]) -> dict[str, Any]:
+    """The relationships and priors that options such as HS=3 give."""
+    if not texts:
+        return {}
     names, _, weights = zip(*(text.partition("=") for text in texts), strict=True)
     try:
-        return list(names), [float(weight if any(weights) else 1) for weight in weights]
+        priors = list(map(float, weights)) if any(weights) else None
     except ValueError:
         raise click.BadParameter(
             "give every relationship a prior, like HS=3, or none", param_hint="--relationship"
         ) from None
+    return {"relationships": names, "priors": priors}
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
+@command
+@inputs_argument
 @click.option(
     "--pair-list", metavar="FILE", required=True, help="The pairs (sample_0, sample_1) to judge."
 )
 @click.option(
-    "--relationship", "candidates", metavar="NAME[=PRIOR]", multiple=True, default=_CANDIDATES,
-    show_default=True, help="One that a pair may have, and its prior weight. Repeatable.",
+    "--relationship", "candidates", metavar="NAME[=PRIOR]", multiple=True,
+    help="One that a pair may have, and its prior weight. Repeatable.  "
+    "[default: MZ, PO, FS, HS, GP, AN, HAN, FC and U]",
 )  # fmt: skip
 @click.option("--against", metavar="FILE", help="The cohort of each pair's second member.")
+@output_options
 @click.option("--segments", metavar="FILE", help="Also write the segments that each pair shares.")
 @click.option("--plot", metavar="FILE", help="Draw the first pairs' sharing along the chromosomes.")
-@model_options
+@model_options("kappa", "chromosomes", "morgans")
 @reading_options
-@output_options
 @resource_options
 @resumes()
 def relate(
-    source: str,
+    sources: tuple[str, ...],
     pair_list: str,
     candidates: tuple[str, ...],
     against: str | None,
@@ -51,56 +56,54 @@ def relate(
     reading: dict[str, Any],
     output: Output,
 ) -> None:
-    """Give the probability of each relationship for listed pairs, using linkage."""
+    """Give listed pairs the probability of each relationship.
+
+    It follows linkage, so it tells half sibs from grandparents and aunts, and needs a map.
+    """
     from kinxr.kinship.segments import segment_frames
-    from kinxr.plots.figures import check_picture_output, save_figure
     from kinxr.plots.segments import segments_figure
 
-    names, priors = _weighted(candidates)
+    asked = _weighted(candidates)
     [segments_output] = output.beside(segments)
-    if plot:
-        check_picture_output(plot, output.overwrite)
-    cohort = kinxr.open_dataset(source, **reading)
-    other = None if against is None else kinxr.open_dataset(against, **reading)
+    output.check_picture(plot)
+    cohort, other = open_cohorts(sources, against, reading)
     model = kinxr.model(cohort, **modelling)
     if segments or plot:
         model = model.persist()  # or each output would estimate and prune again
-    table = kinxr.probabilities_table(
-        kinxr.relationship_probabilities(
-            cohort, model, pair_list, names, priors=priors, against=other
-        )
-    )
+    lazy = kinxr.relationship_probabilities(cohort, model, pair_list, **asked, against=other)
+    table = kinxr.probabilities_table(lazy)
     output.write(table)
     if segments or plot:
         judged = table.dropna(subset="probability")
-        posterior = kinxr.shared_copies(
-            cohort, model, judged, judged["relationship"], against=other
-        )
+        copies = kinxr.shared_copies(cohort, model, judged, judged["relationship"], against=other)
         if segments:
-            segments_output.write(segment_frames(posterior))
+            segments_output.write(segment_frames(copies))
         if plot:
-            save_figure(segments_figure(posterior), plot, output.overwrite)
+            output.draw(segments_figure(copies), plot)
     logger.info(
         f"Judged {counted(len(table), 'pair')} from {table.attrs['evidence']}. "
         f"Map: {table.attrs['map']}."
     )
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
-@click.option("--max-r2", default=0.1, show_default=True, help="The most between kept loci.")
-@model_options
-@reading_options
+@command
+@inputs_argument
+@click.option("--max-r2", default=0.1, show_default=True, help="The most between loci kept.")
 @output_options
+@model_options(*RELATIONSHIPS, "prune")
+@reading_options
 @resource_options
 def prune(
-    source: str, max_r2: float, modelling: dict[str, Any], reading: dict[str, Any], output: Output
+    sources: tuple[str, ...],
+    max_r2: float,
+    modelling: dict[str, Any],
+    reading: dict[str, Any],
+    output: Output,
 ) -> None:
-    """List the loci that pruning for linkage disequilibrium keeps and drops."""
-    from kinxr.models.disequilibrium import pruning_table
-
-    cohort = kinxr.open_dataset(source, **reading)
-    table = pruning_table(kinxr.prune_ld(cohort, kinxr.model(cohort, **modelling), max_r2=max_r2))
+    """List the loci that pruning for disequilibrium keeps and drops."""
+    cohort = kinxr.open_dataset(sources, **reading)
+    model = kinxr.model(cohort, **modelling)
+    table = kinxr.pruning_table(kinxr.prune_ld(cohort, model, max_r2=max_r2))
     output.write(table)
     logger.info(
         f"Kept {table['kept'].sum():,} of {counted(len(table), 'locus', 'loci')}, with r² of at "

@@ -5,58 +5,55 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.model_options import model_options, seed_option
-from kinxr.cli.options import (
-    Output,
-    option_group,
-    output_options,
-    reading_options,
-    resource_options,
-)
+from kinxr.cli.groups import choice, command, given, option, option_group
+from kinxr.cli.model_options import model_options
+from kinxr.cli.reading_options import optional_inputs_argument, reading_options
 from kinxr.cli.resuming import resumes
+from kinxr.cli.running_options import Output, output_options, resource_options
 from kinxr.messages import logger
 
-_METHODS = ("auto", "exact", "convolution", "saddlepoint", "importance", "vanilla")
+
+def _repeatable(*names: str, help: str) -> Any:
+    return option(*names, type=float, multiple=True, help=f"{help} Repeatable.")
 
 
-def _repeatable(name: str, help: str) -> Any:
-    return click.option(name, type=float, multiple=True, help=f"{help} Repeatable.")
-
-
-_target_options = option_group(
-    "targets",
-    lambda threshold, **others: {k: v for k, v in {"thresholds": threshold, **others}.items() if v},
-    threshold=_repeatable("--threshold", "Give the rates at this threshold."),
-    fpr=_repeatable("--fpr", "Find the threshold for this false-positive rate."),
-    fnr=_repeatable("--fnr", "Find the threshold for this false-negative rate."),
-    comparisons=_repeatable("--comparisons", "Find the threshold for 0.01 false pairs in so many."),
-)
-
-
-def _conditions(linked: bool, unlinked: bool, no_missing: bool, **others: Any) -> dict[str, Any]:
-    if linked and unlinked:
-        raise click.UsageError("Give --linked or --unlinked, not both.")
-    return {"linked": linked if linked or unlinked else None, "missing": not no_missing, **others}
-
-
-_truth_options = option_group(
-    "conditions",
-    _conditions,
-    linked=click.option(
-        "--linked", is_flag=True, help="The rates of the linked Λ of `pairs --linked`."
+_TARGETS = {
+    "thresholds": _repeatable(
+        "--threshold", "thresholds", help="Give the rates at this threshold."
     ),
-    unlinked=click.option("--unlinked", is_flag=True, help="Take the loci to be independent."),
-    no_missing=click.option("--no-missing", is_flag=True, help="Assume complete hard calls."),
-    true_error=click.option("--true-error", type=float, help="The real TGIE rate, if not --error."),
-    draws=click.option(
-        "--draws", default=10_000, show_default=True, help="Simulated pairs per rate."
+    "fpr": _repeatable("--fpr", help="Find the threshold for this false-positive rate."),
+    "fnr": _repeatable("--fnr", help="Find the threshold for this false-negative rate."),
+    "comparisons": _repeatable(
+        "--comparisons", help="Find the threshold for 0.01 false pairs in so many."
     ),
-    seed=seed_option,
-)
+}
+_CONDITIONS = {
+    "linked": option("--linked", is_flag=True, help="Give the rates of `kinxr pairs --linked`."),
+    "unlinked": option("--unlinked", is_flag=True, help="Take the loci to be independent."),
+    "complete": option(
+        "--complete", is_flag=True, help="Take every pair to have hard calls at every locus."
+    ),
+    "true_error": option(
+        "--true-error",
+        metavar="RATE",
+        type=float,
+        help="The real error rate, if it is not --error.",
+    ),
+    "draws": option(
+        "--draws", metavar="N", default=10_000, show_default=True, help="Simulated pairs per rate."
+    ),
+    "seed": option("--seed", metavar="N", default=0, show_default=True, help="Fixes those pairs."),
+}
+_target_options = option_group("targets", given, {"Thresholds (one kind)": _TARGETS})
+_condition_options = option_group("conditions", given, {"Conditions": _CONDITIONS})
 
 
-@click.command()
-@click.argument("source", metavar="[INPUT]", required=False)
+def _model(sources: tuple[str, ...], reading: dict[str, Any], modelling: dict[str, Any]) -> Any:
+    return kinxr.model(kinxr.open_dataset(sources, **reading) if sources else None, **modelling)
+
+
+@command
+@optional_inputs_argument
 @click.option(
     "--test", "tests", metavar="A/B", multiple=True, default=["PO/U"], show_default=True,
     help="A ratio such as HS/U. Repeatable.",
@@ -65,27 +62,25 @@ _truth_options = option_group(
     "--truth", metavar="NAME", multiple=True,
     help="The relationship of the pairs that should fail. Repeatable.  [default: the denominator]",
 )  # fmt: skip
-@_target_options
 @click.option(
-    "--method", type=click.Choice(_METHODS, case_sensitive=False), default="auto",
-    help="[default: auto, the most accurate]",
+    "--method", type=choice("auto", "exact", "convolution", "saddlepoint", "importance", "vanilla"),
+    default="auto", help="[default: auto, the most accurate]",
 )  # fmt: skip
-@click.option(
-    "--proposal", metavar="NAME", help="Importance-sample the FPR from this relationship."
-)
-@click.option("--plot", metavar="FILE", help="Draw Λ by true relationship, and FPR against FNR.")
-@_truth_options
-@model_options
-@reading_options
+@click.option("--proposal", metavar="NAME", help="Importance-sample the FPR from these kin.")
 @output_options
+@click.option("--plot", metavar="FILE", help="Draw Λ by true relationship, and FPR against FNR.")
+@_target_options
+@_condition_options
+@model_options()
+@reading_options
 @resource_options
 @resumes()
 def power(
-    source: str | None,
+    sources: tuple[str, ...],
     tests: tuple[str, ...],
     truth: tuple[str, ...],
-    targets: dict[str, Any],
     plot: str | None,
+    targets: dict[str, Any],
     conditions: dict[str, Any],
     modelling: dict[str, Any],
     reading: dict[str, Any],
@@ -97,12 +92,10 @@ def power(
     By default they are given at the threshold for comparing all the samples of INPUT. With
     --frequencies, INPUT may be left out.
     """
-    from kinxr.plots.figures import check_picture_output, save_figure
+    from kinxr.plots.rates import power_figure
 
-    if plot:
-        check_picture_output(plot, output.overwrite)
-    cohort = None if source is None else kinxr.open_dataset(source, **reading)
-    model = kinxr.model(cohort, **modelling)
+    output.check_picture(plot)
+    model = _model(sources, reading, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)
     output.write(table)
@@ -110,25 +103,28 @@ def power(
         f"Linkage: {rates.attrs['linkage']}. Missing calls: {rates.attrs['missing_calls']}."
     )
     if plot:
-        from kinxr.plots.rates import power_figure
-
         figure = power_figure(model, tests[0], truth, table["threshold"][:1], **conditions)
-        save_figure(figure, plot, output.overwrite)
+        output.draw(figure, plot)
 
 
-@click.command()
-@click.argument("source", metavar="[INPUT]", required=False)
-@click.option("--test", metavar="A/B", default="PO/U", show_default=True)
-@click.option("--loci", type=int, multiple=True, help="The size of a panel to try. Repeatable.")
-@_repeatable("--maf", "Try SNPs of this minor allele frequency, in place of INPUT.")
-@_target_options
-@_truth_options
-@model_options
-@reading_options
+@command
+@optional_inputs_argument
+@click.option("--test", metavar="A/B", default="PO/U", show_default=True, help="The ratio.")
+@click.option(
+    "--loci", metavar="N", type=int, multiple=True, help="The size of a panel to try. Repeatable."
+)
+@click.option(
+    "--maf", type=float, multiple=True,
+    help="Try SNPs of this minor allele frequency, in place of INPUT. Repeatable.",
+)  # fmt: skip
 @output_options
+@_target_options
+@_condition_options
+@model_options()
+@reading_options
 @resource_options
 def design(
-    source: str | None,
+    sources: tuple[str, ...],
     test: str,
     loci: tuple[int, ...],
     maf: tuple[float, ...],
@@ -138,26 +134,26 @@ def design(
     reading: dict[str, Any],
     output: Output,
 ) -> None:
-    """Rank loci by information, or give the error rates of panels of several sizes.
+    """Rank loci, or give the error rates of panels of several sizes.
 
     With --loci, a panel is the best loci of INPUT, or with --maf that many SNPs.
     """
-    from kinxr.io.results import as_frame
+    from kinxr.results import as_frame
 
     if maf:
-        if source or not loci:
-            raise click.UsageError("--maf needs --loci, and takes the place of INPUT.")
-        assumed = {name: modelling[name] for name in ("error", "genome", "relationships")}
+        if sources or not loci or modelling.keys() & {"frequencies", "population", "map"}:
+            raise click.UsageError(
+                "--maf needs --loci, and takes the place of INPUT, --frequencies and --map."
+            )
+        assumed = given(**{key: modelling.get(key) for key in ("error", "genome", "relationships")})
         rates = kinxr.snp_panel_power(test, loci, maf, **assumed, **targets, **conditions)
         output.write(kinxr.rates_table(rates))
-        return
-    model = kinxr.model(
-        None if source is None else kinxr.open_dataset(source, **reading), **modelling
-    )
-    if loci:
-        output.write(
-            kinxr.rates_table(kinxr.power_by_loci(model, test, loci, **targets, **conditions))
-        )
+    elif loci:
+        model = _model(sources, reading, modelling)
+        rates = kinxr.power_by_loci(model, test, loci, **targets, **conditions)
+        output.write(kinxr.rates_table(rates))
+    elif targets:
+        raise click.UsageError("Error rates are for panels. Give their sizes with --loci.")
     else:
-        ranked = kinxr.locus_information(model, test)
+        ranked = kinxr.locus_information(_model(sources, reading, modelling), test)
         output.write(as_frame(ranked, *ranked.dims).sort_values("rank", kind="stable"))

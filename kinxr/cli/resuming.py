@@ -8,30 +8,19 @@ from typing import Any
 import click
 
 import kinxr
+from kinxr.cli.groups import given
 
 # These change how a command runs or where it writes, and never its result.
-_NO_EFFECT = frozenset(
-    [
-        "threads",
-        "memory",
-        "scheduler",
-        "quiet",
-        "overwrite",
-        "path",
-        "plot",
-        "histogram_path",
-        "per_locus",
-        "segments",
-    ]
-)
+_NO_EFFECT = {
+    "threads", "memory", "scheduler", "quiet", "overwrite", "path", "plot", "histogram_path",
+    "per_locus", "segments",
+}  # fmt: skip
 
 
 def command_settings() -> dict[str, Any]:
     """The running command and the options that decide its result."""
     context = click.get_current_context()
-    options = {
-        k: v for k, v in context.params.items() if k not in _NO_EFFECT and v not in (None, ())
-    }
+    options = given(**{k: v for k, v in context.params.items() if k not in _NO_EFFECT})
     return {"command": context.command.name, "options": dict(sorted(options.items()))}
 
 

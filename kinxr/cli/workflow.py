@@ -5,56 +5,60 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.model_options import model_options, seed_option
-from kinxr.cli.options import option_group, overwrite_option, reading_options, resource_options
+from kinxr.cli.groups import command, given, option, option_group, stacked
+from kinxr.cli.model_options import RELATIONSHIPS, model_options, seed_option
+from kinxr.cli.reading_options import inputs_argument, reading_options
 from kinxr.cli.resuming import command_settings, resumes
+from kinxr.cli.running_options import overwrite_option, resource_options
 
-_RATE = click.FloatRange(0, 1)
-
-folder_option = click.option(
-    "-o", "--output", "path", metavar="DIR",
-    help="The folder for the tables and report.html.  [default: only print the findings]",
-)  # fmt: skip
-
-quality_options = option_group(
-    "checks",
-    dict,
-    sex=click.option(
+_CHECKS = {
+    "sex": option(
         "--sex", metavar="COLUMN", help="Recorded sexes, or none.  [default: a column named sex]"
     ),
-    min_locus_call_rate=click.option(
-        "--min-locus-call-rate", type=_RATE, help="[default: half the median]"
+    "min_locus_call_rate": option(
+        "--min-locus-call-rate", metavar="RATE", type=float,
+        help="Set aside loci called less often.  [default: half the median]",
     ),
-    min_sample_call_rate=click.option(
-        "--min-sample-call-rate", type=_RATE, help="[default: half the median]"
+    "min_sample_call_rate": option(
+        "--min-sample-call-rate", metavar="RATE", type=float,
+        help="Set aside samples called less often.  [default: half the median]",
     ),
-    max_r2=click.option(
-        "--max-r2",
-        type=_RATE,
-        default=0.5,
-        show_default=True,
-        help="The most LD between loci kept.",
-    ),
-    keep_loci=click.option("--keep-loci", is_flag=True, help="Set no locus aside."),
-    keep_samples=click.option(
+    "max_r2": option("--max-r2", default=0.5, show_default=True, help="The most LD that is kept."),
+    "keep_loci": option("--keep-loci", is_flag=True, help="Set no locus aside."),
+    "keep_samples": option(
         "--keep-samples", is_flag=True, help="Set aside only duplicates and empty samples."
     ),
-    null_alleles=click.option(
-        "--null-alleles/--no-null-alleles",
-        default=True,
+    "null_alleles": option(
+        "--null-alleles/--no-null-alleles", default=True,
         help="Model a null allele at loci that lack heterozygotes.  [default: yes]",
     ),
-    revise_error=click.option(
-        "--revise-error/--no-revise-error",
-        default=True,
+    "revise_error": option(
+        "--revise-error/--no-revise-error", default=True,
         help="Raise --error if close kin show that it is too low.  [default: yes]",
     ),
+}  # fmt: skip
+
+
+def _folder_option(help: str) -> Any:
+    return click.option("-o", "--output", "path", metavar="DIR", help=help)
+
+
+_workflow_options = stacked(
+    inputs_argument,
+    seed_option,
+    _folder_option("The folder for the tables and report.html.  [default: print the findings]"),
+    overwrite_option,
+    option_group("checks", given, {"Checks": _CHECKS}),
+    model_options(*RELATIONSHIPS, "stated_prior"),
+    reading_options,
+    resource_options,
+    resumes(),
 )
 
 
 def _run(
     name: str,
-    source: str,
+    sources: tuple[str, ...],
     path: str | None,
     overwrite: bool,
     modelling: dict[str, Any],
@@ -67,7 +71,7 @@ def _run(
 
     if path is not None:
         check_folder(path, QC_FILES if name == "qc" else KIN_FILES, overwrite)
-    cohort = called_cohort(kinxr.open_dataset(source, **reading))
+    cohort = called_cohort(kinxr.open_dataset(sources, **reading))
     result = getattr(kinxr, name)(cohort, kinxr.model(cohort, **modelling), **checks, **options)
     result.attrs.update(command_settings())
     click.echo("\n".join(kinxr.findings(result)))
@@ -76,33 +80,25 @@ def _run(
         click.echo(f"\nThe report is {inside(path, 'report.html')}.")
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
-@folder_option
-@quality_options
-@model_options
-@seed_option
-@reading_options
-@overwrite_option
-@resource_options
-@resumes()
+@command
+@_workflow_options
 def qc(**arguments: Any) -> None:
     """Check loci, samples and model fit, and find duplicates."""
     _run("qc", **arguments)
 
 
-@click.command()
-@click.argument("source", metavar="INPUT")
-@folder_option
+@command
 @click.option(
     "--birth-year", metavar="COLUMN",
     help="Years or dates of birth, or none.  [default: a column named birth_year]",
 )  # fmt: skip
 @click.option(
-    "--min-parent-age", default=1.0, show_default=True,
+    "--min-parent-age", metavar="YEARS", default=1.0, show_default=True,
     help="The least gap between the birth years of a parent and its offspring.",
 )  # fmt: skip
-@click.option("--max-parent-age", type=float, help="The greatest.  [default: no limit]")
+@click.option(
+    "--max-parent-age", metavar="YEARS", type=float, help="The greatest.  [default: no limit]"
+)
 @click.option(
     "--strata", metavar="COLUMN", multiple=True,
     help="Count comparisons and kin by this column. Repeatable.",
@@ -112,42 +108,30 @@ def qc(**arguments: Any) -> None:
     help="What HS/HAN must exceed. Raise it to admit fewer third-degree pairs.  [default: about 0]",
 )  # fmt: skip
 @click.option("--allow-structure", is_flag=True, help="Go on though populations seem to be pooled.")
-@quality_options
-@model_options
-@seed_option
-@reading_options
-@overwrite_option
-@resource_options
-@resumes()
+@_workflow_options
 def classify(**arguments: Any) -> None:
-    """Check the data, then find and classify kin, with error rates and a report."""
+    """Check the data, then find and classify kin, with a report."""
     _run("classify", **arguments)
 
 
-@click.command()
-@click.option(
-    "-o",
-    "--output",
-    "folder",
-    metavar="DIR",
-    help="Keep the cohort, the tables and the report here.",
-)
+@command
 @seed_option
+@_folder_option("Keep the cohort, the tables and the report here.")
 @overwrite_option
 @resource_options
-def demo(folder: str | None, seed: int, overwrite: bool) -> None:
-    """Simulate a cohort, classify it, and show the kin found against the kin planted."""
+def demo(path: str | None, seed: int, overwrite: bool) -> None:
+    """Classify a simulated cohort, and check the kin found."""
     from kinxr.io.results import write_table
     from kinxr.report.folder import KIN_FILES, check_folder, inside
     from kinxr.workflow.demo import demo_cohort, describe_demo
 
-    if folder is not None:
-        check_folder(folder, ["cohort.vcz", "planted.csv", *KIN_FILES], overwrite)
+    if path is not None:
+        check_folder(path, ["cohort.vcz", "planted.csv", *KIN_FILES], overwrite)
     cohort = demo_cohort(seed)
     result = kinxr.classify(cohort, kinxr.model(cohort), seed=seed)
     click.echo(describe_demo(cohort, result))
-    if folder is not None:
-        kinxr.write_results(result, folder, overwrite=overwrite)
-        kinxr.save(cohort, inside(folder, "cohort.vcz"), overwrite=overwrite)
-        write_table(kinxr.planted_pairs(cohort), inside(folder, "planted.csv"), overwrite=overwrite)
-        click.echo(f"\nThe report is {inside(folder, 'report.html')}.")
+    if path is not None:
+        kinxr.write_results(result, path, overwrite=overwrite)
+        kinxr.save(cohort, inside(path, "cohort.vcz"), overwrite=overwrite)
+        write_table(kinxr.planted_pairs(cohort), inside(path, "planted.csv"), overwrite=overwrite)
+        click.echo(f"\nThe report is {inside(path, 'report.html')}.")

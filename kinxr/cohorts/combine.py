@@ -8,28 +8,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.alleles import renumber_alleles
+from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import compare_states
 from kinxr.labels import count_alleles, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import (
-    ABSENT,
-    EVIDENCE,
-    MAX_ALLELES,
-    MISSING,
-    as_cohort,
-    contig_names,
-    is_copy_number,
-    read_small,
-    read_text,
-)
-
-_CALL_DIMS = ("variants", "samples", "ploidy")
+from kinxr.schema import ABSENT, CALL_DIMS, CALLS, EVIDENCE, MAX_ALLELES, MISSING, STATE_DIMS
 
 
 def combine(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     """One cohort from several that hold other loci of the same samples, or other samples."""
     if not cohorts:
-        raise KinxrError("There is nothing to convert.")
+        raise KinxrError("There is no input to open.")
     if len(cohorts) == 1:
         return cohorts[0]
     first_ids = set(read_text(cohorts[0], "sample_id"))
@@ -99,13 +91,13 @@ def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = Fal
             variant_allele=(("variants", "alleles"), alleles)
         )
     variables = _columns(cohorts, "samples")
-    if "call_genotype" in shared:
-        parts = [_at_loci(c, "call_genotype", at) for c, at in zip(cohorts, found, strict=True)]
+    if CALLS in shared:
+        parts = [_at_loci(c, CALLS, at) for c, at in zip(cohorts, found, strict=True)]
         for part, labels in zip(parts, own, strict=False):
             part.data = renumber_alleles(da.asarray(part.data), match_alleles(labels, alleles))
-        variables["call_genotype"] = _concatenate(parts, "samples")
-    if weighed := [name for name in shared if name != "call_genotype"]:
-        flags, comparable = compare_states(cohorts, found, own, loci, "call_genotype" in shared)
+        variables[CALLS] = _concatenate(parts, "samples")
+    if weighed := [name for name in shared if name != CALLS]:
+        flags, comparable = compare_states(cohorts, found, own, loci, CALLS in shared)
         variables["variant_copy_number"] = ("variants", flags)
         for name in weighed:
             parts = [
@@ -122,7 +114,7 @@ def _at_loci(cohort: xr.Dataset, name: str, found: np.ndarray) -> xr.Variable:
     """A cohort's evidence at some of its loci, and missing where the position is -1."""
     values = _take(cohort[[name]], "variants", np.maximum(found, 0))[name].data
     if (found < 0).any():
-        blank = np.int8(MISSING) if name == "call_genotype" else np.nan
+        blank = np.int8(MISSING) if name == CALLS else np.nan
         values = da.where((found < 0)[:, None, None], blank, da.asarray(values))
     return xr.Variable(cohort[name].dims, values)
 
@@ -132,26 +124,9 @@ def _or_missing(cohort: xr.Dataset, name: str) -> xr.Variable:
     if name in cohort:
         return cohort[name].variable
     shape = (cohort.sizes["variants"], cohort.sizes["samples"], 2)
-    if name == "call_genotype":
-        return xr.Variable(_CALL_DIMS, da.full(shape, MISSING, dtype=np.int8))
-    return xr.Variable((*_CALL_DIMS[:2], "genotypes"), da.full(shape, np.nan, dtype=np.float32))
-
-
-def renumber_alleles(calls: da.Array, new_slots: np.ndarray) -> da.Array:
-    """Calls in which allele ``a`` of each locus becomes ``new_slots[locus, a]``."""
-    if ((new_slots == np.arange(new_slots.shape[1])) | (new_slots < 0)).all():
-        return calls
-    slots = da.from_array(new_slots.astype(np.int8), chunks=(calls.chunks[0], -1))
-    meta = np.empty((0, 0, 0), np.int8)
-    return da.blockwise(_renumber, "vsp", calls, "vsp", slots, "va", concatenate=True, meta=meta)
-
-
-def _renumber(calls: np.ndarray, new_slots: np.ndarray) -> np.ndarray:
-    # Read as bytes, the negative codes index the end of each row, where they stand for themselves.
-    lookup = np.full((len(calls), 256), MISSING, dtype=np.int8)
-    lookup[:, : new_slots.shape[1]], lookup[:, ABSENT] = new_slots, ABSENT
-    as_bytes = calls.astype(np.int8, copy=False).view(np.uint8)
-    return np.stack([row.take(locus) for row, locus in zip(lookup, as_bytes, strict=True)])
+    if name == CALLS:
+        return xr.Variable(CALL_DIMS, da.full(shape, MISSING, dtype=np.int8))
+    return xr.Variable(STATE_DIMS, da.full(shape, np.nan, dtype=np.float32))
 
 
 def _take(cohort: xr.Dataset, dimension: str, index: np.ndarray) -> xr.Dataset:

@@ -6,9 +6,10 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.columns import sample_groups
 from kinxr.labels import as_text, fold, positions
 from kinxr.messages import KinxrError, counted, some
-from kinxr.schema import read_small, read_text, sample_groups
 
 Selection: TypeAlias = str | Collection[str] | Collection[bool] | xr.DataArray
 """``"stage=adult"``, a mask along ``samples``, or sample ids."""

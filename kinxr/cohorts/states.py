@@ -9,9 +9,12 @@ import numpy as np
 import xarray as xr
 
 from kinxr.blocks.compute import compute
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.cohort import contig_names
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.labels import count_alleles, match_alleles
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import contig_names, is_copy_number, read_small, read_text
+from kinxr.schema import LIKELIHOODS
 
 
 def compare_states(
@@ -67,7 +70,7 @@ def count_blank_calls(evidence: Sequence[xr.DataArray]) -> int:
     blank = [
         da.asarray(values.data)
         .rechunk({2: -1})
-        .map_blocks(_is_blank, values.name == "call_genotype_likelihood", drop_axis=2, dtype=bool)
+        .map_blocks(_is_blank, values.name == LIKELIHOODS, drop_axis=2, dtype=bool)
         for values in evidence
     ]
     return int(compute("Counting", functools.reduce(operator.and_, blank).sum())[0])

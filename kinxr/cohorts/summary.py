@@ -7,18 +7,14 @@ import numpy as np
 import xarray as xr
 
 from kinxr.blocks.compute import compute
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.columns import sample_columns
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import count_blank_calls
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
-from kinxr.schema import (
-    ABSENT,
-    EVIDENCE,
-    as_cohort,
-    contig_names,
-    is_copy_number,
-    read_text,
-    sample_columns,
-)
+from kinxr.schema import ABSENT, CALLS, EVIDENCE
 
 
 def info(cohort: xr.Dataset) -> dict[str, Any]:
@@ -34,9 +30,9 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
         "variants": cohort.sizes["variants"],
         "evidence": [name for name in EVIDENCE if name in cohort],
     }
-    if "call_genotype" in cohort:
+    if CALLS in cohort:
         summary["ploidy"] = cohort.sizes["ploidy"]
-        kinds = _count_kinds(da.asarray(cohort["call_genotype"].data))
+        kinds = _count_kinds(da.asarray(cohort[CALLS].data))
         summary |= {f"{kind}_calls": kinds[kind] for kind in CALL_KINDS[1:]}
     if weighed := [cohort[name] for name in EVIDENCE[1:] if name in cohort]:
         summary["states"] = cohort.sizes["genotypes"]

@@ -5,22 +5,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
 from kinxr.io.files import Source, takes_storage_options
-from kinxr.io.opening import Sources, open_dataset, open_joined
+from kinxr.io.opening import Sources, open_dataset
 from kinxr.io.saving import save
 from kinxr.io.store import VERSION_KEY, is_store
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import BATCH, read_small, read_text
+from kinxr.schema import BATCH
 
 
 @takes_storage_options
-def append(
-    store: Source,
-    sources: Sources | xr.Dataset,
-    **reading: Any,
-) -> xr.Dataset:
+def append(store: Source, source: Sources | xr.Dataset, **reading: Any) -> xr.Dataset:
     """Add samples to a store that ``convert`` made, and open it.
 
     They are aligned by locus and allele label, and numbered as the next ``sample_batch``, so that
@@ -30,7 +28,7 @@ def append(
     old = open_dataset(store) if is_store(store) else None
     if old is None or VERSION_KEY not in old.attrs:
         raise KinxrError(f"{store} is not a store that kinxr wrote. Make one with kinxr convert.")
-    new = sources if isinstance(sources, xr.Dataset) else open_joined(sources, **reading)
+    new = as_cohort(source) if isinstance(source, xr.Dataset) else open_dataset(source, **reading)
     _check(old, new, store)
     batches = read_small(old[BATCH]) if BATCH in old else np.zeros(old.sizes["samples"], int)
     joined = stack_samples([old, new])

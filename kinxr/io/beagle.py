@@ -10,9 +10,9 @@ from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, likelih
 from kinxr.io.files import Source
 from kinxr.io.oxford import row_values, sample_labels
 from kinxr.io.spool import Spool
-from kinxr.io.tables import heading_key
 from kinxr.io.text import Sheet
 from kinxr.kernels.genotypes import hardy_weinberg
+from kinxr.labels import heading_key
 from kinxr.messages import KinxrError
 
 _BASES = dict(zip("0123", "ACGT", strict=True))

@@ -12,18 +12,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.checks import choose
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.labels import pad_alleles
 from kinxr.messages import KinxrError
+from kinxr.schema import LIKELIHOODS, POSTERIORS, STATE_DIMS
 
-EVIDENCE_DIMS = ("variants", "samples", "genotypes")
-VARIABLES = {"likelihood": "call_genotype_likelihood", "posterior": "call_genotype_probability"}
+VARIABLES = {"likelihood": LIKELIHOODS, "posterior": POSTERIORS}
 # The natural log of the ratio that one unit stands for.
 _LOG_SCALES = {"log10": np.log(10), "ln": 1.0, "phred": -np.log(10) / 10}
 SCALES = ("linear", *_LOG_SCALES)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Encoding:
     """What the user says of a file's evidence. None leaves it to the format and the values."""
 
@@ -33,10 +34,8 @@ class Encoding:
 
     def __post_init__(self) -> None:
         for name, choices in (("scale", SCALES), ("evidence", tuple(VARIABLES))):
-            if getattr(self, name) not in (None, *choices):
-                raise KinxrError(
-                    f"The {name} is one of {', '.join(choices)}, not {getattr(self, name)!r}."
-                )
+            if getattr(self, name) is not None:
+                setattr(self, name, choose(name, getattr(self, name), choices))
 
 
 def to_linear(values: np.ndarray, scale: str, kind: str) -> np.ndarray:
@@ -135,6 +134,6 @@ def evidence_cohort(values: Any, kind: str, labels: dict[str, Any], *notes: str)
     """A cohort of one kind of evidence about genotypes, unless the labels say copy numbers."""
     flags = ("variants", np.zeros(len(values), dtype=bool))
     return xr.Dataset(
-        {VARIABLES[kind]: (EVIDENCE_DIMS, values), "variant_copy_number": flags, **labels},
+        {VARIABLES[kind]: (STATE_DIMS, values), "variant_copy_number": flags, **labels},
         attrs={"read_as": list(notes)},
     )

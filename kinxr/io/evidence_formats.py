@@ -14,7 +14,7 @@ from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import read_store
 from kinxr.io.text import Sheet
 from kinxr.io.vcf import read_vcf
-from kinxr.io.vcf_fields import with_decoded_fields
+from kinxr.io.vcz_fields import with_decoded_fields
 from kinxr.messages import KinxrError
 
 _WITH_SAMPLE_FILES = {"bgen": read_bgen, "gen": read_gen, "beagle": read_beagle}

@@ -22,7 +22,7 @@ Source = str | os.PathLike[str]
 Result = TypeVar("Result")
 
 _storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
 
 
 def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 import xarray as xr
 
+from kinxr.checks import choose
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import combine
 from kinxr.io import pgen, plink
 from kinxr.io.evidence import Encoding
@@ -21,8 +23,7 @@ from kinxr.io.samples import with_samples
 from kinxr.io.saving import save
 from kinxr.io.store import is_store
 from kinxr.io.tables import TableSource
-from kinxr.messages import KinxrError, suggestion
-from kinxr.schema import as_cohort
+from kinxr.messages import KinxrError
 
 Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]
 
@@ -35,7 +36,7 @@ _SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv
 
 @takes_storage_options
 def open_dataset(
-    source: Source | pd.DataFrame,
+    source: Sources,
     *,
     format: str | None = None,
     samples: TableSource | None = None,
@@ -52,7 +53,9 @@ def open_dataset(
     Parameters
     ----------
     source
-        A path, a URL or a pandas frame. ``"book.xlsx#Sheet2"`` names a worksheet.
+        A path, a URL or a pandas frame. ``"book.xlsx#Sheet2"`` names a worksheet. Several are
+        joined by label: either different loci of the same samples, such as one file per
+        chromosome, or different samples.
     format
         One of ``"vcz"``, ``"plink"``, ``"pgen"``, ``"vcf"``, ``"bcf"``, ``"genepop"``,
         ``"genalex"``, ``"structure"``, ``"dart"``, ``"two-column"``, ``"one-column"``,
@@ -80,8 +83,22 @@ def open_dataset(
         - ``locus_column``, ``allele_columns``: those columns of a long table.
         - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
     """
-    name, options = _format_of(source, format), Layout(**layout)
-    encoding = Encoding(field, scale, evidence)
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    options = format, Layout(**layout), Encoding(field, scale, evidence)
+    if len(sources) == 1 or is_sample_file(samples):
+        return combine([_open(own, *options, samples) for own in sources])
+    cohort = combine([_open(own, *options, None) for own in sources])
+    return cohort if samples is None else with_samples(cohort, samples)
+
+
+def _open(
+    source: Source | pd.DataFrame,
+    format: str | None,
+    options: Layout,
+    encoding: Encoding,
+    samples: TableSource | None,
+) -> xr.Dataset:
+    name = _format_of(source, format)
     if name not in EVIDENCE_FORMATS and encoding != Encoding():
         raise KinxrError("--field, --scale and --evidence are for likelihoods and posteriors.")
     if name in (*_READERS, *EVIDENCE_FORMATS):
@@ -108,12 +125,7 @@ def _format_of(source: Source | pd.DataFrame, stated: str | None) -> str:
         return _TABLE if isinstance(source, pd.DataFrame) else _recognise(source)
     name = stated.casefold().replace("_", "-")
     name = _SYNONYMS.get(name, name)
-    if name not in (*FORMATS, _TABLE):
-        raise KinxrError(
-            f"There is no format {stated!r}; there are {', '.join(FORMATS)}."
-            f"{suggestion(name, FORMATS)}"
-        )
-    return name
+    return name if name == _TABLE else choose("format", name, FORMATS)
 
 
 def _recognise(source: Source) -> str:
@@ -145,36 +157,15 @@ def _recognise(source: Source) -> str:
     return recognise_evidence(source) or _TABLE
 
 
-def open_joined(
-    sources: Sources, *, samples: TableSource | None = None, **options: Any
-) -> xr.Dataset:
-    """Open one input, or several joined as by ``convert``, without writing a store."""
-    sources = [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame) else list(sources)
-    if len(sources) == 1 or is_sample_file(samples):
-        return combine([open_dataset(path, samples=samples, **options) for path in sources])
-    cohort = combine([open_dataset(path, **options) for path in sources])
-    return cohort if samples is None else with_samples(cohort, samples)
-
-
 @takes_storage_options
 def convert(
-    sources: Sources,
-    store: Source,
-    *,
-    format: str | None = None,
-    samples: TableSource | None = None,
-    overwrite: bool = False,
-    **layout: Any,
+    source: Sources, store: Source, *, overwrite: bool = False, **reading: Any
 ) -> xr.Dataset:
-    """Write genotypes to a Zarr store, and open it.
-
-    Several inputs are joined by label: either different loci of the same samples, such as one
-    file per chromosome, or different samples. The other options are those of ``open_dataset``.
-    """
+    """Write genotypes to a Zarr store, and open it. The options are those of ``open_dataset``."""
     check_output(store, overwrite)
     if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
         raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
-    cohort = open_joined(sources, format=format, samples=samples, **layout)
+    cohort = open_dataset(source, **reading)
     cohort.attrs["converted_from"] = cohort.attrs.pop("format")
     save(cohort, store, overwrite=overwrite)
     return open_dataset(store)

@@ -2,8 +2,9 @@
 
 import os
 
-from kinxr.io.tables import NO_VALUE, Table, TableSource, read_table
+from kinxr.io.tables import Table, TableSource, read_table
 from kinxr.io.text import Sheet
+from kinxr.labels import NO_VALUE
 
 _COLUMNS = {
     "id": ("id", "iid", "kid", "child", "individual", "sample", "sample id"),

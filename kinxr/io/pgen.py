@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.tiling import generate_calls
+from kinxr.blocks.chunks import generate_calls
 from kinxr.io.files import Source, is_local, locate
 from kinxr.io.plink_tables import (
     BIM_COLUMNS,
@@ -17,7 +17,6 @@ from kinxr.io.plink_tables import (
     fileset_prefix,
     read_columns,
 )
-from kinxr.io.spool import call_chunks
 from kinxr.labels import pad_alleles
 from kinxr.messages import KinxrError, import_extra
 from kinxr.schema import MAX_ALLELES, MISSING
@@ -45,7 +44,7 @@ def read_pgen(source: Source) -> xr.Dataset:
     # The file's date enters the array's name, so Dask never confuses two versions.
     read = functools.partial(_read_chunk, path, filesystem.ukey(path), shape, offsets)
     read(np.array([shape[0] - 1]), np.array([0]))  # fails now if the file is cut short
-    calls = generate_calls(read, shape, call_chunks((*shape, 2))[:2])  # type: ignore[arg-type]
+    calls = generate_calls(read, *shape)
     cohort = describe_fileset(calls, variants, pad_alleles(listed), samples)
     return cohort.assign_attrs(read_as=["hard calls; allele 0 is REF"])
 

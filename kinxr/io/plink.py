@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.tiling import generate_calls
+from kinxr.blocks.chunks import generate_calls
 from kinxr.io.files import Source, locate
 from kinxr.io.plink_tables import (
     BIM_COLUMNS,
@@ -16,7 +16,6 @@ from kinxr.io.plink_tables import (
     fileset_prefix,
     read_columns,
 )
-from kinxr.io.spool import call_chunks
 from kinxr.kernels.calls import decode_bed
 from kinxr.messages import KinxrError
 
@@ -59,8 +58,7 @@ def _calls(bed: str, n_variants: int, n_samples: int) -> Any:
         )
     # The file's checksum or date enters the array's name, so Dask never confuses two versions.
     read = functools.partial(_read_chunk, filesystem, path, filesystem.ukey(path), row_bytes)
-    variants, samples, _ = call_chunks((n_variants, n_samples, 2))
-    return generate_calls(read, (n_variants, n_samples), (variants, samples))
+    return generate_calls(read, n_variants, n_samples)
 
 
 def _read_chunk(

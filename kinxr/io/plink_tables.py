@@ -16,6 +16,7 @@ from kinxr.io.files import Source, exists, open_bytes
 from kinxr.io.samples import variable_names
 from kinxr.io.tables import Table
 from kinxr.messages import KinxrError
+from kinxr.schema import CALL_DIMS, CALLS
 
 BIM_COLUMNS = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO1")
@@ -82,7 +83,7 @@ def describe_fileset(
     """A cohort from its calls and the columns of its two text files."""
     contig, contig_id = pd.factorize(variants["CHROM"])
     variables = {
-        "call_genotype": (("variants", "samples", "ploidy"), calls),
+        CALLS: (CALL_DIMS, calls),
         "variant_id": ("variants", variants["ID"].to_numpy()),
         "variant_allele": (("variants", "alleles"), alleles),
         "variant_contig": ("variants", contig.astype(np.int32)),

@@ -2,11 +2,10 @@
 
 import itertools
 import json
-import math
 import os
 import re
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import pandas as pd
@@ -14,14 +13,11 @@ import xarray as xr
 
 from kinxr.io.files import Source, check_output, exists, open_output, read_head, writing
 from kinxr.io.saving import as_json, finish_store, open_array
-from kinxr.io.store import is_store, read_store
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 from kinxr.version import __version__
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_COLUMN_NAMES: dict[Hashable, str] = {"populations": "population", "variant_id": "variant"}
-_MOST_EXPANDED_ROWS = 10_000_000
 _CHUNK_ROWS = 2**17
 _FORMULA = re.compile(r"^(?![+-]\d+\.?\d*$)(?=[=+\-@\t\r])")
 _VERSION_FIRST = b'{\n  "kinxr_version"'
@@ -47,25 +43,6 @@ def _suffix(target: Source) -> str:
         if name.endswith(suffix) or (suffix in _SEPARATORS and name.endswith(suffix + ".gz")):
             return suffix
     raise KinxrError(f"Name the output {target} with .csv, .tsv, .parquet or .zarr at the end.")
-
-
-def as_frame(result: xr.Dataset, *dimensions: Hashable) -> pd.DataFrame:
-    """The variables of a result that lie along some dimensions, as columns after their labels."""
-    own = result.drop_dims(set(result.dims) - set(dimensions))
-    sizes = {dimension: own.sizes[dimension] for dimension in dimensions}
-    if len(sizes) > 1 and (n_rows := math.prod(sizes.values())) > _MOST_EXPANDED_ROWS:
-        raise KinxrError(
-            f"The table would have {n_rows:,} rows; the limit is {_MOST_EXPANDED_ROWS:,}."
-        )
-    own = own.compute()
-    frame = pd.DataFrame(
-        {
-            _COLUMN_NAMES.get(name, name): own[name].variable.set_dims(sizes).to_numpy().ravel()
-            for name in [*own.coords, *own.data_vars]
-        }
-    )
-    frame.attrs = dict(result.attrs)
-    return frame
 
 
 def write_table(
@@ -137,16 +114,6 @@ def _write_zarr(pieces: Iterator[pd.DataFrame], partial: str, settings: dict[str
                 )
             arrays[name].append(values)
     finish_store(partial, settings)
-
-
-def read_columns(source: Source) -> xr.Dataset | None:
-    """A result that was written as Zarr or Parquet, or None for any other file."""
-    if is_store(source):
-        return read_store(source)
-    if not exists(source) or read_head(source, 4) != b"PAR1":
-        return None
-    import_extra("pyarrow", "parquet", "Reading Parquet")
-    return pd.read_parquet(os.fspath(source)).to_xarray()
 
 
 def write_text(

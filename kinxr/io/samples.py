@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.tables import Table, TableSource, heading_key
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.cohort import as_cohort
+from kinxr.io.tables import Table, TableSource
 from kinxr.io.text import Row, only_sheet, open_sheets
-from kinxr.labels import as_text, make_unique, positions
+from kinxr.labels import as_text, heading_key, make_unique, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import RESERVED_NAMES, as_cohort, read_text
+from kinxr.schema import RESERVED_NAMES
 
 SAMPLE_HEADING = re.compile(
     r"i?ids?|names?|(samples?|ind|inds|indivs?|individuals?|specimen|animal)"

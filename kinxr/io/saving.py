@@ -14,12 +14,14 @@ from dask.delayed import Delayed
 from numcodecs import CRC32C
 
 from kinxr.blocks.budget import task_memory
+from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
 from kinxr.io.files import Source, locate, takes_storage_options, writing
-from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR, call_chunks
+from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
 from kinxr.io.store import STORE_VERSION, VERSION_KEY, zarr_store
 from kinxr.labels import as_text
+from kinxr.schema import STATE_DIMS
 from kinxr.version import __version__
 
 _CHUNK_ITEMS = 2**17
@@ -31,7 +33,7 @@ _MOST_GATHERED = 2**28
 @takes_storage_options
 def save(
     dataset: xr.Dataset | xr.DataArray,
-    path: Source,
+    store: Source,
     *,
     overwrite: bool = False,
 ) -> None:
@@ -44,7 +46,7 @@ def save(
     ----------
     dataset
         What to write.
-    path
+    store
         A path or URL.
     overwrite
         Whether an existing store may be replaced.
@@ -53,7 +55,7 @@ def save(
     """
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values").assign_attrs(dataset.attrs)
-    with writing(path, overwrite) as partial:
+    with writing(store, overwrite) as partial:
         pending = []
         for name, variable in dataset.drop_encoding().variables.items():
             variable, chunks = _storable(variable)
@@ -83,7 +85,7 @@ def open_array(
         array = zarr.open_array(zarr_store(place, read_only=False), mode="r+", zarr_format=2)
         if (array.shape, array.chunks) == (variable.shape, chunks):
             return array.with_config({"write_empty_chunks": True})
-    is_evidence = variable.dims == ("variants", "samples", "genotypes")
+    is_evidence = variable.dims == STATE_DIMS
     return zarr.create_array(
         zarr_store(place, read_only=False),
         shape=variable.shape,

@@ -10,25 +10,13 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
+from kinxr.blocks.chunks import call_chunks
 from kinxr.messages import KinxrError
 
 _HELD_BYTES = 2**25
 COMPRESSOR = Blosc("zstd", clevel=1, shuffle=Blosc.BITSHUFFLE)
 # Likelihoods repeat whole, which shuffling would hide. This is smaller, and four times as fast.
 EVIDENCE_COMPRESSOR = Blosc("lz4", clevel=5, shuffle=Blosc.NOSHUFFLE)
-VARIANT_CHUNK = 1024
-SAMPLE_CHUNK = 4096
-
-
-def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
-    """The chunks of a (variants, samples, ...) array: at most 8 MB each, or thereabouts."""
-    samples = min(shape[1], SAMPLE_CHUNK)
-    if itemsize >= 4:  # Zarr pads the last chunk, which for evidence is slow enough to matter
-        samples = -(-shape[1] // max(round(shape[1] / SAMPLE_CHUNK), 1))
-    variants = VARIANT_CHUNK
-    while variants > 16 and variants * samples * np.prod(shape[2:]) * itemsize > 2**23:
-        variants //= 2
-    return (max(1, min(shape[0], variants)), samples, *shape[2:])
 
 
 def _read_spooled(stored: zarr.Array, key: Any, *unused: Any) -> Any:

@@ -8,9 +8,9 @@ from pathlib import Path
 import xarray as xr
 
 from kinxr.blocks.budget import active_client
+from kinxr.blocks.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
 from kinxr.blocks.journal import journalling
 from kinxr.io.saving import save
-from kinxr.io.spool import SAMPLE_CHUNK, VARIANT_CHUNK
 from kinxr.io.store import read_store
 from kinxr.messages import notice
 from kinxr.schema import EVIDENCE

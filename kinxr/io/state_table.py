@@ -12,8 +12,9 @@ import xarray as xr
 from kinxr.io.evidence import Encoding, evidence_cohort, to_linear
 from kinxr.io.files import Source
 from kinxr.io.spool import Spool
-from kinxr.io.tables import Table, find_heading, heading_key
+from kinxr.io.tables import Table, find_heading
 from kinxr.io.text import Row, Sheet
+from kinxr.labels import heading_key
 from kinxr.messages import KinxrError
 
 _VARIANT = ("variant", "variant id", "marker", "snp", "locus", "rsid")

@@ -15,8 +15,8 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
+from kinxr.blocks.chunks import SAMPLE_CHUNK
 from kinxr.io.files import Source, holds_group, is_local, locate
-from kinxr.io.spool import SAMPLE_CHUNK
 from kinxr.messages import KinxrError
 from kinxr.version import __version__
 

@@ -1,6 +1,5 @@
 """Small tables with named columns, from a file or a pandas frame."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -13,11 +12,11 @@ import pandas as pd
 from kinxr.io.files import Source
 from kinxr.io.grids import frame_grid
 from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
+from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 
 TableSource: TypeAlias = Source | pd.DataFrame
 
-NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
@@ -26,12 +25,6 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{decimal}\d*)?")
     for mark, decimal in (",.", ".,")
 }
-
-
-@functools.lru_cache(maxsize=4096)
-def heading_key(heading: str) -> str:
-    """A heading without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", heading).casefold()
 
 
 def find_heading(headings: Sequence[str], spellings: Sequence[str]) -> int | None:

@@ -16,7 +16,7 @@ from kinxr.io.spool import Spool
 from kinxr.io.vcf_fields import RecordEvidence
 from kinxr.io.vcf_text import tidy_copy
 from kinxr.messages import KinxrError, import_extra
-from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
+from kinxr.schema import ABSENT, CALL_DIMS, CALLS, MAX_ALLELES, MISSING
 
 _FIXED_COLUMNS = 9
 _BGZF_START = b"\x1f\x8b\x08\x04"
@@ -40,7 +40,7 @@ def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
     variables, notes = evidence.finish()
     return xr.Dataset(
         {
-            "call_genotype": (("variants", "samples", "ploidy"), calls.finish()),
+            CALLS: (CALL_DIMS, calls.finish()),
             **variables,
             **describe_sites(*zip(*sites, strict=True)),
             "sample_id": ("samples", np.array(names, dtype=object)),

@@ -59,7 +59,7 @@ def _renumbered_states(renumbered: np.ndarray) -> np.ndarray:
 
 
 @jit
-def count_alleles(calls: np.ndarray, n_alleles: int) -> np.ndarray:
+def count_copies(calls: np.ndarray, n_alleles: int) -> np.ndarray:
     """(loci, alleles) counts over the complete calls of (loci, samples, 2) calls."""
     n_loci, n_samples, _ = calls.shape
     copies = calls.reshape(n_loci, 2 * n_samples)

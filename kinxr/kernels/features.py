@@ -52,7 +52,7 @@ def ratio_basis(
 
 
 @jit
-def project(weights: np.ndarray, basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def features_of(weights: np.ndarray, basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The (features, samples) of (loci, genotypes, samples) weights."""
     features = np.zeros((len(basis), weights.shape[2]))
     for locus in range(len(weights)):

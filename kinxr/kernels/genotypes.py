@@ -46,3 +46,9 @@ def pair_probabilities(frequencies: np.ndarray, errors: np.ndarray) -> np.ndarra
         ],
         axis=-1,
     )
+
+
+def table_starts(sizes: np.ndarray) -> np.ndarray:
+    """Where each of a run of square tables begins when they are laid end to end."""
+    cells = sizes.astype(np.int64) ** 2
+    return np.cumsum(cells) - cells

@@ -7,8 +7,6 @@ import numpy as np
 
 from kinxr.kernels.jit import jit
 
-PAIR_COUNTS = ("n_loci", "n_mismatch", "n_incompatible")
-
 
 @jit
 def add_pair_scores(
@@ -40,7 +38,7 @@ def add_pair_scores(
 def add_pair_counts(
     counts: np.ndarray, states: np.ndarray, columns: np.ndarray, state_alleles: np.ndarray
 ) -> None:
-    """Add a block of loci to (3, pairs) counts, in the order of ``PAIR_COUNTS``.
+    """Add a block of loci to (3, pairs) counts of shared, mismatched and incompatible loci.
 
     A locus is shared when both are called, a mismatch when their genotypes also differ, and
     incompatible when they have no allele in common.

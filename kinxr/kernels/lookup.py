@@ -8,6 +8,7 @@ registers, and is cut short where its sum could overflow a lane.
 
 import numpy as np
 
+from kinxr.kernels.genotypes import table_starts
 from kinxr.kernels.jit import jit
 from kinxr.kernels.vectors import GROUPS_PER_PASS, ROW_BYTES, add_lookups, add_rows, aligned_zeros
 
@@ -51,12 +52,6 @@ class PairTotals:
             self.totals, rows, codes, queries, tables, seen,
             n_states, starts, passes, layout, self.triangle,
         )  # fmt: skip
-
-
-def table_starts(sizes: np.ndarray) -> np.ndarray:
-    """Where each of a run of square tables begins when they are laid end to end."""
-    cells = sizes.astype(np.int64) ** 2
-    return np.cumsum(cells) - cells
 
 
 @jit

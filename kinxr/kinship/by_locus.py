@@ -7,17 +7,18 @@ import numpy as np
 import xarray as xr
 
 from kinxr.blocks.run import opaque
-from kinxr.kernels.lookup import table_starts
-from kinxr.kinship.listed import STATE_ALLELES, population_of_pairs
-from kinxr.kinship.pair_lists import PairList, find_pairs
-from kinxr.kinship.panel import BLOCK_LOCI, Join, Panel
-from kinxr.kinship.scope import Scope
+from kinxr.blocks.small import read_text
+from kinxr.io.pair_lists import PairList
+from kinxr.kernels.genotypes import table_starts
+from kinxr.kinship.join import BLOCK_LOCI, Join
+from kinxr.kinship.listed import population_of_pairs
+from kinxr.kinship.panel import STATE_ALLELES, Panel
+from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.kinship.uncertain import log_ratios_by_locus
 from kinxr.messages import KinxrError
-from kinxr.models.build import as_model
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios
-from kinxr.provenance import provenance
-from kinxr.schema import read_text
+from kinxr.results import provenance
 
 _CHUNK_PAIRS = 512
 _FLAGS = ("shared", "mismatch", "incompatible")
@@ -42,7 +43,7 @@ def contributions(
     ratios = parse_ratios(tests, model)
     if mixtures := [str(ratio) for ratio in ratios if ratio.is_mixture]:
         raise KinxrError(f"{mixtures[0]} is not a sum over loci. Ask for its components instead.")
-    scope = Scope.of(cohort, None, None, against)
+    scope = Scope.of(cohort, against=against)
     join = Join.of(scope.cohort, model)
     listed = find_pairs(scope, pair_list)
     rows = np.column_stack([listed, population_of_pairs(join, listed)])
@@ -60,11 +61,9 @@ def contributions(
     dims = ("pairs", "variants")
     variables = {ratio.column: (dims, fields[number]) for number, ratio in enumerate(ratios)}
     variables |= {name: (dims, fields[at] > 0) for at, name in enumerate(_FLAGS, len(ratios))}
-    ids = read_text(scope.cohort, "sample_id")
     coords = {
-        "sample_0": ("pairs", ids[listed[:, 0]]),
-        "sample_1": ("pairs", ids[listed[:, 1]]),
-        "variant_id": ("variants", read_text(scope.cohort, "variant_id")[join.loci]),
+        **scope.members(listed),
+        "variants": read_text(scope.cohort, "variant_id")[join.loci],
     }
     return xr.Dataset(variables, coords, provenance(model, **join.attrs))
 

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -11,22 +11,30 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.evidence import is_uncertain
+from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
 from kinxr.kinship.listed import Batch
-from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.regions import Region, by_population, count_pairs
+from kinxr.kinship.scenarios import lazy_region_scenarios
 from kinxr.kinship.spread import Spread, measure_spread
 from kinxr.kinship.structure import describe_structure, populations_in_list, populations_in_sample
-from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.models.evidence import is_uncertain
-from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
 from kinxr.models.ratios import Ratio
 from kinxr.rates.chromosomes import Pool, lazy_pool
+from kinxr.rates.conditions import Conditions
 from kinxr.rates.estimates import Question, Rate
+from kinxr.rates.linkage import Linkage
 from kinxr.rates.monte_carlo import DRAWS, Simulation
-from kinxr.rates.scenario import Linkage, Scenario, Source, linkage_for
-from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, find_threshold, pooled
-from kinxr.schema import read_text
+from kinxr.rates.scenario import Scenario, Summable
+from kinxr.rates.thresholds import (
+    EXPECTED_FALSE_PAIRS,
+    best_engine,
+    pooled,
+    stated_threshold,
+)
 
 _CHECKED_SAMPLES = 256
 _AMPLE_LOCI = 20_000
@@ -95,22 +103,18 @@ def require_unrelated(ratio: Ratio) -> None:
 
 
 def calibrate(
-    join: Join, panel: Delayed, ratio: Ratio, regions: list[Tile], n_scored: np.ndarray, seed: int
+    join: Join, panel: Delayed, ratio: Ratio, regions: list[Region], n_scored: np.ndarray, seed: int
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
-    populations = sorted({region.population for region in regions})
-    by_population = [[r for r in regions if r.population == number] for number in populations]
-    sizes = [sum(region.n_pairs for region in own) for own in by_population]
-    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in by_population]
+    populations = by_population(regions)
+    sizes = list(map(count_pairs, populations.values()))
+    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in populations.values()]
 
     def solve(step: int) -> tuple[tuple, Linkage]:
         model = join.model.isel(variants=join.model_loci[::step])
-        linkage = linkage_for(model, ratio.numerator.names, [ratio], join.linked or None)
+        linkage = Conditions(linked=join.linked).linkage(model, ratio.numerator.names, [ratio])
         used = panel if step == 1 else panel.thinned(step)
-        sources = scenarios = [
-            dask.delayed(scenario_of)(used, opaque((own, n_scored, linkage)))
-            for own in by_population
-        ]
+        sources = scenarios = lazy_region_scenarios(used, regions, n_scored, linkage)
         if linkage.changes(ratio):
             sources = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
         # The two sides are prepared at once; the FNR then waits only for the threshold.
@@ -139,7 +143,7 @@ def calibrate(
 
 
 def _check_fit(
-    panel: Panel, regions: list[Tile], seed: int
+    panel: Panel, regions: list[Region], seed: int
 ) -> tuple[Spread, tuple[str, str], list[np.ndarray]]:
     """The spread among some of the pairs, the term it is of, and any populations among them."""
     # Unrelated pairs pass a mixture through its most distant relationship.
@@ -150,39 +154,8 @@ def _check_fit(
     return spread, term, populations_in_sample(likeness, spread.baseline)
 
 
-def scenario_of(panel: Panel, plan: tuple[list[Tile], np.ndarray, Linkage]) -> Scenario:
-    """The scenario of some regions of one population, given each sample's number of calls."""
-    regions, n_scored, linkage = plan
-    population = regions[0].population
-    sides = [[r.queries] if r.triangle else [r.queries, r.targets] for r in regions]
-    chosen = [
-        (side[places], weights)
-        for pair in sides
-        for side in pair
-        for places, weights in [
-            representatives(n_scored[side], np.ones(len(side)), SAMPLE_PATTERNS)
-        ]
-    ]
-    samples = np.unique(np.concatenate([own for own, _ in chosen]))
-    called = panel.patterns(population, samples)
-    patterns = (Patterns(called[np.searchsorted(samples, own)], weights) for own, weights in chosen)
-    groups = [(next(patterns), None if region.triangle else next(patterns)) for region in regions]
-    if panel.morgans is not None:  # its loci are pruned, and in map order
-        linkage = replace(linkage, order=np.arange(len(panel.loci)), morgans=panel.morgans)
-    cells = panel.outcomes.pair_probability[population]
-    return Scenario(
-        panel.outcomes.sizes,
-        cells,
-        cells,
-        panel.kappas,
-        linkage,
-        pair_patterns(groups),
-        panel.weigher is not None,
-    )
-
-
 def _prepare(
-    sources: list[Source],
+    sources: list[Summable],
     scenarios: list[Scenario],
     fits: list,
     plan: tuple[Question, list[int], int, int],
@@ -207,8 +180,7 @@ def _on_every(step: int, engine: Any, threshold: float) -> Rate:
 
 
 def _choose(rate: Any, n_comparisons: int) -> float:
-    threshold = find_threshold(rate, True, EXPECTED_FALSE_PAIRS / n_comparisons, floor=0.0)
-    return float(np.ceil(threshold * 100) / 100)  # as it is printed, so that it can be reused
+    return stated_threshold(rate, EXPECTED_FALSE_PAIRS / n_comparisons, floor=0.0)
 
 
 def _give_notice(calibration: Calibration, ratio: Ratio, n_comparisons: int) -> None:

@@ -6,11 +6,12 @@ import numpy as np
 
 from kinxr.kernels.features import multiply_pairs
 from kinxr.kernels.forward import look_up_pairs
+from kinxr.kernels.genotypes import table_starts
 from kinxr.kernels.jit import read_only
-from kinxr.kernels.lookup import table_starts
 from kinxr.kernels.ratio_tables import log_ratio_tables
 from kinxr.kinship.panel import Panel
-from kinxr.models.evidence import STRIP_LOCI, Strip, Weigher
+from kinxr.models.likelihoods import STRIP_LOCI, Strip
+from kinxr.models.weigher import Weigher
 
 
 class CalledStrip:

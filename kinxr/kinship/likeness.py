@@ -13,9 +13,10 @@ from kinxr.kernels.jit import read_only
 from kinxr.kernels.likeness import centred_tables
 from kinxr.kernels.listed_pairs import add_pair_scores
 from kinxr.kernels.lookup import PairTotals
-from kinxr.kinship.listed import STATE_ALLELES, Batch
-from kinxr.kinship.panel import Panel
-from kinxr.kinship.tiles import PRECISE, Tile
+from kinxr.kinship.listed import Batch
+from kinxr.kinship.panel import STATE_ALLELES, Panel
+from kinxr.kinship.regions import Region
+from kinxr.kinship.tile_scores import PRECISE
 from kinxr.kinship.uncertain_likeness import is_in_doubt, linear_likeness
 
 Terms = Sequence[tuple[str, str]]
@@ -64,7 +65,7 @@ def _tables(panel: Panel, population: int, block: slice, terms: Terms) -> tuple[
 
 
 def sample_likeness(
-    panel: Panel, regions: list[Tile], terms: Terms, most_samples: int, seed: int
+    panel: Panel, regions: list[Region], terms: Terms, most_samples: int, seed: int
 ) -> Likeness:
     """The pairs that some regions of one population hold among a seeded choice of samples."""
     rng, population = np.random.default_rng(seed), regions[0].population

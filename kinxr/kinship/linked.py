@@ -10,7 +10,7 @@ from kinxr.kernels.sharing import pack_called
 from kinxr.kinship.emissions import strips_of
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.uncertain import differences, related_names
-from kinxr.models.evidence import STRIP_LOCI
+from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.rates.sums import Walk
 
 _PAIRS_AT_ONCE = 2048

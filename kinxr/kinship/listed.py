@@ -1,6 +1,6 @@
 """Exact scores for a list of pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,24 +10,22 @@ from dask.tokenize import tokenize
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.progress import steps
 from kinxr.blocks.run import Job
-from kinxr.kernels.genotypes import genotype_alleles
-from kinxr.kernels.listed_pairs import PAIR_COUNTS, add_pair_counts, add_pair_scores
+from kinxr.kernels.listed_pairs import add_pair_counts, add_pair_scores
 from kinxr.kernels.sharing import pack_called
 from kinxr.kinship.chance import Chances
 from kinxr.kinship.emissions import WeighedStrip
+from kinxr.kinship.join import Join
 from kinxr.kinship.linked import Forward, linked_sums
-from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.panel import STATE_ALLELES, Panel
 from kinxr.kinship.uncertain import differences, locus_ratios, related_names
-from kinxr.models.evidence import STRIP_LOCI, Weigher
+from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.models.ratios import combine_all, terms_of
+from kinxr.models.weigher import Weigher
 from kinxr.rates.sums import Walk
-from kinxr.schema import MAX_ALLELES
 
 _MOST_SAMPLES = 8192
 _MOST_PAIRS = 2**14
-STATE_ALLELES = np.vstack([[-1, -1], np.column_stack(genotype_alleles(MAX_ALLELES))]).astype(
-    np.int8
-)
+PAIR_COUNTS = ("n_loci", "n_mismatch", "n_incompatible")
 
 
 @dataclass(frozen=True)
@@ -70,6 +68,24 @@ def batch_pairs(join: Join, pairs: np.ndarray) -> list[tuple[np.ndarray, Batch]]
         batches.append((rows, Batch(int(population[rows[0]]), pairs[rows])))
         order = order[len(rows) :]
     return batches
+
+
+def over_batches(
+    description: str,
+    function: Callable[[Panel, Batch], np.ndarray],
+    join: Join,
+    panel: Delayed,
+    pairs: np.ndarray,
+    n_rows: int,
+) -> np.ndarray:
+    """The (rows, pairs) results of ``function(panel, batch)``, or NaN across populations."""
+    results, batches = np.full((n_rows, len(pairs)), np.nan), batch_pairs(join, pairs)
+
+    def keep(position: int, result: np.ndarray) -> None:
+        results[:, batches[position][0]] = result
+
+    Job(description, function, panel, [batch for _, batch in batches]).run(keep)
+    return results
 
 
 def score_pairs(

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.spill import Spill, in_order
-from kinxr.kernels.listed_pairs import PAIR_COUNTS
+from kinxr.kinship.listed import PAIR_COUNTS
 from kinxr.models.ratios import Ratio
 
 _ORDER = ["rank", "first", "second"]

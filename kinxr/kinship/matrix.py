@@ -8,14 +8,16 @@ import numpy as np
 import xarray as xr
 
 from kinxr.blocks.run import opaque
-from kinxr.kinship.panel import Join, Panel
+from kinxr.blocks.small import read_text
+from kinxr.kinship.join import Join
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.scope import Group, Scope
 from kinxr.kinship.scoring import pair_bytes, tile_scores
-from kinxr.kinship.tiles import PRECISE, Tile, count_shared_loci, tile_edge
-from kinxr.models.build import as_model
+from kinxr.kinship.tile_scores import PRECISE, count_shared_loci
+from kinxr.kinship.tiles import Tile, tile_edge
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratio
-from kinxr.provenance import provenance
-from kinxr.schema import read_text
+from kinxr.results import provenance
 
 _DIMS = ("samples_0", "samples_1")
 

@@ -12,19 +12,22 @@ from dask.tokenize import tokenize
 
 from kinxr.blocks.compute import compute_resumably, kept_key
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
+from kinxr.checks import as_names
+from kinxr.io.pair_lists import PairList
+from kinxr.kinship.join import Join
 from kinxr.kinship.linked import linked_sums
 from kinxr.kinship.listed import Batch, batch_pairs
-from kinxr.kinship.pair_lists import PairList, find_pairs
-from kinxr.kinship.panel import Join, Panel
-from kinxr.kinship.scope import Scope
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.build import as_model
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios, terms_of
 from kinxr.models.relationships import find_relationship
-from kinxr.provenance import provenance
-from kinxr.schema import read_text
+from kinxr.results import provenance
 
+_CANDIDATES = ("MZ", "PO", "FS", "HS", "GP", "AN", "HAN", "FC", "U")
 Priors: TypeAlias = Mapping[str, float] | Sequence[float] | np.ndarray
 
 
@@ -32,7 +35,7 @@ def relationship_probabilities(
     cohort: xr.Dataset,
     model: xr.Dataset,
     pair_list: PairList,
-    relationships: Sequence[str] = ("HS", "GP", "AN"),
+    relationships: str | Sequence[str] | None = None,
     *,
     priors: Priors | None = None,
     against: xr.Dataset | None = None,
@@ -49,17 +52,19 @@ def relationship_probabilities(
     cohort, model, pair_list, against
         As for ``pairs``, whose result may serve as the list.
     relationships
-        Built-in ones, or the model's own if they are pedigrees.
+        Built-in ones, or the model's own if they are pedigrees. By default, those that ``priors``
+        names, or else MZ, PO, FS, HS, GP, AN, HAN, FC and U.
     priors
         A weight for each relationship, by name or in order; or a (pairs, relationships) array,
         such as ages might give. By default they are equal.
     """
     model = as_model(model)
-    asked = [relationships] if isinstance(relationships, str) else relationships
-    names = [find_relationship(model, name) for name in asked]
+    if relationships is None:
+        relationships = list(priors) if isinstance(priors, Mapping) else _CANDIDATES
+    names = [find_relationship(model, name) for name in as_names(relationships)]
     if not names or len(set(names)) < len(names):
         raise KinxrError("Name at least one relationship, and each only once.")
-    scope = Scope.of(cohort, None, None, against)
+    scope = Scope.of(cohort, against=against)
     join = Join.of(scope.cohort, model, linked=True)
     listed = find_pairs(scope, pair_list)
     log_priors = _log_priors(priors, names, model, len(listed))
@@ -73,11 +78,10 @@ def relationship_probabilities(
         for _, batch in batches
     ]
     fields = dask.delayed(_fields)(parts, opaque([rows for rows, _ in batches]), opaque(log_priors))
-    ids, dims = read_text(scope.cohort, "sample_id"), ("pairs", "relationships")
+    dims = ("pairs", "relationships")
     return xr.Dataset(
         {
-            "sample_0": ("pairs", ids[listed[:, 0]]),
-            "sample_1": ("pairs", ids[listed[:, 1]]),
+            **scope.members(listed),
             "n_loci": ("pairs", da.from_delayed(fields[0], (len(listed),), int)),
             "log_lr": (dims, da.from_delayed(fields[1], log_priors.shape, float)),
             "probability": (dims, da.from_delayed(fields[2], log_priors.shape, float)),

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 import numpy as np
 import xarray as xr
 
 from kinxr.blocks.budget import process_memory
-from kinxr.kinship.pair_lists import PairList
+from kinxr.blocks.small import read_small
+from kinxr.checks import check_positive, check_whole, is_number
+from kinxr.io.pair_lists import PairList
 from kinxr.kinship.scope import Group, Scope
 from kinxr.messages import KinxrError, notice
-from kinxr.schema import BATCH, read_small
+from kinxr.schema import BATCH
 
 _LISTED_SHARE, _LISTED_PAIRS = 0.01, (5_000_000, 100_000_000)
 
@@ -36,21 +37,22 @@ class Request:
     """Whether the whole result is to be held."""
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and not _is_number(self.threshold):
+        if self.threshold is not None and not is_number(self.threshold):
             raise KinxrError(f"The threshold must be a number, not {self.threshold!r}.")
-        for name, value in (("best", self.best), ("max_pairs", self.max_pairs)):
-            if value is not None and not (isinstance(value, Integral) and value >= 1):
-                raise KinxrError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        if self.screen is not None and not (self.linked and _is_number(self.screen)):
+        check_whole("seed", self.seed)
+        for name, value in (("number of best partners", self.best), ("most pairs", self.max_pairs)):
+            if value is not None:
+                check_whole(name, value, 1)
+        if self.screen is not None and not (self.linked and is_number(self.screen)):
             raise KinxrError("A screen is a number, and is for a search with the linked Λ.")
         if self.screen not in (None, -np.inf) and self.histogram:
             raise KinxrError("A histogram counts every pair, so it cannot follow a screen.")
-        width = self.histogram
-        if width is not False and not (_is_number(width) and 0 < width < np.inf):
-            raise KinxrError(f"histogram takes True or a positive bin width, not {width!r}.")
+        if not isinstance(self.histogram, bool):
+            check_positive("histogram's bin width", self.histogram)
         if self.pair_list is None:
             return
-        if width or self.new or any(o is not None for o in (self.best, self.between, self.within)):
+        limited = any(option is not None for option in (self.best, self.between, self.within))
+        if limited or self.histogram or self.new:
             raise KinxrError(
                 "Every listed pair is scored and kept, so a list of pairs cannot be combined with "
                 "best, between, within, new or a histogram."
@@ -86,7 +88,3 @@ class Request:
                 "Ask for fewer, or raise --max-pairs."
             )
         return best, limit
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not np.isnan(float(value))

@@ -11,22 +11,25 @@ from dask.tokenize import tokenize
 
 from kinxr.blocks.run import Job
 from kinxr.blocks.spill import Spill
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.kernels.best import NOBODY, add_to_histogram, merge_best, no_partners, offer_strip
-from kinxr.kinship.panel import Join, Panel
-from kinxr.kinship.scope import cut_into_tiles
+from kinxr.kinship.join import Join
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.regions import Region, count_pairs
 from kinxr.kinship.scoring import Scores, pair_bytes, tile_scores
-from kinxr.kinship.tiles import PRECISE, SCREEN, Tile, tile_edge
+from kinxr.kinship.tile_scores import PRECISE, SCREEN
+from kinxr.kinship.tiles import Tile, cut_into_tiles, tile_edge
 from kinxr.messages import KinxrError
-from kinxr.models.evidence import is_uncertain
 
 # Rescoring one pair costs as much as scanning a few hundred precisely.
 _WASTED_SHARE = 1 / 200
 _MOST_BINS = 10**6
+_NONE = np.empty((0, 2), dtype=np.int32)
 _PAIR = np.dtype([("query", "i4"), ("target", "i4")])
 
 
 @dataclass(frozen=True)
-class Search:
+class Criteria:
     """What a scan keeps."""
 
     threshold: float | None
@@ -40,17 +43,17 @@ class Search:
 class _Found(NamedTuple):
     """What one tile holds. A part that was not asked for is empty."""
 
-    pairs: np.ndarray
-    samples: np.ndarray
-    best_scores: np.ndarray
-    best_partners: np.ndarray
-    histogram: np.ndarray
-    bin_width: np.ndarray
+    pairs: np.ndarray = _NONE
+    samples: np.ndarray = _NONE
+    best_scores: np.ndarray = _NONE
+    best_partners: np.ndarray = _NONE
+    histogram: np.ndarray = _NONE
+    bin_width: np.ndarray = _NONE
 
 
-def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
+def plan_tiles(join: Join, regions: list[Region], n_terms: int) -> list[Tile]:
     """Tiles that fit the memory budget, the largest first so that small ones fill in at the end."""
-    n_pairs = sum(region.n_pairs for region in regions)
+    n_pairs = count_pairs(regions)
     if is_uncertain(join.cohort):  # every tile weighs its samples again, so fewer are better
         n_pairs *= 2
     edge = tile_edge(join, n_pairs, 1 + pair_bytes(join, n_terms))
@@ -61,18 +64,18 @@ def plan_tiles(join: Join, regions: list[Tile], n_terms: int) -> list[Tile]:
 class Scan:
     """Finds every pair that may pass. None is lost to rounding; some fail when rescored."""
 
-    def __init__(self, tiles: list[Tile], search: Search, n_samples: int) -> None:
-        self._tiles, self._search = tiles, search
+    def __init__(self, tiles: list[Tile], criteria: Criteria, n_samples: int) -> None:
+        self._tiles, self._criteria = tiles, criteria
         self._total = sum(tile.n_pairs for tile in tiles)
         self._n_scanned = 0
         self._candidates = Spill(_PAIR)
-        self._lists = no_partners(n_samples, search.best or 0)
+        self._lists = no_partners(n_samples, criteria.best or 0)
         self._counts, self._bin_width = np.zeros(1, dtype=np.int64), np.nan
 
     def run(self, panel: Delayed, identity: str) -> None:
-        tasks = [(tile, self._search) for tile in self._tiles]
+        tasks = [(tile, self._criteria) for tile in self._tiles]
         costs = [tile.n_pairs for tile in self._tiles]
-        identity = tokenize(identity, self._search, costs)
+        identity = tokenize(identity, self._criteria, costs)
         Job("Scanning", _scan_tile, panel, tasks, costs, identity).run(self._add)
         owners, ranks = np.nonzero(self._lists[1] != NOBODY)
         best = np.unique(np.sort(np.column_stack([owners, self._lists[1][owners, ranks]])), axis=0)
@@ -83,7 +86,7 @@ class Scan:
         return (piece.view(np.int32).reshape(-1, 2) for piece in self._candidates.pieces())
 
     def histogram(self) -> xr.Dataset:
-        if not self._search.histogram:
+        if not self._criteria.histogram:
             return xr.Dataset()
         counts = self._counts
         edges = (np.arange(len(counts) + 1) - len(counts) // 2) * self._bin_width
@@ -100,21 +103,23 @@ class Scan:
         self._n_scanned += self._tiles[position].n_pairs
         self._refuse_flood(len(self._candidates) + len(found.pairs))
         self._candidates.add(position, _as_records(found.pairs))
-        if self._search.best:
-            merge_best(*self._lists, *map(np.array, found[1:4]))
-        if self._search.histogram:
+        if self._criteria.best:
+            lists = (found.samples, found.best_scores, found.best_partners)
+            merge_best(*self._lists, *map(np.array, lists))
+        if self._criteria.histogram:
             self._counts, self._bin_width = self._counts + found.histogram, float(found.bin_width)
 
     def _refuse_flood(self, n_found: int) -> None:
         share = n_found / max(self._n_scanned, 1)
         # Families cluster in a few tiles, so only a share that no cohort's kin reach is projected.
         expected = share * self._total if share > 0.02 else n_found
-        if expected > self._search.max_pairs:
+        threshold, limit = self._criteria.threshold, self._criteria.max_pairs
+        if expected > limit:
             raise KinxrError(
-                f"The threshold {self._search.threshold:g} passes {share:.1%} of the pairs scanned "
-                f"so far, which would list about {expected:,.0f} of {self._total:,}; the limit is "
-                f"{self._search.max_pairs:,}. Raise --threshold, ask for --best or --histogram, or "
-                "raise --max-pairs. If the samples are of several populations, use --population."
+                f"The threshold {threshold:g} passes {share:.1%} of the pairs scanned so far, "
+                f"which would list about {expected:,.0f} of {self._total:,}; the limit is "
+                f"{limit:,}. Raise --threshold, ask for --best or --histogram, or raise "
+                "--max-pairs. If the samples are of several populations, use --population."
             )
 
 
@@ -122,23 +127,20 @@ def _as_records(pairs: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pairs, np.int32).view(_PAIR).ravel()
 
 
-def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...]:
-    tile, search = task
-    none = np.empty((0, 2), dtype=np.int32)
-    found = _Found(none, none, none, none, none, none)
-    if search.best is None and not search.histogram and search.threshold is not None:
-        pairs = _above(
-            tile_scores(panel, tile, SCREEN, search.screen), tile, search.threshold, True
-        )
-        if pairs is not None:
+def _scan_tile(panel: Panel, task: tuple[Tile, Criteria]) -> tuple[np.ndarray, ...]:
+    tile, criteria = task
+    found = _Found()
+    if criteria.best is None and not criteria.histogram and criteria.threshold is not None:
+        quick = tile_scores(panel, tile, SCREEN, criteria.screen)
+        if (pairs := _above(quick, tile, criteria.threshold, give_up=True)) is not None:
             return tuple(found._replace(pairs=pairs))
-    scores = tile_scores(panel, tile, PRECISE, search.screen)
-    if search.best is not None:
-        found = _Found(none, *_best(scores, tile, search.best), none, none)
-    elif search.threshold is not None:
-        found = found._replace(pairs=_above(scores, tile, search.threshold, give_up=False))  # type: ignore[arg-type]
-    if search.histogram:
-        width, n_bins = _bins(panel, search.histogram)
+    scores = tile_scores(panel, tile, PRECISE, criteria.screen)
+    if criteria.best is not None:
+        found = _Found(_NONE, *_best(scores, tile, criteria.best))
+    elif criteria.threshold is not None:
+        found = found._replace(pairs=_above(scores, tile, criteria.threshold, give_up=False))  # type: ignore[arg-type]
+    if criteria.histogram:
+        width, n_bins = _bins(panel, criteria.histogram)
         found = found._replace(histogram=np.zeros(n_bins, np.int64), bin_width=np.array(width))
         for _, values in scores.strips():
             add_to_histogram(found.histogram, values, width)
@@ -148,15 +150,13 @@ def _scan_tile(panel: Panel, task: tuple[Tile, Search]) -> tuple[np.ndarray, ...
 def _above(scores: Scores, tile: Tile, threshold: float, give_up: bool) -> np.ndarray | None:
     """The pairs that may exceed a threshold, or None if too many are only within the margin."""
     floor = threshold - scores.margin
-    found, wasted = [np.empty((0, 2), dtype=np.int32)], 0
+    found, wasted = [_NONE], 0
     for first, values in scores.strips(floor):
         targets, lanes = np.nonzero(values >= floor)
         wasted += int((values[targets, lanes] <= threshold).sum())
         if give_up and wasted > 100 + _WASTED_SHARE * tile.n_pairs:
             return None
-        found.append(
-            np.stack([tile.queries[first + lanes], tile.targets[targets]], 1, dtype=np.int32)
-        )
+        found.append(tile.pairs_at(first + lanes, targets))
     return np.concatenate(found)
 
 

@@ -1,21 +1,23 @@
 """Which pairs are compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.small import read_text
 from kinxr.blocks.tiling import split_along_chunks
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
-from kinxr.cohorts.selection import Selection, select_samples
-from kinxr.kinship.tiles import Tile
+from kinxr.cohorts.evidence import diploid_calls, evidence_names, is_uncertain
+from kinxr.cohorts.selection import Selection, find_samples, select_samples
+from kinxr.io.pair_lists import PairList, read_pair_names
+from kinxr.kinship.regions import Region
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.evidence import evidence_names, is_uncertain
-from kinxr.schema import as_cohort, diploid_calls, read_text
 
 Group: TypeAlias = Selection | xr.Dataset
 """Some samples of the cohort, or a cohort of its own."""
@@ -37,9 +39,9 @@ class Scope:
     def of(
         cls,
         cohort: xr.Dataset,
-        between: Sequence[Group] | None,
-        within: Group | None,
-        against: xr.Dataset | None,
+        between: Sequence[Group] | None = None,
+        within: Group | None = None,
+        against: xr.Dataset | None = None,
     ) -> "Scope":
         if sum(option is not None for option in (between, within, against)) > 1:
             raise KinxrError("Give only one of between, within and against.")
@@ -105,7 +107,12 @@ class Scope:
     def samples(self) -> np.ndarray:
         return np.union1d(self.first, self.second)
 
-    def regions(self, population: np.ndarray | None = None) -> list[Tile]:
+    def members(self, pairs: np.ndarray) -> dict[str, Any]:
+        """The variables ``sample_0`` and ``sample_1`` of some (pairs, 2) positions."""
+        ids = read_text(self.cohort, "sample_id")
+        return {f"sample_{side}": ("pairs", ids[own]) for side, own in enumerate(pairs.T)}
+
+    def regions(self, population: np.ndarray | None = None) -> list[Region]:
         """The pairs, each once and within a population, as a few rectangles and triangles."""
         if population is None:
             population = np.zeros(self.cohort.sizes["samples"], dtype=int)
@@ -114,9 +121,9 @@ class Scope:
             first, second = (side[population[side] == number] for side in (self.first, self.second))
             both = np.intersect1d(first, second, assume_unique=True)
             regions += [
-                Tile(number, _without(first, both), second),
-                Tile(number, both, _without(second, both)),
-                Tile(number, both, both, triangle=True),
+                Region(number, _without(first, both), second),
+                Region(number, both, _without(second, both)),
+                Region(number, both, both, triangle=True),
             ]
         if self.required is not None:
             regions = [part for region in regions for part in _involving(region, self.required)]
@@ -127,21 +134,12 @@ def _without(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.setdiff1d(samples, others, assume_unique=True)
 
 
-def _involving(region: Tile, required: np.ndarray) -> list[Tile]:
+def _involving(region: Region, required: np.ndarray) -> list[Region]:
     queries, targets = (np.intersect1d(side, required) for side in (region.queries, region.targets))
     return [
         replace(region, queries=queries, targets=targets if region.triangle else region.targets),
-        Tile(region.population, _without(region.queries, required), targets),
+        Region(region.population, _without(region.queries, required), targets),
     ]
-
-
-def cut_into_tiles(region: Tile, chunks: Sequence[int], edge: int) -> Iterator[Tile]:
-    rows = split_along_chunks(region.queries, chunks, edge)
-    columns = rows if region.triangle else split_along_chunks(region.targets, chunks, edge)
-    for row, queries in enumerate(rows):
-        for column, targets in enumerate(columns):
-            if not region.triangle or column >= row:
-                yield Tile(region.population, queries, targets, region.triangle and row == column)
 
 
 def _as_own_cohort(cohort: xr.Dataset, group: Group) -> xr.Dataset:
@@ -162,3 +160,15 @@ def _have_same_calls(cohort: xr.Dataset, left: np.ndarray, right: np.ndarray) ->
                     alike |= (one == other[:, :, ::-1]).all(axis=2)
                 same[undecided] = alike.all(axis=0)
     return same
+
+
+def find_pairs(scope: Scope, pair_list: PairList) -> np.ndarray:
+    """The (pairs, 2) positions of listed pairs. Between two cohorts, one comes from each."""
+    names = read_pair_names(pair_list)
+    sides = (scope.first, scope.second)
+    labels = scope.cohort[[name for name in ("sample_id", "sample_name") if name in scope.cohort]]
+    found = [
+        side[find_samples(labels.isel(samples=side), column)]
+        for side, column in zip(sides, names.T, strict=True)
+    ]
+    return np.column_stack(found).astype(np.int64)

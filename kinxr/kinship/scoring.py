@@ -5,11 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
+from kinxr.cohorts.evidence import is_uncertain
+from kinxr.kinship.join import Join
 from kinxr.kinship.linked import linked_sums
-from kinxr.kinship.panel import Join, Panel
-from kinxr.kinship.tiles import SCREEN, Tile, TileScores
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.tile_scores import SCREEN, TileScores
+from kinxr.kinship.tiles import Tile
 from kinxr.kinship.uncertain import UncertainScores
-from kinxr.models.evidence import is_uncertain
 
 _PAIRS_AT_ONCE = 2**18
 _LANES = 64
@@ -50,9 +52,7 @@ class _LinkedScores:
         self._values = np.empty(len(self._queries))
         for first in range(0, len(self._values), _PAIRS_AT_ONCE):
             own = slice(first, first + _PAIRS_AT_ONCE)
-            pairs = np.column_stack(
-                [tile.queries[self._queries[own]], tile.targets[self._targets[own]]]
-            )
+            pairs = tile.pairs_at(self._queries[own], self._targets[own])
             sums, _ = linked_sums(panel, tile.population, pairs, ratio.terms)
             self._values[own] = ratio.combine(sums)
 

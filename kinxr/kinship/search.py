@@ -11,26 +11,26 @@ from dask.tokenize import tokenize
 
 from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.small import read_text
 from kinxr.blocks.spill import PIECE
-from kinxr.io.files import Source
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.pair_lists import PairList
 from kinxr.io.results import check_table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.calibration import calibrate, require_unrelated
+from kinxr.kinship.join import Join
+from kinxr.kinship.linked_screen import choose_screen
 from kinxr.kinship.listed import population_of_pairs, score_pairs
 from kinxr.kinship.listing import Listing
-from kinxr.kinship.pair_lists import PairList, find_pairs
-from kinxr.kinship.panel import Join
+from kinxr.kinship.regions import Region, count_pairs
 from kinxr.kinship.request import Request
-from kinxr.kinship.scan import Scan, Search, plan_tiles
-from kinxr.kinship.scope import Group, Scope
-from kinxr.kinship.screen import choose_screen
+from kinxr.kinship.scan import Criteria, Scan, plan_tiles
+from kinxr.kinship.scope import Group, Scope, find_pairs
 from kinxr.kinship.survey import survey
-from kinxr.kinship.tiles import Tile
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.models.build import as_model
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import Ratio, parse_ratios
-from kinxr.provenance import provenance
-from kinxr.schema import read_text
+from kinxr.results import provenance
 
 
 def pairs(
@@ -110,6 +110,7 @@ def pairs(
     return list_pairs(cohort, tests, model, request).to_dataset()
 
 
+@takes_storage_options
 def write_pairs(
     cohort: xr.Dataset,
     tests: str | Sequence[str],
@@ -169,7 +170,7 @@ def _search(
     listing: Listing, join: Join, ratios: list[Ratio], scope: Scope, request: Request
 ) -> None:
     regions = _regions(scope, join)
-    n_comparisons = sum(region.n_pairs for region in regions)
+    n_comparisons = count_pairs(regions)
     best, limit = request.limits(len(scope.samples), n_comparisons, len(ratios))
     panel, n_scored, identity = _prepare(listing, join, ratios, scope.samples)
     threshold, calibration = request.threshold, None
@@ -179,26 +180,28 @@ def _search(
         listing.attrs |= calibration.attrs() | {"seed": request.seed}
     listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
     listing.attrs |= choose_screen(join, panel, ratios[0], regions, n_scored, request, threshold)
-    search = Search(threshold, best, request.histogram, limit, listing.attrs.get("screen", -np.inf))
-    scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), search, len(join.population))
+    criteria = Criteria(
+        threshold, best, request.histogram, limit, listing.attrs.get("screen", -np.inf)
+    )
+    scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), criteria, len(join.population))
     scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
     listing.histogram = scan.histogram()
     for piece in scan.candidates():
         candidates = _oriented(piece, scope)
         scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
-        if search.screen > -np.inf:  # the scan let some through within its rounding
-            keep &= scores[-2] >= search.screen
+        if criteria.screen > -np.inf:  # the scan let some through within its rounding
+            keep &= scores[-2] >= criteria.screen
         if calibration:
             calibration.refuse_populations(join, panel, candidates[keep])
         listing.add(candidates[keep], scores[:, keep], counts[:, keep])
 
 
-def _regions(scope: Scope, join: Join) -> list[Tile]:
+def _regions(scope: Scope, join: Join) -> list[Region]:
     regions = scope.regions(join.population)
     if not regions:
         raise KinxrError("There are no two samples of one population to compare.")
-    if across := sum(r.n_pairs for r in scope.regions()) - sum(r.n_pairs for r in regions):
+    if across := count_pairs(scope.regions()) - count_pairs(regions):
         notice(f"Not compared: {counted(across, 'pair')} whose members share no population.")
     return regions
 

@@ -9,21 +9,22 @@ import xarray as xr
 
 from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_small, read_text
+from kinxr.io.pair_lists import PairList
 from kinxr.kernels.forward import posterior_copies
 from kinxr.kinship.emissions import strips_of
+from kinxr.kinship.join import Join
 from kinxr.kinship.listed import population_of_pairs
-from kinxr.kinship.pair_lists import PairList, find_pairs
-from kinxr.kinship.panel import Join, Panel
-from kinxr.kinship.scope import Scope
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.build import as_model
-from kinxr.models.evidence import STRIP_LOCI
+from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.models.maps import chromosome_runs, gaps_between
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.provenance import provenance
-from kinxr.schema import read_small, read_text
+from kinxr.results import provenance
 
 _CHUNK_PAIR_LOCI, _MOST_RUNS = 2**21, 32
 _PAIR_LABELS = ("sample_0", "sample_1", "relationship")
@@ -40,11 +41,11 @@ def shared_copies(
     """The lazy (pairs, variants, copies) posterior that each pair shares 0, 1 or 2 copies.
 
     It assumes one ``relationship``, or one for each pair, and is NaN for a pair that cannot have
-    it. Variants are in map order, with ``variant_id``, ``chrom`` and ``cm``; pruned ones are kept,
+    it. Variants are in map order, with ``contig`` and ``cm``; pruned ones are kept,
     and take their posterior from their neighbours. The other arguments are those of ``pairs``.
     """
     model = as_model(model)
-    scope = Scope.of(cohort, None, None, against)
+    scope = Scope.of(cohort, against=against)
     join = Join.of(scope.cohort, model, linked=True)
     listed = find_pairs(scope, pair_list)
     asked = [relationship] * len(listed) if isinstance(relationship, str) else list(relationship)
@@ -66,13 +67,11 @@ def shared_copies(
         opaque((names, morgans)), None,
         new_axes={"c": 3}, concatenate=True, meta=np.empty((0, 0, 0)),
     )  # fmt: skip
-    ids = read_text(scope.cohort, "sample_id")
     coords = {
-        "sample_0": ("pairs", ids[listed[:, 0]]),
-        "sample_1": ("pairs", ids[listed[:, 1]]),
+        **scope.members(listed),
         "relationship": ("pairs", as_text(names)[which]),
-        "variant_id": ("variants", read_text(scope.cohort, "variant_id")[join.loci]),
-        "chrom": ("variants", read_text(model, "contig_id")[contig]),
+        "variants": read_text(scope.cohort, "variant_id")[join.loci],
+        "contig": ("variants", read_text(model, "contig_id")[contig]),
         "cm": ("variants", cm),
         "copies": [0, 1, 2],
     }
@@ -106,8 +105,8 @@ def _posterior_block(
 def shared_segments(posterior: xr.DataArray) -> pd.DataFrame:
     """The stretches over which a pair most probably shares 1 or 2 copies, from ``shared_copies``.
 
-    A row has the pair, ``relationship``, ``chrom``, ``copies``, ``first_variant``,
-    ``last_variant``, ``start_cm``, ``end_cm``, ``n_loci``, and the mean ``probability`` of that
+    A row has the pair, ``relationship``, ``contig``, ``copies``, ``first_locus``,
+    ``last_locus``, ``start_cm``, ``end_cm``, ``n_loci``, and the mean ``probability`` of that
     many copies. Loci without a position are left out.
     """
     return pd.concat(segment_frames(posterior), ignore_index=True)
@@ -138,23 +137,23 @@ def checked_posterior(posterior: xr.DataArray) -> xr.DataArray:
 
 def _segments(posterior: xr.DataArray) -> pd.DataFrame:
     values = np.nan_to_num(posterior.to_numpy())
-    copies, chrom = values.argmax(axis=2), posterior["chrom"].to_numpy()
+    copies, contig = values.argmax(axis=2), posterior["contig"].to_numpy()
     breaks = np.ones(copies.shape, dtype=bool)
-    breaks[:, 1:] = (copies[:, 1:] != copies[:, :-1]) | (chrom[1:] != chrom[:-1])
+    breaks[:, 1:] = (copies[:, 1:] != copies[:, :-1]) | (contig[1:] != contig[:-1])
     starts = np.flatnonzero(breaks)
     sizes = np.diff(starts, append=breaks.size)
     means = np.add.reduceat(values.max(axis=2).ravel(), starts) / sizes
     shared = copies.ravel()[starts] > 0
     pair, first = np.divmod(starts[shared], copies.shape[1])
     last = first + sizes[shared] - 1
-    ids, cm = posterior["variant_id"].to_numpy(), posterior["cm"].to_numpy()
+    ids, cm = posterior["variants"].to_numpy(), posterior["cm"].to_numpy()
     return pd.DataFrame(
         {
             **{name: posterior[name].to_numpy()[pair] for name in _PAIR_LABELS},
-            "chrom": chrom[first],
+            "contig": contig[first],
             "copies": copies[pair, first],
-            "first_variant": ids[first],
-            "last_variant": ids[last],
+            "first_locus": ids[first],
+            "last_locus": ids[last],
             "start_cm": cm[first],
             "end_cm": cm[last],
             "n_loci": sizes[shared],

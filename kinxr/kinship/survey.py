@@ -7,14 +7,14 @@ from dask.delayed import Delayed
 
 from kinxr.blocks.progress import steps
 from kinxr.blocks.run import Job
-from kinxr.blocks.tiling import split_along_chunks
+from kinxr.blocks.small import read_text
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.kernels.jit import read_only
-from kinxr.kinship.panel import Join, Panel
-from kinxr.kinship.tiles import tile_edge
+from kinxr.kinship.join import Join
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.tiles import sample_runs
 from kinxr.messages import counted, notice, some
-from kinxr.models.evidence import Weigher
-from kinxr.schema import read_text
+from kinxr.models.weigher import Weigher
 
 _REASONS = {
     "half_calls": "half call",
@@ -33,14 +33,7 @@ class Survey:
 def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
     """Tally the calls of some samples, and give notice of those set aside."""
     samples = samples[join.population[samples] >= 0]
-    edge = tile_edge(join, len(samples) ** 2 // 2, 0)
-    tasks = [
-        (population, run)
-        for population in np.unique(join.population[samples])
-        for run in split_along_chunks(
-            samples[join.population[samples] == population], join.calls.chunks[1], edge
-        )
-    ]
+    tasks = sample_runs(join, samples)
     n_scored = np.zeros(len(join.population), dtype=np.int64)
     kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
     n_loci = len(join.loci) - (int(panel.n_pruned.compute()) if join.linked else 0)

@@ -9,8 +9,10 @@ from kinxr.kernels.features import multiply_pairs
 from kinxr.kernels.products import PairProducts
 from kinxr.kernels.sharing import Strangers
 from kinxr.kinship.panel import Panel
-from kinxr.kinship.tiles import Tile, blank_non_pairs
-from kinxr.models.evidence import Strip, Weigher
+from kinxr.kinship.tile_scores import blank_non_pairs
+from kinxr.kinship.tiles import Tile
+from kinxr.models.likelihoods import Strip
+from kinxr.models.weigher import Weigher
 
 # What single precision can add to Λ at a locus, at the very most.
 _ROUNDING = 1e-5

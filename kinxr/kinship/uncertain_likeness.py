@@ -5,8 +5,7 @@ import numpy as np
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.likeness import centred_tables
 from kinxr.kernels.ratio_tables import log_ratio_tables
-from kinxr.kinship.listed import STATE_ALLELES
-from kinxr.kinship.panel import Panel
+from kinxr.kinship.panel import STATE_ALLELES, Panel
 
 _NEARLY_CERTAIN = 0.97
 

@@ -1,4 +1,4 @@
-"""Putting a model together, and reopening one."""
+"""Putting a model together."""
 
 import os
 from collections import Counter
@@ -9,8 +9,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.io.files import Source, takes_storage_options
-from kinxr.io.store import is_store, read_store
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.columns import sample_groups
+from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
+from kinxr.io.store import is_store
 from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
@@ -18,8 +22,14 @@ from kinxr.models.contigs import autosomal_loci
 from kinxr.models.depth import depth_variables
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.errors import Error
-from kinxr.models.evidence import POSTERIORS, describe_evidence, diploid_loci, is_uncertain
-from kinxr.models.evidence_fits import (
+from kinxr.models.frequencies import (
+    complete_frequencies,
+    count_frequencies,
+    given_frequencies,
+    match_populations,
+    sample_populations,
+)
+from kinxr.models.likelihood_fits import (
     PRIOR,
     estimate_frequencies,
     lazy_weigher,
@@ -27,21 +37,12 @@ from kinxr.models.evidence_fits import (
     prior_for,
     with_prior,
 )
-from kinxr.models.frequencies import (
-    allele_labels,
-    complete_frequencies,
-    count_frequencies,
-    given_frequencies,
-    match_populations,
-    sample_populations,
-)
 from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
+from kinxr.models.opening import open_model
 from kinxr.models.relationships import Relationship, relationship_variables
 from kinxr.models.tables import with_tables
-from kinxr.schema import as_cohort, contig_names, read_text, sample_groups, text_variable
-
-_REQUIRED = ("variant_id", "variant_allele", "variant_first_cell", "kappa", "pair_probability")
+from kinxr.schema import POSTERIORS
 
 
 def model(
@@ -163,10 +164,8 @@ def _with_evidence(
         built.attrs["stated_prior"] = stated_prior if isinstance(stated_prior, str) else "given"
     if built.attrs["frequencies"] == "counted":
         built.attrs["frequencies"] = "estimated by EM"
-    weigher, population = (
-        lazy_weigher(cohort, source, built, every),
-        sample_populations(cohort, built),
-    )
+    weigher = lazy_weigher(cohort, source, built, every)
+    population = sample_populations(cohort, built)
     built.attrs["smallest_population"] = int(np.bincount(population[population >= 0]).min())
     depth = xr.Dataset(depth_variables(source, weigher, population))
     return built.assign(
@@ -244,21 +243,3 @@ def _by_population(
         sizes = np.bincount(population[population >= 0])
         built.attrs["comparisons"] = max(int((sizes * (sizes - 1) // 2).sum()), 1)
     return built.assign_attrs(population=column) if column else built.isel(populations=0, drop=True)
-
-
-def as_model(dataset: xr.Dataset) -> xr.Dataset:
-    """Check that a dataset is a model, and return it with its labels in memory."""
-    if not isinstance(dataset, xr.Dataset) or any(name not in dataset for name in _REQUIRED):
-        raise KinxrError("Expected a model, as made by ds.kin.model() or kinxr.open_model.")
-    labels = ("variant_id", "variant_allele", "pedigree")
-    return dataset.assign(
-        {name: text_variable(dataset[name].dims, read_text(dataset, name)) for name in labels}
-    )
-
-
-@takes_storage_options
-def open_model(source: Source) -> xr.Dataset:
-    """Open a saved model lazily, from a path or a URL with any ``storage_options``."""
-    if not is_store(source):
-        raise KinxrError(f"There is no Zarr store at {source}.")
-    return as_model(read_store(source))

@@ -16,12 +16,12 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kinxr.blocks.run import opaque
-from kinxr.kernels.genotypes import count_genotypes, pair_probabilities
+from kinxr.kernels.genotypes import count_genotypes, pair_probabilities, table_starts
 from kinxr.kernels.likelihoods import tabulate_classes
-from kinxr.kernels.lookup import table_starts
-from kinxr.models.evidence import Likelihoods, Weigher
-from kinxr.models.evidence_fits import block_loci, over_blocks
+from kinxr.models.likelihood_fits import block_loci, over_blocks
+from kinxr.models.likelihoods import Likelihoods
 from kinxr.models.missingness import SAMPLE_PATTERNS, choose_samples
+from kinxr.models.weigher import Weigher
 
 CLASSES = "evidence_class_probability"
 """The variable in which a model keeps P(class of evidence | genotype)."""

@@ -12,19 +12,20 @@ from scipy.special import betaincinv
 from kinxr.blocks.compute import compute
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
-from kinxr.io.results import as_frame
+from kinxr.blocks.small import read_small, read_text
+from kinxr.checks import check_rate
+from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
 from kinxr.labels import positions
-from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.messages import counted, notice, some
 from kinxr.models.dosages import Dosages
-from kinxr.models.errors import check_rate
-from kinxr.models.evidence import is_uncertain
-from kinxr.models.evidence_fits import lazy_weigher, likelihoods_for
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.hemizygosity import Heterozygotes, hemizygous_chromosomes
+from kinxr.models.likelihood_fits import lazy_weigher, likelihoods_for
 from kinxr.models.maps import chromosome_runs, map_order
-from kinxr.provenance import provenance
-from kinxr.schema import as_cohort, diploid_calls, read_small, read_text
+from kinxr.models.opening import as_model
+from kinxr.results import as_frame, provenance
 
 MAX_R2 = 0.1
 INDEPENDENT = "variant_independent"
@@ -50,9 +51,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     r² is between dosages of the commonest allele, within populations, in at most 1,024 samples.
     """
     check_rate("largest r²", max_r2)
-    if "variant_cm" not in model or "kappa" not in model:
-        raise KinxrError("Expected a model, as made by ds.kin.model() or kinxr.open_model.")
-    cohort = as_cohort(cohort)
+    cohort, model = as_cohort(cohort), as_model(model)
     found = positions(read_text(model, "variant_id"), read_text(cohort, "variant_id"))
     pruned = lazy_pruning(cohort, model, found, sample_populations(cohort, model), max_r2)
     along = {"kept": bool, "r2": float, "partner": int}
@@ -63,7 +62,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     variables |= {
         n: ((), da.from_delayed(pruned[n], (), float)) for n in ("r2_limit", "spacing_cm")
     }
-    coords = {"variant_id": ("variants", read_text(model, "variant_id"))}
+    coords = {"variants": read_text(model, "variant_id")}
     return xr.Dataset(variables, coords, provenance(model, max_r2=max_r2))
 
 
@@ -71,7 +70,7 @@ def pruning_table(pruned: xr.Dataset) -> pd.DataFrame:
     """Compute the result of ``prune_ld``, with each partner by name."""
     [pruned] = compute("Pruning", pruned)
     table = as_frame(pruned[["kept", "r2", "partner"]], "variants")
-    table["partner"] = np.append(table["variant"], "")[table["partner"]]
+    table["partner"] = np.append(table["locus"], "")[table["partner"]]
     table.attrs |= {name: float(pruned[name]) for name in ("r2_limit", "spacing_cm")}
     return table
 

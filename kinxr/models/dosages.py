@@ -7,7 +7,7 @@ import numpy as np
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
-from kinxr.models.evidence import Weigher
+from kinxr.models.weigher import Weigher
 
 _BLOCK_LOCI = 2048
 

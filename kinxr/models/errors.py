@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from kinxr.checks import check_rate
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.labels import as_text, fold
 from kinxr.messages import KinxrError, some
@@ -39,11 +40,6 @@ def genotype_labels(alleles: np.ndarray) -> np.ndarray:
     """``A/A``, ``A/B``, ``B/B``, ... in VCF order."""
     low, high = genotype_alleles(len(alleles))
     return alleles[low] + "/" + alleles[high]
-
-
-def check_rate(name: str, value: Any, highest: float = 1.0) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= highest:
-        raise KinxrError(f"The {name} must be a number from 0 to {highest:g}, not {value!r}.")
 
 
 @dataclass(frozen=True)

@@ -7,42 +7,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.compute import compute
+from kinxr.blocks.small import read_text
 from kinxr.blocks.tiling import map_stored_chunks
+from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.columns import sample_groups
+from kinxr.cohorts.evidence import diploid_calls
 from kinxr.io.frequencies import read_frequencies
 from kinxr.io.tables import TableSource
-from kinxr.kernels import calls as call_kernels
+from kinxr.kernels.calls import count_copies
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.evidence import is_uncertain
-from kinxr.schema import MAX_ALLELES, diploid_calls, read_text, sample_groups, text_variable
+from kinxr.models.opening import as_model
+from kinxr.schema import MAX_ALLELES, text_variable
 
 UNLISTED = "(unlisted)"
 """The allele that stands for all those a table leaves out of a locus."""
 _ROUNDING = 0.02
 _DIMS = ("populations", "variants", "alleles")
-
-
-def allele_labels(cohort: xr.Dataset, width: int | None = None) -> np.ndarray:
-    """A cohort's (variants, alleles) labels. Alleles without labels are known by their index.
-
-    Unless ``width`` says how many there may be, finding that out reads the calls.
-    """
-    if "variant_allele" in cohort:
-        labels = read_text(cohort, "variant_allele")
-        used = count_alleles(labels)
-        if used.max() > MAX_ALLELES:
-            locus = read_text(cohort, "variant_id")[used.argmax()]
-            raise KinxrError(f"{locus} has {used.max()} alleles, and the limit is {MAX_ALLELES}.")
-        return labels[:, : used.max()]
-    if is_uncertain(cohort):
-        width = int(np.sqrt(2 * cohort.sizes["genotypes"]))
-    used = np.full(cohort.sizes["variants"], width or 1)
-    if width is None:
-        for loci, _, calls in BlockReader(diploid_calls(cohort).data).each_chunk():
-            used[loci] = np.maximum(used[loci], calls.max(axis=(1, 2)).astype(int) + 1)
-    slots = np.arange(used.max())
-    return np.where(slots < used[:, None], as_text(slots), "")
 
 
 def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) -> xr.Dataset:
@@ -91,7 +73,7 @@ def _count_in_chunk(
     for group in np.unique(group_of[group_of >= 0]):
         members = group_of == group
         own = calls if members.all() else calls.compress(members, axis=1)
-        counts[0, group] = call_kernels.count_alleles(np.ascontiguousarray(own, np.int8), shape[1])
+        counts[0, group] = count_copies(np.ascontiguousarray(own, np.int8), shape[1])
     return counts
 
 
@@ -182,9 +164,9 @@ def sample_populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
 
 def frequency_table(model: xr.Dataset) -> pd.DataFrame:
     """A model's frequencies, with a row for each allele, as ``frequencies=`` reads them."""
-    values = model[
-        [name for name in ("allele_count", "allele_frequency") if name in model]
-    ].compute()
+    model = as_model(model)
+    names = [name for name in ("allele_count", "allele_frequency") if name in model]
+    [values] = compute("Counting alleles", model[names])
     labels = read_text(model, "variant_allele")
     frequencies = values["allele_frequency"].transpose(..., "variants", "alleles").to_numpy()
     *population, locus, slot = found = np.nonzero(frequencies)

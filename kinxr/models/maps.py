@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_small
+from kinxr.checks import check_positive, check_whole
+from kinxr.cohorts.cohort import contig_names
 from kinxr.io.maps import read_map
 from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
 from kinxr.models.contigs import bare_name
-from kinxr.schema import contig_names, read_small
 
 _UNPLACED = frozenset(["", ".", "0", "NA", "U", "UN", "UNK", "UNKNOWN", "UNPLACED"])
 # An assembly is a map if this few contigs hold this share of the loci, and span this many bases.
@@ -27,8 +29,8 @@ class Genome:
     morgans: float = 25.0
 
     def __post_init__(self) -> None:
-        if not (self.chromosomes >= 1 and 0 < self.morgans < np.inf):
-            raise KinxrError("A genome needs at least one chromosome and a positive length.")
+        check_whole("number of chromosomes", self.chromosomes, 1)
+        check_positive("length of a genome", self.morgans)
 
     def __str__(self) -> str:
         return f"{counted(self.chromosomes, 'chromosome')} and {self.morgans:g} Morgans"
@@ -71,8 +73,8 @@ def map_variables(
     places: pd.DataFrame, *, stated: bool, cm_per_mb: float | None, genome: Genome | None
 ) -> xr.Dataset:
     """A model's map. Positions that the user ``stated`` are believed; a cohort's are judged."""
-    if cm_per_mb is not None and not 0 < cm_per_mb < np.inf:
-        raise KinxrError(f"The rate in cM per Mb must be positive, not {cm_per_mb}.")
+    if cm_per_mb is not None:
+        check_positive("rate in cM per Mb", cm_per_mb)
     contig, names = pd.factorize(places["chrom"])
     placed = places[~np.isin([bare_name(name) for name in names], list(_UNPLACED))[contig]]
     found = None if genome and not stated else _centimorgans(placed, len(places), stated, cm_per_mb)

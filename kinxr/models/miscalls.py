@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinxr.checks import check_rate
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.messages import KinxrError, some
-from kinxr.models.errors import ErrorModel, check_rate
+from kinxr.models.errors import ErrorModel
 
 
 class Miscall(ErrorModel):

@@ -14,6 +14,7 @@ import xarray as xr
 from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
 from kinxr.blocks.tiling import map_stored_chunks
+from kinxr.schema import CALLS
 
 SAMPLE_PATTERNS = 64
 _PAIR_PATTERNS, _FEWEST_PAIR_PATTERNS = 64, 6
@@ -115,7 +116,7 @@ def pattern_variables(
     cohort: xr.Dataset, loci: np.ndarray, population: np.ndarray
 ) -> dict[str, Any]:
     """The lazy variables in which a model keeps its cohort's pattern, for each population."""
-    calls = da.asarray(cohort["call_genotype"].data)
+    calls = da.asarray(cohort[CALLS].data)
     used = np.isin(np.arange(len(calls)), loci)
     per_chunk = map_stored_chunks(
         _count_called, "vs", calls, used, np.int64, adjust_chunks={"v": 1}

@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.run import as_node, opaque
+from kinxr.blocks.small import read_small, read_text
+from kinxr.checks import check_rate
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kernels.null_alleles import pair_probabilities_with_null
 from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError, some
-from kinxr.models.build import as_model
-from kinxr.models.errors import check_rate
-from kinxr.schema import read_small, read_text
+from kinxr.models.opening import as_model
 
 NULL_FREQUENCY = "variant_null_frequency"
 

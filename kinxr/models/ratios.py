@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from kinxr.checks import as_names
 from kinxr.messages import KinxrError
 from kinxr.models.relationships import NAME, find_relationship
 
@@ -83,6 +84,11 @@ def parse_hypothesis(text: str, model: xr.Dataset) -> Hypothesis:
     return Hypothesis(names, tuple((weights / weights.sum()).tolist()))
 
 
+def parse_hypotheses(texts: str | Sequence[str] | None, model: xr.Dataset) -> list[Hypothesis]:
+    """None, one or several, without repeats."""
+    return list(dict.fromkeys(parse_hypothesis(text, model) for text in as_names(texts)))
+
+
 def parse_ratio(text: str, model: xr.Dataset) -> Ratio:
     if not isinstance(text, str) or text.count("/") != 1:
         raise KinxrError(f"Write a test as NUMERATOR/DENOMINATOR, such as PO/U, not {text!r}.")
@@ -91,8 +97,7 @@ def parse_ratio(text: str, model: xr.Dataset) -> Ratio:
 
 def parse_ratios(tests: str | Sequence[str], model: xr.Dataset) -> list[Ratio]:
     """One test or several, without repeats."""
-    texts = [tests] if isinstance(tests, str) else tests
-    if not len(texts):
+    if not (texts := as_names(tests)):
         raise KinxrError("Name at least one test, such as PO/U.")
     return list(dict.fromkeys(parse_ratio(text, model) for text in texts))
 
@@ -100,6 +105,11 @@ def parse_ratios(tests: str | Sequence[str], model: xr.Dataset) -> list[Ratio]:
 def terms_of(ratios: Sequence[Ratio]) -> list[tuple[str, str]]:
     """The simple ratios that several tests need between them."""
     return list(dict.fromkeys(term for ratio in ratios for term in ratio.terms))
+
+
+def names_in(ratios: Sequence[Ratio]) -> list[str]:
+    """The relationships by which several tests are scored."""
+    return sorted({name for term in terms_of(ratios) for name in term})
 
 
 def combine_all(ratios: Sequence[Ratio], sums: np.ndarray) -> np.ndarray:

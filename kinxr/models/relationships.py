@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.checks import choose
 from kinxr.labels import as_text, positions
-from kinxr.messages import KinxrError, counted, some, suggestion
+from kinxr.messages import KinxrError, counted, some
 from kinxr.models.pedigree import Pedigree, SharingChain
-from kinxr.schema import read_small, read_text
 
 Relationship: TypeAlias = Pedigree | Sequence[float] | np.ndarray | xr.DataArray | pd.DataFrame
 """A pedigree, three kappas, or three for each locus."""
@@ -123,14 +124,7 @@ def _by_locus(name: str, kappa: Any, all_loci: np.ndarray, kept: np.ndarray) -> 
 
 def find_relationship(model: xr.Dataset, name: str) -> str:
     """The model's spelling of a relationship's name."""
-    names = read_text(model, "relationships").tolist()
-    for known in names:
-        if known.upper() == name.strip().upper():
-            return known
-    raise KinxrError(
-        f"There is no relationship {name!r}; the model has {', '.join(names)}."
-        f"{suggestion(name.upper(), names)}"
-    )
+    return choose("relationship", name, read_text(model, "relationships").tolist())
 
 
 def kappa_by_locus(model: xr.Dataset, name: str) -> Any:

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.tiling import generate_calls
-from kinxr.io.spool import call_chunks
+from kinxr.blocks.chunks import generate_calls
+from kinxr.blocks.small import read_text
+from kinxr.checks import check_rate, check_whole, choose
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.errors import ErrorModel, LocusError, as_error_model, check_rate
+from kinxr.models.errors import ErrorModel, LocusError, as_error_model
 from kinxr.models.maps import Genome
 from kinxr.models.pedigree import Pedigree, SharingChain
 from kinxr.models.relationships import BUILT_IN
-from kinxr.schema import MAX_ALLELES, MISSING, read_text
+from kinxr.schema import CALL_DIMS, CALLS, MAX_ALLELES, MISSING
 
 _DEFAULT_KIN = {"MZ": 2, "PO": 5, "FS": 5, "HS": 5}
 
@@ -27,13 +28,13 @@ def simulate_cohort(
     n_variants: int = 2000,
     *,
     kin: Mapping[str, int] | None = None,
-    pedigrees: Mapping[str, Pedigree] | None = None,
+    relationships: Mapping[str, Pedigree] | None = None,
     alleles: int | Sequence[int] = 2,
     frequencies: np.ndarray | None = None,
     error: LocusError = 0.005,
     missing: float = 0.0,
     genome: Genome | None = None,
-    linked: bool = True,
+    unlinked: bool = False,
     seed: int = 0,
 ) -> xr.Dataset:
     """A lazy cohort of unrelated samples, among which pairs of kin are planted.
@@ -48,8 +49,8 @@ def simulate_cohort(
     kin
         How many pairs of each relationship, such as ``{"PO": 10, "HS": 20}``. No sample is in two.
         By default a few each of MZ, PO, FS and HS, as far as the samples allow.
-    pedigrees
-        More relationships for ``kin`` to name.
+    relationships
+        More relationships for ``kin`` to name, each a ``Pedigree``.
     alleles
         The number of alleles at every locus, or at each. They are labelled 100, 102, ..., except
         at SNPs. Minor allele frequencies of SNPs are uniform from 0.1 to 0.5.
@@ -61,36 +62,34 @@ def simulate_cohort(
         The chance that a call is missing.
     genome
         The chromosomes over which the loci are evenly spread.
-    linked
-        Whether kin share segments of chromosomes, rather than independent loci.
+    unlinked
+        Whether kin share independent loci, rather than segments of chromosomes.
     seed
         The same arguments and seed give the same cohort.
     """
-    if n_samples < 1 or n_variants < 1:
-        raise KinxrError("A cohort needs at least one sample and one variant.")
+    check_whole("number of samples", n_samples, 1)
+    check_whole("number of variants", n_variants, 1)
+    check_whole("seed", seed)
     check_rate("share of missing calls", missing)
     rng = np.random.default_rng(seed)
     if frequencies is None:
         frequencies = _random_frequencies(rng, alleles, n_variants)
     frequencies = _checked_frequencies(frequencies, n_variants)
     labels = _labels(frequencies)
-    relationships, chains = _planted(kin, pedigrees or {}, n_samples)
+    planted, chains = _planted(kin, relationships or {}, n_samples)
     members = np.sort(rng.permutation(n_samples)[: 2 * len(chains)].reshape(-1, 2), axis=1)
     genome = genome or Genome()
     chromosomes, cm = genome.spread(n_variants)
     contig, contig_id = pd.factorize(chromosomes)
     plan = _Plan(
         seed, frequencies, labels, as_error_model(error), missing, members, chains,
-        contig, cm / 100, genome.morgans / genome.chromosomes, linked,
+        contig, cm / 100, genome.morgans / genome.chromosomes, unlinked,
     )  # fmt: skip
-    chunks = call_chunks((n_variants, n_samples, 2))
-    calls = generate_calls(
-        functools.partial(_draw, plan), (n_variants, n_samples), (chunks[0], chunks[1])
-    )
+    calls = generate_calls(functools.partial(_draw, plan), n_variants, n_samples)
     ids = _numbered("S", n_samples)
     return xr.Dataset(
         {
-            "call_genotype": (("variants", "samples", "ploidy"), calls),
+            CALLS: (CALL_DIMS, calls),
             "sample_id": ("samples", ids),
             "variant_id": ("variants", _numbered("L", n_variants)),
             "variant_allele": (("variants", "alleles"), labels),
@@ -100,7 +99,7 @@ def simulate_cohort(
             "contig_id": ("contigs", contig_id),
             "allele_frequency": (("variants", "alleles"), frequencies),
             "planted_sample": (("planted", "members"), ids[members]),
-            "planted_relationship": ("planted", as_text(relationships).astype(object)),
+            "planted_relationship": ("planted", as_text(planted).astype(object)),
         },
         attrs={"format": "simulated", "seed": seed},
     )
@@ -161,17 +160,17 @@ def _labels(frequencies: np.ndarray) -> np.ndarray:
 def _planted(
     kin: Mapping[str, int] | None, own: Mapping[str, Pedigree], n_samples: int
 ) -> tuple[list[str], list[SharingChain]]:
-    known = {name.upper(): (name, pedigree) for name, pedigree in {**BUILT_IN, **own}.items()}
-    for name in kin or ():
-        if name.upper() not in known:
-            raise KinxrError(f"There is no relationship {name!r}; there are {', '.join(known)}.")
-    wanted = _DEFAULT_KIN if kin is None else kin
-    pairs = [known[name.upper()] for name, count in wanted.items() for _ in range(count)]
+    if bare := [name for name, value in own.items() if not isinstance(value, Pedigree)]:
+        raise KinxrError(f"Simulating {bare[0]} needs its Pedigree.")
+    known, pairs = {**BUILT_IN, **own}, []
+    for name, count in (_DEFAULT_KIN if kin is None else kin).items():
+        check_whole(f"number of {name} pairs", count)
+        pairs += [choose("relationship", name, known)] * count
     if kin is None:
         pairs = pairs[: n_samples // 4]
     if 2 * len(pairs) > n_samples:
         raise KinxrError(f"{len(pairs):,} pairs of kin need at least {2 * len(pairs):,} samples.")
-    return [name for name, _ in pairs], [pedigree.chain for _, pedigree in pairs]
+    return pairs, [known[name].chain for name in pairs]
 
 
 @dataclass(frozen=True)
@@ -186,7 +185,7 @@ class _Plan:
     chromosome: np.ndarray
     morgans: np.ndarray
     chromosome_length: float
-    linked: bool
+    unlinked: bool
 
 
 def _draw(plan: _Plan, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
@@ -221,7 +220,7 @@ def _shared_copies(
     plan: _Plan, pair: int, variants: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     chain = plan.chains[pair]
-    if not plan.linked or len(chain.start) == 1:
+    if plan.unlinked or len(chain.start) == 1:
         return rng.choice(3, len(variants), p=chain.kappa)
     # The chain is offered a jump at a constant rate, and stays put when the offer is idle.
     rate = -chain.rates.diagonal().min()

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.io.files import exists
-from kinxr.io.tables import read_table
+from kinxr.io.priors import read_priors
 from kinxr.kernels.genotypes import hardy_weinberg
-from kinxr.labels import count_alleles, is_repeated, positions
-from kinxr.messages import KinxrError, counted, some
-from kinxr.schema import is_copy_number, read_small, read_text
+from kinxr.labels import count_alleles
+from kinxr.messages import KinxrError, some
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def read_stated_prior(cohort: xr.Dataset, stated: Any) -> StatedPrior:
         elif not exists(stated):
             stated = _listed_numbers(stated)
     if isinstance(stated, str | os.PathLike | pd.DataFrame):
-        stated = _from_table(stated, ids)
+        stated = read_priors(stated, ids)
     if isinstance(stated, xr.DataArray):
         is_frequency = stated.dims == ("variants",)
         values = read_small(stated.transpose("variants", ..., missing_dims="ignore"))
@@ -76,25 +77,6 @@ def _listed_numbers(text: str) -> np.ndarray:
             f"The stated prior {text!r} is not 'flat', 'cohort', numbers such as 0.25,0.5,0.25, "
             "a variable of the cohort or a file."
         ) from None
-
-
-def _from_table(source: Any, ids: np.ndarray) -> xr.DataArray:
-    spellings = ["variant", "variant id", "id", "rsid", "snp", "marker", "locus"]
-    table = read_table(source, {"variant": spellings})
-    names = table.cells[:, table.require(spellings)]
-    if (repeated := is_repeated(names)).any():
-        raise table.fault(int(repeated.argmax()), f"{names[repeated][0]} is listed again later")
-    found = positions(ids, names)
-    if (found < 0).any():
-        absent = ids[found < 0]
-        raise KinxrError(f"{table.name} lacks {counted(len(absent), 'variant')}: {some(absent)}.")
-    columns: list[np.ndarray] = []
-    while (column := table.find([f"p{len(columns)}"])) is not None:
-        columns.append(table.numbers(column))
-    if columns:
-        return xr.DataArray(np.stack(columns, axis=1)[found], dims=("variants", "genotypes"))
-    frequencies = table.numbers(table.require(["frequency", "freq", "af", "alt freqs"]))
-    return xr.DataArray(frequencies[found], dims="variants")
 
 
 def _from_frequencies(cohort: xr.Dataset, frequencies: np.ndarray, n_states: int) -> np.ndarray:

@@ -14,13 +14,18 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_small, read_text
 from kinxr.blocks.tiling import joined_along, split_by_cost
-from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, pair_probabilities
-from kinxr.kernels.lookup import table_starts
+from kinxr.kernels.genotypes import (
+    count_genotypes,
+    genotype_alleles,
+    pair_probabilities,
+    table_starts,
+)
 from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError
 from kinxr.models.errors import Error, ErrorModel, OwnMatrix, assign_error_models, genotype_labels
-from kinxr.schema import read_small, read_text
+from kinxr.models.opening import as_model
 
 _CHUNK_CELLS = 2**18
 
@@ -151,6 +156,7 @@ def locus_tables(model: xr.Dataset, locus: str) -> xr.Dataset:
     ``error_matrix`` is P(observed | true). ``pair_probability`` is the chance of observing two
     genotypes, given that the pair shares 0, 1 or 2 copies by descent.
     """
+    model = as_model(model)
     position = positions([locus], read_text(model, "variant_id"))[0]
     if position < 0:
         raise KinxrError(f"The model has no locus {locus!r}.")

@@ -7,19 +7,11 @@ import pandas as pd
 
 from kinxr.messages import KinxrError, some
 from kinxr.plots.figures import COLOURS, axes_or_new
-from kinxr.workflow.classification import Classification
-from kinxr.workflow.quality import QualityControl
+from kinxr.workflow.classification import Classification, Result, quality_of
 from kinxr.workflow.stages import CLASSES
 
-Result = QualityControl | Classification
 _CLASS_COLOURS = dict(zip(CLASSES, (COLOURS[n] for n in (3, 1, 2, 0, 4)), strict=True))
 _VECTOR_POINTS = 1500
-
-
-def quality_of(result: Result) -> QualityControl:
-    if not isinstance(result, Result):
-        raise KinxrError(f"Expected the result of qc or classify, not {type(result).__name__}.")
-    return result.qc if isinstance(result, Classification) else result
 
 
 def plot_fit(result: Result, *, population: str | None = None, axes: Any = None) -> Any:

@@ -98,7 +98,7 @@ def power_figure(
     """Both pictures of one test, side by side."""
     numerator, _, denominator = test.partition("/")
     truths = list(truths) or [denominator]
-    simulated = simulate_log_lr(model, test, [*truths, numerator], **conditions).compute()
+    simulated = simulate_log_lr(model, test, truth=[*truths, numerator], **conditions).compute()
     values = next(iter(simulated.values()))
     values = values.where(np.isfinite(values))
     # From the middle of the pairs that should fail to the middle of those that should pass.

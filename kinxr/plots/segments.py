@@ -23,11 +23,11 @@ def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: Any = None) -
     if not 0 <= pair < posterior.sizes["pairs"]:
         raise KinxrError(f"There are {posterior.sizes['pairs']:,} pairs, so no pair {pair}.")
     own, axes = posterior.isel(pairs=pair).compute(), axes_or_new(axes)
-    chrom, cm = own["chrom"].to_numpy(), own["cm"].to_numpy()
-    lengths = pd.Series(cm).groupby(chrom, sort=False).agg(np.ptp)
+    contig, cm = own["contig"].to_numpy(), own["cm"].to_numpy()
+    lengths = pd.Series(cm).groupby(contig, sort=False).agg(np.ptp)
     names = lengths.index[lengths.index.isin(lengths.nlargest(_MOST_CHROMOSOMES).index)]
     for row, name in enumerate(names):
-        loci = np.flatnonzero(chrom == name)
+        loci = np.flatnonzero(contig == name)
         loci = loci[np.linspace(0, len(loci) - 1, min(len(loci), _MOST_POINTS), dtype=int)]
         _, one, two = own.to_numpy()[loci].T
         base = row + _HEIGHT / 2

@@ -10,16 +10,19 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
 from kinxr.messages import KinxrError
-from kinxr.models.build import as_model
 from kinxr.models.build import model as build_model
 from kinxr.models.errors import Error
 from kinxr.models.maps import Genome
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratio
 from kinxr.models.relationships import Relationship
-from kinxr.provenance import provenance
+from kinxr.rates.conditions import Conditions
 from kinxr.rates.error_rates import error_rates
-from kinxr.rates.scenario import Linkage, Scenario, lazy_scenarios
+from kinxr.rates.linkage import Linkage
+from kinxr.rates.scenario import Scenario
+from kinxr.results import provenance, with_populations
 
 _MEASURES = ("information", "mean_numerator", "mean_denominator", "rank")
 
@@ -36,7 +39,7 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     if ratio.is_mixture:
         raise KinxrError(f"{ratio} is not a sum over loci. Ask for its components instead.")
     linkage = Linkage.of(model, [], linked=False)
-    scenarios = lazy_scenarios(model, ratio.terms[0], linkage, None, missing=False)
+    scenarios = Conditions(complete=True).scenarios(model, ratio.terms[0], linkage)
     shape = (len(_MEASURES), model.sizes["variants"])
     measure = dask.delayed(_measure)
     values = da.stack(
@@ -46,13 +49,11 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     dims = ("populations", "variants")
     result = xr.Dataset(
         {name: (dims, values[at]) for at, name in enumerate(_MEASURES)},
-        {"variant_id": model["variant_id"].variable},
+        {"variants": read_text(model, "variant_id")},
         provenance(model, test=str(ratio)),
     )
     result["rank"] = result["rank"].astype(int)
-    if "populations" in model.dims:
-        return result.assign_coords(populations=model["populations"])
-    return result.squeeze("populations")
+    return with_populations(result, model)
 
 
 def _measure(scenario: Scenario, term: tuple[str, str]) -> np.ndarray:
@@ -88,19 +89,19 @@ def power_by_loci(model: xr.Dataset, test: str, loci: Sequence[int], **options: 
 def snp_panel_power(
     test: str,
     loci: Sequence[int],
-    frequencies: Sequence[float],
+    maf: Sequence[float],
     *,
     error: Error = 0.005,
     genome: Genome | None = None,
     relationships: Mapping[str, Relationship] | None = None,
     **options: Any,
 ) -> xr.Dataset:
-    """The lazy error rates of SNP panels yet to be made, along ``loci`` and ``frequency``.
+    """The lazy error rates of SNP panels yet to be made, along ``loci`` and ``maf``.
 
     A panel has that many loci, all with that minor allele frequency, spread evenly over the genome.
     The options are those of ``error_rates``, such as ``fpr=1e-10``.
     """
-    sizes, frequencies = _checked_sizes(loci), np.atleast_1d(frequencies).tolist()
+    sizes, frequencies = _checked_sizes(loci), np.atleast_1d(maf).tolist()
     if not all(0 < frequency < 1 for frequency in frequencies):
         raise KinxrError(f"Allele frequencies must be between 0 and 1, not {frequencies}.")
 
@@ -111,7 +112,7 @@ def snp_panel_power(
         )
         return error_rates(panel, test, **options)
 
-    rows = [_along("frequency", frequencies, [rates(n, f) for f in frequencies]) for n in sizes]
+    rows = [_along("maf", frequencies, [rates(n, f) for f in frequencies]) for n in sizes]
     return _along("loci", sizes, rows)
 
 

@@ -1,8 +1,6 @@
 """False-positive and false-negative rates, at thresholds or for targets."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import dask
@@ -13,25 +11,23 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 from numpy.typing import ArrayLike
 
-from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
+from kinxr.checks import choose
 from kinxr.labels import as_text
-from kinxr.messages import KinxrError, suggestion
-from kinxr.models.build import as_model
+from kinxr.messages import KinxrError
 from kinxr.models.errors import Error
-from kinxr.models.ratios import Hypothesis, Ratio, parse_hypothesis, parse_ratios, terms_of
+from kinxr.models.opening import as_model
+from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.provenance import provenance
-from kinxr.rates.chromosomes import lazy_pool
+from kinxr.rates.answers import SIMULATED, Inquiry
+from kinxr.rates.conditions import Conditions
 from kinxr.rates.estimates import Question, Rate
-from kinxr.rates.linked import pool_rates
-from kinxr.rates.monte_carlo import DRAWS, Simulation, lazy_rates
-from kinxr.rates.scenario import describe_calls, lazy_scenarios, linkage_for
+from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.tails import NOISE_FREE
 from kinxr.rates.targets import Targets
-from kinxr.rates.thresholds import best_engine
-from kinxr.schema import read_text
+from kinxr.results import provenance, with_populations
 
-METHODS = ("auto", *NOISE_FREE, "importance", "vanilla")
+METHODS = ("auto", *NOISE_FREE, *SIMULATED)
 
 _FIELDS: dict[str, tuple[type, Callable[[Rate], Any]]] = {
     "{}": (float, lambda rate: np.exp(rate.log)),
@@ -57,8 +53,9 @@ def error_rates(
     proposal: str | None = None,
     draws: int = DRAWS,
     seed: int = 0,
-    linked: bool | None = None,
-    missing: bool = True,
+    linked: bool = False,
+    unlinked: bool = False,
+    complete: bool = False,
     true_error: Error | None = None,
 ) -> xr.Dataset:
     """The lazy error rates of a test: FPR = P(Λ > threshold | truth), FNR = P(Λ ≤ threshold | kin).
@@ -90,57 +87,57 @@ def error_rates(
     draws, seed
         The number of simulated pairs for each rate, and the seed that fixes them.
     linked
-        By default, the rates of the ordinary Λ when loci are inherited together along the model's
-        map. True gives those of the linked Λ, as ``pairs(linked=True)`` computes it, from ``draws``
-        simulated copies of each chromosome. False takes the loci to be independent.
-    missing
-        Whether pairs lack calls, and have the depth, that those of the model's cohort do.
+        Give the rates of the linked Λ, as ``pairs(linked=True)`` computes it, from ``draws``
+        simulated copies of each chromosome.
+    unlinked
+        Take the loci to be independent. By default they are inherited together along the model's
+        map, whichever Λ is used.
+    complete
+        Take every pair to have hard calls at every locus. By default pairs lack the calls, and
+        have the depth, that those of the model's cohort do.
     true_error
         The genotyping error that really occurs, if it is not the one that the model assumes.
     """
     model = as_model(model)
     ratios = parse_ratios(tests, model)
-    truths = parse_truths(truth, model)
+    truths = parse_hypotheses(truth, model)
     if all(option is None for option in (thresholds, fpr, fnr, comparisons)):
         comparisons = model.attrs.get("comparisons")
     targets = Targets.of(thresholds=thresholds, fpr=fpr, fnr=fnr, comparisons=comparisons)
     source = None if proposal is None else find_relationship(model, proposal)
     method = _checked_method(method, source, ratios)
-    check_draws(draws, seed)
+    conditions = Conditions(draws, seed, linked, unlinked, complete, true_error)
     questions = [
         (Question(ratio, true, True), Question(ratio, ratio.numerator, False))
         for ratio in ratios
         for true in truths or [ratio.denominator]
     ]
     drawn = {name for pair in questions for question in pair for name in question.truth.names}
-    linkage = linkage_for(model, drawn, ratios, linked)
+    linkage = conditions.linkage(model, drawn, ratios)
     if any(map(linkage.changes, ratios)) and (method in NOISE_FREE or source):
         raise KinxrError(
             "The linked Λ is not a sum over loci. Its methods are importance, with no proposal, "
             "and vanilla."
         )
-    names = {*drawn, *itertools.chain(*terms_of(ratios)), source or "U"}
+    names = {*drawn, *names_in(ratios), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
-    scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
-    identity = tokenize(model.attrs, dict(model.sizes), linkage, missing, repr(true_error))
+    scenarios = conditions.scenarios(model, names, linkage)
+    identity = tokenize(model.attrs, dict(model.sizes), linkage, complete, repr(true_error))
     answers = [
-        (_lazy_linked_answers if linkage.changes(pair[0].ratio) else _lazy_answers)(
-            scenario, pair, targets, method, simulation, f"{identity}{number}"
+        Inquiry(pair, targets, method, simulation).answer(
+            scenario, linkage.changes(pair[0].ratio), f"{identity}{number}"
         )
         for pair in questions
         for number, scenario in enumerate(scenarios)
     ]
     result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
-    simulated = method in ("importance", "vanilla") or any(
+    simulated = method in SIMULATED or any(
         ratio.is_mixture or linkage.changes(ratio) for ratio in ratios
     )
     result.attrs = provenance(
         model,
         method=method,
-        linkage=linkage.description,
-        linked=int(bool(linked)),
-        missing_calls=describe_calls(model, missing),
-        true_error=None if true_error is None else repr(true_error)[:200],
+        **conditions.attrs(model, linkage),
         **({"draws": draws, "seed": seed, "proposal": source} if simulated else {}),
     )
     single = {"test": isinstance(tests, str), "truth": truth is None or isinstance(truth, str)}
@@ -148,84 +145,16 @@ def error_rates(
     if truth is None:
         denominators = as_text([str(ratio.denominator) for ratio in ratios])
         result.coords["truth"] = denominators[0] if single["test"] else ("test", denominators)
-    return result if "populations" in model.dims else result.squeeze("populations", drop=True)
-
-
-def parse_truths(truth: str | Sequence[str] | None, model: xr.Dataset) -> list[Hypothesis]:
-    texts = [truth] if isinstance(truth, str) else truth or []
-    return list(dict.fromkeys(parse_hypothesis(text, model) for text in texts))
-
-
-def check_draws(draws: int, seed: int) -> None:
-    for name, value, least in (("number of draws", draws, 2), ("seed", seed, 0)):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise KinxrError(
-                f"The {name} must be a whole number of at least {least}, not {value!r}."
-            )
+    return with_populations(result, model)
 
 
 def _checked_method(method: str, source: str | None, ratios: list[Ratio]) -> str:
-    method = method.casefold()
-    if method not in METHODS:
-        hint = suggestion(method, METHODS)
-        raise KinxrError(f"There is no method {method!r}; there are {', '.join(METHODS)}.{hint}")
+    method = choose("method", method, METHODS)
     if source is not None and method not in ("auto", "importance"):
         raise KinxrError(f"A proposal is for importance sampling, not for the {method} method.")
     if method in NOISE_FREE and (mixtures := [ratio for ratio in ratios if ratio.is_mixture]):
         raise KinxrError(f"{mixtures[0]} is not a sum over loci, so it needs a simulation method.")
     return method if source is None else "importance"
-
-
-def _lazy_answers(
-    scenario: Delayed,
-    questions: tuple[Question, Question],
-    targets: Targets,
-    method: str,
-    simulation: Simulation,
-    identity: str,
-) -> list[Any]:
-    """The thresholds, the FPRs and the FNRs of one test, truth and population."""
-    tilted = replace(simulation, method="importance", source=None)
-    engines = [
-        dask.delayed(best_engine)(
-            scenario, opaque(question), method if method in NOISE_FREE else "auto", opaque(tilted)
-        )
-        for question in questions
-    ]
-    found = opaque(targets.values.tolist())
-    if (side := targets.side) is not None:
-        found = dask.delayed(Targets.solve)(opaque(targets), engines[side], opaque(questions[side]))
-    answers = [found]
-    for question, engine in zip(questions, engines, strict=True):
-        if method in ("importance", "vanilla") or question.ratio.is_mixture:
-            own = simulation if question.above else replace(simulation, source=None)
-            name = tokenize(identity, questions, question.above, targets, own)
-            answers.append(lazy_rates(scenario, question, own, found, len(targets.values), name))
-        else:
-            answers.append(dask.delayed(_at_each)(engine, found))
-    return answers
-
-
-def _lazy_linked_answers(
-    scenario: Delayed,
-    questions: tuple[Question, Question],
-    targets: Targets,
-    method: str,
-    simulation: Simulation,
-    identity: str,
-) -> list[Any]:
-    """As ``_lazy_answers``, for the linked Λ."""
-    names = [*questions[0].truth.names, *itertools.chain(*questions[0].ratio.terms)]
-    name = tokenize(identity, questions, simulation)
-    pool = lazy_pool(scenario, names, simulation.draws, [simulation.seed], name)
-    tilted = replace(simulation, method="importance")
-    found = _lazy_answers(pool, questions, targets, "auto", tilted, identity)[0]
-    rates = dask.delayed(pool_rates)
-    return [found, *(rates(pool, opaque(own), opaque(simulation), found) for own in questions)]
-
-
-def _at_each(engine: Callable[[float], Rate], thresholds: list[float]) -> list[Rate]:
-    return [engine(threshold) for threshold in thresholds]
 
 
 def _assemble(

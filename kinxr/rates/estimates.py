@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.models.ratios import Hypothesis, Ratio
-from kinxr.rates.scenario import Source
+from kinxr.rates.scenario import Summable
 from kinxr.rates.sums import TIE
 from kinxr.rates.tails import Tails
 
@@ -34,7 +34,7 @@ class Question:
 class NoiseFree:
     """Answers a question about a simple ratio at any threshold."""
 
-    def __init__(self, scenario: Source, question: Question, method: str = "auto") -> None:
+    def __init__(self, scenario: Summable, question: Question, method: str = "auto") -> None:
         self._above = question.above
         sums = (scenario.sum_under(name, question.ratio.terms)[0] for name in question.truth.names)
         self._tails = [Tails(total, method) for total in sums]

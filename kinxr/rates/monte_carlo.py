@@ -13,7 +13,7 @@ from kinxr.blocks.compute import kept_key
 from kinxr.blocks.run import opaque
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
-from kinxr.rates.scenario import Source
+from kinxr.rates.scenario import Summable
 from kinxr.rates.sums import TIE
 
 DRAWS = 10_000
@@ -52,7 +52,7 @@ class _Aim:
 class MonteCarlo:
     """Answers a question at any threshold, here and now, or lazily with ``lazy_rates``."""
 
-    def __init__(self, scenario: Source, question: Question, simulation: Simulation) -> None:
+    def __init__(self, scenario: Summable, question: Question, simulation: Simulation) -> None:
         self._question, self._simulation = question, simulation
         self._sampler = Sampler(scenario, [question.ratio], question.truth, simulation.source)
 

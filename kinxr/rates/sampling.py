@@ -13,7 +13,7 @@ from kinxr.kernels.outcomes import locus_cumulants
 from kinxr.kernels.walks import advance_likelihoods, look_ahead
 from kinxr.models.ratios import Hypothesis, Ratio, combine_all, terms_of
 from kinxr.rates.saddlepoint import Saddles, rounded_tilts
-from kinxr.rates.scenario import Source
+from kinxr.rates.scenario import Summable
 from kinxr.rates.sums import LocusSum
 
 BLOCK_DRAWS = 2500
@@ -37,7 +37,7 @@ class Sampler:
 
     def __init__(
         self,
-        scenario: Source,
+        scenario: Summable,
         ratios: Sequence[Ratio],
         truth: Hypothesis,
         source: str | None = None,

@@ -1,6 +1,5 @@
 """Simulated Λ, as lazy arrays."""
 
-import itertools
 from collections.abc import Sequence
 
 import dask
@@ -10,15 +9,14 @@ import xarray as xr
 
 from kinxr.blocks.run import opaque
 from kinxr.labels import as_text
-from kinxr.models.build import as_model
 from kinxr.models.errors import Error
-from kinxr.models.ratios import parse_ratios, terms_of
-from kinxr.provenance import provenance
+from kinxr.models.opening import as_model
+from kinxr.models.ratios import names_in, parse_hypotheses, parse_ratios
 from kinxr.rates.chromosomes import lazy_pool
-from kinxr.rates.error_rates import check_draws, parse_truths
+from kinxr.rates.conditions import Conditions
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.sampling import BLOCK_DRAWS, Sampler, block_sizes
-from kinxr.rates.scenario import lazy_scenarios, linkage_for
+from kinxr.results import provenance, with_populations
 
 _CHUNK_BLOCKS = 4
 
@@ -26,12 +24,13 @@ _CHUNK_BLOCKS = 4
 def simulate_log_lr(
     model: xr.Dataset,
     tests: str | Sequence[str],
-    truth: str | Sequence[str] | None = None,
     *,
+    truth: str | Sequence[str] | None = None,
     draws: int = DRAWS,
     seed: int = 0,
-    linked: bool | None = None,
-    missing: bool = True,
+    linked: bool = False,
+    unlinked: bool = False,
+    complete: bool = False,
     true_error: Error | None = None,
 ) -> xr.Dataset:
     """The lazy Λ of simulated pairs: a (truth, draws) variable for each test.
@@ -41,14 +40,14 @@ def simulate_log_lr(
     """
     model = as_model(model)
     ratios = parse_ratios(tests, model)
-    truths = parse_truths(truth, model) or list(
+    truths = parse_hypotheses(truth, model) or list(
         dict.fromkeys([ratios[0].numerator, ratios[0].denominator])
     )
-    check_draws(draws, seed)
+    conditions = Conditions(draws, seed, linked, unlinked, complete, true_error)
     drawn = sorted({name for hypothesis in truths for name in hypothesis.names})
-    linkage = linkage_for(model, drawn, ratios, linked)
-    names = {*drawn, *itertools.chain(*terms_of(ratios))}
-    scenarios = lazy_scenarios(model, names, linkage, true_error, missing)
+    linkage = conditions.linkage(model, drawn, ratios)
+    names = {*drawn, *names_in(ratios)}
+    scenarios = conditions.scenarios(model, names, linkage)
     if any(map(linkage.changes, ratios)):
         scenarios = [
             lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios
@@ -73,11 +72,9 @@ def simulate_log_lr(
             for at, ratio in enumerate(ratios)
         },
         {"truth": as_text([str(true) for true in truths])},
-        provenance(model, linkage=linkage.description, linked=int(bool(linked)), seed=seed),
+        provenance(model, **conditions.attrs(model, linkage), seed=seed),
     )
-    if "populations" in model.dims:
-        return result.assign_coords(populations=model["populations"])
-    return result.squeeze("populations")
+    return with_populations(result, model)
 
 
 def _draw_chunk(places: np.ndarray, sampler: Sampler, key: list[int]) -> np.ndarray:

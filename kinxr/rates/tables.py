@@ -4,15 +4,15 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.compute import compute_resumably
-from kinxr.io.results import as_frame
 from kinxr.messages import notice
+from kinxr.results import as_frame
 
 _FIRST = (
     "test",
     "truth",
     "population",
     "loci",
-    "frequency",
+    "maf",
     "threshold",
     "fpr",
     "fpr_se",

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from kinxr.messages import KinxrError
 from kinxr.rates.estimates import NoiseFree, Question, Rate
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation
-from kinxr.rates.scenario import Source
+from kinxr.rates.scenario import Summable
 
 EXPECTED_FALSE_PAIRS = 0.01
 _PRECISION = 1e-4
@@ -16,7 +16,7 @@ _ESCAPE = 1e7
 
 
 def best_engine(
-    scenario: Source, question: Question, method: str, simulation: Simulation
+    scenario: Summable, question: Question, method: str, simulation: Simulation
 ) -> Callable[[float], Rate]:
     """The most accurate way to answer a question: noise-free, unless the test is a mixture."""
     if question.ratio.is_mixture:
@@ -61,6 +61,11 @@ def find_threshold(
         if abs(near) > _ESCAPE:
             return sign * np.sign(step) * np.inf
     return sign * _first_passing(excess, *sorted([(near, near_excess), (near + step, far_excess)]))
+
+
+def stated_threshold(rate: Callable[[float], Rate], fpr: float, floor: float) -> float:
+    """The threshold for an FPR, rounded up as it is printed, so that it can be reused."""
+    return float(np.ceil(100 * find_threshold(rate, True, fpr, floor)) / 100)
 
 
 def _first_passing(

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from kinxr.messages import counted, some
-from kinxr.plots.kin import Result, quality_of
-from kinxr.workflow.classification import Classification
+from kinxr.workflow.classification import Classification, Result, quality_of
 from kinxr.workflow.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
 from kinxr.workflow.quality import QualityControl
 

@@ -5,12 +5,12 @@ import math
 import os
 from collections.abc import Sequence
 
-from kinxr.io.files import Source, check_output, locate, open_output, writing
+from kinxr.io.files import Source, check_output, locate, open_output, takes_storage_options, writing
 from kinxr.io.results import write_text
 from kinxr.io.saving import as_json
 from kinxr.messages import KinxrError
-from kinxr.plots.kin import Result, quality_of
 from kinxr.report.page import render
+from kinxr.workflow.classification import Result, quality_of
 
 _QC_TABLES = ("loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram")
 _KIN_TABLES = ("pairs", "classes", "full_sibs", "strata", "unrelated", "set_aside_pairs")
@@ -34,6 +34,7 @@ def inside(folder: Source, name: str) -> str:
     return f"{os.fspath(folder).rstrip('/')}/{name}"
 
 
+@takes_storage_options
 def write_results(result: Result, folder: Source, *, overwrite: bool = False) -> None:
     """Write the tables of ``qc`` or ``classify``, the settings and the report to a folder."""
     quality = quality_of(result)

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kinxr.io.files import Source, open_output, writing
+from kinxr.io.files import Source, open_output, takes_storage_options, writing
 from kinxr.plots.figures import new_figure
-from kinxr.plots.kin import Result, plot_classes, plot_fit, plot_loci, plot_samples, quality_of
+from kinxr.plots.kin import plot_classes, plot_fit, plot_loci, plot_samples
 from kinxr.report.findings import MEANINGS, findings
-from kinxr.workflow.classification import Classification
+from kinxr.workflow.classification import Classification, Result, quality_of
 
 _MOST_ROWS, _MOST_FITS = 1000, 8
 _KIN_COLUMNS = (
@@ -40,6 +40,7 @@ class _Table:
     n_hidden: int
 
 
+@takes_storage_options
 def write_report(result: Result, path: Source, *, overwrite: bool = False) -> None:
     """Write the result of ``qc`` or ``classify`` as one self-contained HTML file."""
     page = render(result).encode(errors="backslashreplace")

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.labels import as_text
+from kinxr.blocks.small import read_small
+from kinxr.checks import as_names, check_number, check_whole
+from kinxr.cohorts.columns import sample_columns, sample_groups
+from kinxr.labels import as_text, make_unique
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
-from kinxr.rates.error_rates import check_draws
-from kinxr.schema import read_small, sample_columns, sample_groups
 from kinxr.workflow.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
 from kinxr.workflow.groups import full_sib_groups, strata_counts, unrelated_subset
 from kinxr.workflow.inspection import DUPLICATE, Search, inspect
@@ -35,7 +35,7 @@ from kinxr.workflow.quality import (
     summarise,
 )
 from kinxr.workflow.records import read_birth_years, read_sexes
-from kinxr.workflow.screen import Scored
+from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
 
 _DECIDING = ("MZ/FS", "PO/FS", "FS/HS", "HS/HAN", "HAN/HS")
@@ -64,6 +64,15 @@ class Classification:
     def __repr__(self) -> str:
         counts = self.pairs["relationship"].value_counts(sort=False)
         return f"<Classification: {', '.join(f'{n:,} {k}' for k, n in counts.items()) or 'no kin'}>"
+
+
+Result = QualityControl | Classification
+
+
+def quality_of(result: Result) -> QualityControl:
+    if not isinstance(result, Result):
+        raise KinxrError(f"Expected the result of qc or classify, not {type(result).__name__}.")
+    return result.qc if isinstance(result, Classification) else result
 
 
 def classify(
@@ -103,19 +112,15 @@ def classify(
         The fields of ``Filters``.
     """
     cohort, chosen = called_cohort(cohort), Filters(**filters)
-    check_draws(2, seed)
-    if hs_threshold is not None and not (
-        isinstance(hs_threshold, Real) and np.isfinite(hs_threshold)
-    ):
-        raise KinxrError(f"The threshold for HS/HAN must be a number, not {hs_threshold!r}.")
-    (sexes, sex), (years, birth_year) = (
-        read_sexes(cohort, sex),
-        read_birth_years(cohort, birth_year),
-    )
+    check_whole("seed", seed)
+    if hs_threshold is not None:
+        check_number("threshold for HS/HAN", hs_threshold)
+    sexes, sex = read_sexes(cohort, sex)
+    years, birth_year = read_birth_years(cohort, birth_year)
     life = LifeHistory(
         sexes, years, min_parent_age, np.inf if max_parent_age is None else max_parent_age
     )
-    columns = [strata] if isinstance(strata, str) else list(strata)
+    columns = as_names(strata)
     labels = pd.DataFrame(
         {name: sample_groups(cohort, name) for name in columns}, range(len(sexes))
     )
@@ -142,10 +147,8 @@ def classify(
         pairs = _label(search, counted, rates, life)
         split_second_degree(pairs, search, life)
     classes = _class_table(search, pairs, rates)
-    ids, is_kept = (
-        search.samples["sample"].to_numpy(object),
-        (search.samples["reason"] == "").to_numpy(),
-    )
+    ids = search.samples["sample"].to_numpy(object)
+    is_kept = (search.samples["reason"] == "").to_numpy()
     # Two relatives that are not listed could pass for a pair of parents.
     orient_parents(
         pairs, ids, life, all(own.confusion[HS, UNRELATED] < 0.01 for own in rates.values())
@@ -256,8 +259,12 @@ def _class_table(search: Search, pairs: pd.DataFrame, rates: dict[int, ClassRate
 
 
 def _sample_table(cohort: xr.Dataset, kept: np.ndarray) -> pd.DataFrame:
-    names = ["sample_id", *(name for name in sample_columns(cohort) if name != "sample_id")]
-    columns = {name: read_small(cohort[name])[kept] for name in names if name != "sample_name"}
+    others = [name for name in sample_columns(cohort) if name not in ("sample_id", "sample_name")]
+    headings = make_unique(as_text(["sample", *others]))
+    columns = {
+        heading: read_small(cohort[name])[kept]
+        for heading, name in zip(["sample", *headings[1:]], ["sample_id", *others], strict=True)
+    }
     return pd.DataFrame(
         {name: as_text(own) if own.dtype.kind in "ST" else own for name, own in columns.items()}
     )

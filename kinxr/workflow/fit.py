@@ -9,19 +9,22 @@ from dask.delayed import Delayed
 
 from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
-from kinxr.kinship.calibration import scenario_of
+from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
-from kinxr.kinship.panel import Join, Panel
+from kinxr.kinship.panel import Panel
+from kinxr.kinship.regions import Region, count_pairs
+from kinxr.kinship.scenarios import lazy_region_scenarios
 from kinxr.kinship.scope import Scope
 from kinxr.kinship.spread import Spread, is_plainly_kin, measure_spread
 from kinxr.kinship.structure import populations_in_sample
-from kinxr.kinship.tiles import Tile
+from kinxr.kinship.sweep import Bins, Net
 from kinxr.messages import KinxrError
 from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.rates.estimates import NoiseFree, Question
+from kinxr.rates.linkage import Linkage
 from kinxr.rates.saddlepoint import Saddles
-from kinxr.rates.scenario import Linkage, Scenario
-from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, find_threshold
+from kinxr.rates.scenario import Scenario
+from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, stated_threshold
 from kinxr.workflow.stages import CLASSES, HAN, HS, TESTS
 
 HALF_SIBS = ("HS", "U")
@@ -30,7 +33,7 @@ _RESCORED, _CANDIDATES = 3e7, (200, 40_000)
 _CHANCE_PARTNERS = 0.1
 
 
-def regions_of(join: Join, samples: np.ndarray) -> list[Tile]:
+def regions_of(join: Join, samples: np.ndarray) -> list[Region]:
     """Each population's pairs among some samples."""
     regions = Scope(join.cohort, samples, samples).regions(join.population)
     if not regions:
@@ -63,7 +66,7 @@ def first_looks(join: Join, panel: Delayed, seed: int) -> dict[int, FirstLook]:
     return {region.population: look for region, look in zip(regions, found, strict=True)}
 
 
-def _look(panel: Panel, region: Tile, seed: int) -> FirstLook:
+def _look(panel: Panel, region: Region, seed: int) -> FirstLook:
     most = _affordable(panel, 8e9, 2000)
     likeness = sample_likeness(panel, [region], [HALF_SIBS], most, seed)
     if not len(likeness.pairs):
@@ -95,18 +98,22 @@ class Fit:
     suggestive: float
     """A sample seldom has an unrelated partner above this."""
 
+    @property
+    def net(self) -> Net:
+        return Net(self.floor, self.thresholds[HS], Bins.around(self.spreads[HS]))
+
 
 def fit_populations(
-    join: Join, panel: Delayed, regions: list[Tile], n_scored: np.ndarray, seed: int
+    join: Join, panel: Delayed, regions: list[Region], n_scored: np.ndarray, seed: int
 ) -> dict[int, Fit]:
     ratios = parse_ratios(TESTS, join.model)
     linkage = Linkage.of(join.model.isel(variants=join.model_loci), CLASSES, True)
-    n_pairs = sum(region.n_pairs for region in regions)
+    n_pairs = count_pairs(regions)
     strict = EXPECTED_FALSE_PAIRS / n_pairs
     lenient = min(np.clip(_RESCORED / len(join.loci), *_CANDIDATES) / n_pairs, 0.5)
-    scenarios, lazy = [], []
-    for region in regions:
-        scenario = dask.delayed(scenario_of)(panel, opaque(([region], n_scored, linkage))).persist()
+    scenarios = [own.persist() for own in lazy_region_scenarios(panel, regions, n_scored, linkage)]
+    lazy = []
+    for region, scenario in zip(regions, scenarios, strict=True):
         spreads = dask.delayed(_spreads)(panel, opaque(region), seed)
         plans = [(number, [(strict, 0.0)], "auto") for number in range(HAN)]
         # No stated rate rests on these two, so the quickest method serves.
@@ -115,7 +122,6 @@ def fit_populations(
             dask.delayed(_solve)(scenario, spreads[number], opaque((ratios[number], *plan)))
             for number, *plan in [*plans, (HS, rough, "saddlepoint")]
         ]
-        scenarios.append(scenario)
         lazy.append((spreads, solved))
     fits = {}
     found = compute("Choosing thresholds", *lazy)
@@ -128,7 +134,7 @@ def fit_populations(
     return fits
 
 
-def _spreads(panel: Panel, region: Tile, seed: int) -> list[Spread]:
+def _spreads(panel: Panel, region: Region, seed: int) -> list[Spread]:
     order = np.roll(np.arange(len(CLASSES)), -HS)  # the first term measures a pair's information
     terms = [(CLASSES[number], "U") for number in order]
     likeness = sample_likeness(panel, [region], terms, _affordable(panel, 2e9, 800), seed)
@@ -142,8 +148,8 @@ def _solve(
     ratio, aims, method = plan
     engine = NoiseFree(scenario, Question(ratio, ratio.denominator, True), method)
     rate = spread.applied_to(engine, scenario)
-    found = [np.ceil(100 * find_threshold(rate, True, *aim)) / 100 for aim in aims]
-    return [(float(own), math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
+    found = [stated_threshold(rate, *aim) for aim in aims]
+    return [(own, math.exp(rate(own).log) if own < np.inf else 0.0) for own in found]
 
 
 def expected_shares(

@@ -3,17 +3,13 @@
 import re
 from dataclasses import dataclass
 
-import dask
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.run import opaque
-from kinxr.kernels.listed_pairs import PAIR_COUNTS
-from kinxr.kinship.listed import STATE_ALLELES, Batch, batch_pairs
-from kinxr.kinship.panel import Join, Panel
-from kinxr.models.ratios import parse_ratios
+from kinxr.kinship.join import Join
+from kinxr.kinship.mismatches import expected_mismatches
 from kinxr.models.tables import with_tables
-from kinxr.workflow.screen import Scored
+from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import FS, MZ, PO, Stages, finite
 
 # Pairs are chosen under a high rate, so that those with many errors are not lost.
@@ -58,13 +54,10 @@ def estimate_error(cohort: xr.Dataset, model: xr.Dataset, found: Scored) -> Erro
         clear &= classes == MZ
     scored, classes = scored.only(clear), classes[clear]
     is_duplicate = classes == MZ
-    faults = np.where(is_duplicate, *scored.counts[1 : len(PAIR_COUNTS)])
-    panel = join.lazy_panel(parse_ratios("PO/U", model))
-    batches = batch_pairs(join, scored.pairs)
-    parts = dask.compute(*(dask.delayed(_expected)(panel, opaque(own)) for _, own in batches))
-    exposure = np.zeros(len(faults))
-    for (rows, _), expected in zip(batches, parts, strict=True):
-        exposure[rows] = np.where(is_duplicate[rows], *expected) / _GENEROUS
+    n_mismatch, n_incompatible = scored.counts[1], scored.counts[2]
+    faults = np.where(is_duplicate, n_mismatch, n_incompatible)
+    expected = expected_mismatches(join, scored.pairs) / _GENEROUS
+    exposure = np.where(is_duplicate, expected[0], expected[1])
     sizes = int(is_duplicate.sum()), int((~is_duplicate).sum())
     if len(faults) < _FEWEST_PAIRS or exposure.sum() < _LEAST_EXPOSURE:
         return ErrorEstimate(np.nan, np.nan, *sizes)
@@ -73,21 +66,3 @@ def estimate_error(cohort: xr.Dataset, model: xr.Dataset, found: Scored) -> Erro
     scatter = ((faults - rate * exposure) ** 2).sum() * len(faults) / (len(faults) - 1)
     se = np.sqrt(max(scatter, faults.sum(), 1)) / exposure.sum()
     return ErrorEstimate(float(rate), float(se), *sizes)
-
-
-def _expected(panel: Panel, batch: Batch) -> np.ndarray:
-    """(2, pairs): the mismatches expected of duplicates, and the exclusions expected of parents."""
-    expected = np.zeros((2, len(batch.pairs)))
-    for block, states, columns in batch.states(panel, panel.blocks):
-        sizes, cells = panel.n_genotypes[block], panel.cells(batch.population, block)
-        locus = np.repeat(np.arange(len(sizes)), sizes**2)
-        places = (
-            np.arange(len(cells))
-            - (panel.first_cells[block] - panel.first_cells[block.start])[locus]
-        )
-        first, second = np.divmod(places, sizes[locus])
-        common = STATE_ALLELES[first + 1, :, None] == STATE_ALLELES[second + 1, None, :]
-        chances = (cells[:, 2] * (first != second), cells[:, 1] * ~common.any(axis=(1, 2)))
-        shared = (states[:, columns[0]] > 0) & (states[:, columns[1]] > 0)
-        expected += np.array([np.bincount(locus, own) for own in chances]) @ shared
-    return expected

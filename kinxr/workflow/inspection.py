@@ -10,9 +10,10 @@ from dask.delayed import Delayed
 
 from kinxr.blocks.progress import lazy_progress
 from kinxr.blocks.run import opaque
+from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
-from kinxr.kinship.panel import Join
 from kinxr.kinship.structure import describe_structure, populations_in_list
+from kinxr.kinship.sweep import Catch, sweep
 from kinxr.messages import KinxrError, notice, some
 from kinxr.models.null_alleles import NULL_FREQUENCY, with_null_alleles
 from kinxr.models.ratios import parse_ratios
@@ -23,7 +24,7 @@ from kinxr.workflow.groups import duplicate_sets
 from kinxr.workflow.locus_checks import check_loci
 from kinxr.workflow.options import Filters
 from kinxr.workflow.sample_checks import MANY_PAIRS, UNSCANNED, check_samples, has_too_many_pairs
-from kinxr.workflow.screen import Scored, Screened, screen
+from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import HS, MZ, TESTS, UNRELATED, Stages
 
 DUPLICATE, OUTSIDER = "duplicate", "seems to be of another population"
@@ -40,7 +41,7 @@ class Search:
     panel: Delayed
     samples: pd.DataFrame
     fits: dict[int, Fit]
-    screened: Screened
+    caught: Catch
     scored: Scored
 
     def population_of(self, pairs: np.ndarray) -> np.ndarray:
@@ -135,22 +136,23 @@ def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) 
     regions = regions_of(join, np.flatnonzero(is_sound))
     fits = fit_populations(join, panel, regions, samples["n_loci"].to_numpy(), seed)
     scanned = ~samples["reason"].isin(UNSCANNED).to_numpy() & np.isin(join.population, list(fits))
-    screened = screen(join, panel, regions_of(join, np.flatnonzero(scanned)), fits)
+    nets = {number: fit.net for number, fit in fits.items()}
+    caught = sweep(join, panel, regions_of(join, np.flatnonzero(scanned)), nets)
     limits = np.zeros((join.population.max() + 1, 3))
     for number, fit in fits.items():
         mean, slope = fit.spreads[HS].mean, fit.spreads[HS].slope
         # Between the third degree and the second, and between the second and the first.
         limits[number] = fit.suggestive, mean + 0.375 * slope, mean + 0.75 * slope
-    suggestive, faint, close = screened.scores > limits[join.population[screened.pairs[:, 0]]].T
+    suggestive, faint, close = caught.scores > limits[join.population[caught.pairs[:, 0]]].T
     n_pairs, n_faint = (
-        np.bincount(screened.pairs[own].ravel(), minlength=len(samples))
+        np.bincount(caught.pairs[own].ravel(), minlength=len(samples))
         for own in (suggestive, suggestive & ~faint)
     )
     samples.insert(len(samples.columns) - 1, "n_pairs", n_pairs)
     if not filters.keep_samples:
         samples.loc[is_sound & has_too_many_pairs(samples, n_faint), "reason"] = MANY_PAIRS
-    wanted = (samples["reason"] == "").to_numpy()[screened.pairs].all(axis=1) | (close & suggestive)
-    return Search(join, panel, samples, fits, screened, Scored.of(join, screened.pairs[wanted]))
+    wanted = (samples["reason"] == "").to_numpy()[caught.pairs].all(axis=1) | (close & suggestive)
+    return Search(join, panel, samples, fits, caught, Scored.of(join, caught.pairs[wanted]))
 
 
 def _set_aside(search: Search, samples: np.ndarray, reason: str) -> Search:

@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import dask
 import numpy as np
 import pandas as pd
 
 from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
-from kinxr.kernels.listed_pairs import PAIR_COUNTS
 from kinxr.kinship.likeness import listed_likeness
-from kinxr.kinship.listed import batch_pairs
+from kinxr.kinship.listed import PAIR_COUNTS, Batch, over_batches
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.probabilities import relationship_probabilities
 from kinxr.kinship.structure import is_ancestry
 from kinxr.workflow.class_rates import ClassRates
@@ -19,7 +17,7 @@ from kinxr.workflow.inspection import Search
 from kinxr.workflow.life_history import LifeHistory
 from kinxr.workflow.quality import counting_shift
 from kinxr.workflow.sample_checks import UNLIKELY
-from kinxr.workflow.screen import Scored
+from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
 
 UNRESOLVED = "unresolved"
@@ -142,13 +140,18 @@ def withhold(table: pd.DataFrame, rows: np.ndarray, note: str) -> None:
 
 def _seems_ancestry(search: Search, pairs: np.ndarray, tested: np.ndarray) -> np.ndarray:
     """Which pairs are alike only as two members of a population that was not sampled would be."""
-    batches = batch_pairs(search.join, pairs[tested])
-    lazy = [dask.delayed(listed_likeness)(search.panel, opaque(b), [HALF_SIBS]) for _, b in batches]
-    seems = np.zeros(len(pairs), dtype=bool)
-    for (rows, batch), own in zip(batches, compute("Checking pairs", *lazy), strict=True):
-        robust = own.sharing(-1) - min(search.fits[batch.population].spreads[HS].baseline, 0)
-        seems[np.flatnonzero(tested)[rows]] = is_ancestry(own.sharing(0), robust, own.robust_noise)
+    seems, own = np.zeros(len(pairs), dtype=bool), pairs[tested]
+    sharing, robust, noise = over_batches(
+        "Checking pairs", _sharing, search.join, search.panel, own, 3
+    )
+    baselines = [search.fits[number].spreads[HS].baseline for number in search.population_of(own)]
+    seems[tested] = is_ancestry(sharing, robust - np.minimum(baselines, 0), noise)
     return seems
+
+
+def _sharing(panel: Panel, batch: Batch) -> np.ndarray:
+    likeness = listed_likeness(panel, batch, [HALF_SIBS])
+    return np.array([likeness.sharing(0), likeness.sharing(-1), likeness.robust_noise])
 
 
 def split_second_degree(table: pd.DataFrame, search: Search, life: LifeHistory) -> None:

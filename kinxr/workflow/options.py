@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kinxr.models.errors import check_rate
+from kinxr.checks import check_rate
 
 
 @dataclass(frozen=True)

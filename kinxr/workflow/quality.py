@@ -1,6 +1,5 @@
 """Quality control of loci and samples, and of the model's fit."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -14,21 +13,24 @@ import xarray as xr
 from kinxr.blocks.compute import compute
 from kinxr.blocks.progress import lazy_progress
 from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_text
+from kinxr.checks import check_whole
+from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.evidence import diploid_calls
 from kinxr.io.staging import well_chunked
-from kinxr.kinship.panel import Join
+from kinxr.kinship.join import Join
 from kinxr.kinship.scope import Scope
-from kinxr.messages import KinxrError, logger
-from kinxr.models.build import as_model
+from kinxr.kinship.sweep import Net, sweep
+from kinxr.messages import KinxrError, each_notice_once
 from kinxr.models.frequencies import frequency_table
-from kinxr.provenance import provenance
-from kinxr.rates.error_rates import check_draws
-from kinxr.schema import EVIDENCE, as_cohort, diploid_calls, read_text
+from kinxr.models.opening import as_model
+from kinxr.results import provenance
+from kinxr.schema import CALLS, EVIDENCE
 from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
 from kinxr.workflow.options import Filters
 from kinxr.workflow.records import read_sexes
 from kinxr.workflow.sample_checks import UNSCANNED
-from kinxr.workflow.screen import Bins, screen
 from kinxr.workflow.stages import HS
 
 _FREQUENT = 5
@@ -74,7 +76,7 @@ def qc(
         The fields of ``Filters``.
     """
     cohort, chosen = called_cohort(cohort), Filters(**filters)
-    check_draws(2, seed)
+    check_whole("seed", seed)
     sexes, column = read_sexes(cohort, sex)
     with joined(cohort, model) as join:
         found = inspect(join, sexes, chosen, seed, refuse_structure=False)
@@ -84,7 +86,7 @@ def qc(
 def called_cohort(cohort: xr.Dataset) -> xr.Dataset:
     """A cohort with only its hard calls."""
     cohort = as_cohort(cohort)
-    if "call_genotype" not in cohort:
+    if CALLS not in cohort:
         raise KinxrError(
             "qc and classify need called genotypes, and this cohort has only likelihoods or "
             "posteriors. `kinxr pairs` can search those."
@@ -99,25 +101,8 @@ def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
     model = as_model(model).drop_vars(["pattern_called", "pattern_samples"], errors="ignore")
     with lazy_progress("Counting alleles"):
         model = model.persist()
-    with well_chunked(cohort) as readable, _each_notice_once():
+    with well_chunked(cohort) as readable, each_notice_once():
         yield Join.of(readable, model)
-
-
-@contextmanager
-def _each_notice_once() -> Iterator[None]:
-    """The cohort is joined to several models in turn, and each join would say the same."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        found = record.msg not in seen
-        seen.add(record.msg)
-        return found
-
-    logger.addFilter(is_new)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_new)
 
 
 def population_names(model: xr.Dataset) -> np.ndarray:
@@ -208,10 +193,11 @@ def _histogram(search: Search, names: np.ndarray) -> pd.DataFrame:
     join, reasons = search.join, search.samples["reason"]
     scanned = np.flatnonzero(~reasons.isin(UNSCANNED) & np.isin(join.population, list(search.fits)))
     scope = Scope(join.cohort, scanned, scanned).involving(np.flatnonzero(reasons != ""))
-    aside = screen(join, search.panel, scope.regions(join.population), search.fits, keep=False)
+    nets = {number: Net(np.inf, np.inf, fit.net.bins) for number, fit in search.fits.items()}
+    aside = sweep(join, search.panel, scope.regions(join.population), nets)
     parts, lazy = [], []
     for number, fit in search.fits.items():
-        counts, edges = search.screened.histograms[number], Bins.of(fit).edges
+        counts, edges = search.caught.histograms[number], fit.net.bins.edges
         filled = np.flatnonzero(counts) if counts.any() else [len(counts) // 2]
         rows = np.arange(max(filled[0] - 4, 0), min(filled[-1] + 5, len(counts)))
         columns = {
@@ -240,10 +226,8 @@ def _frequent_samples(found: Inspection) -> dict[str, Any]:
     is_positive = len(pairs) > 0
     if not is_positive:
         limits = {number: fit.suggestive for number, fit in search.fits.items()}
-        above = search.screened.scores > pd.Series(search.population_of(search.screened.pairs)).map(
-            limits
-        )
-        pairs = search.screened.pairs[above.to_numpy()]
+        limit = pd.Series(search.population_of(search.caught.pairs)).map(limits).to_numpy()
+        pairs = search.caught.pairs[search.caught.scores > limit]
     is_frequent = np.bincount(pairs.ravel(), minlength=len(samples)) >= _FREQUENT
     is_frequent &= ~samples["reason"].isin(["", DUPLICATE]).to_numpy()
     if not is_frequent.any():

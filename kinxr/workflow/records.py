@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from kinxr.io.tables import NO_VALUE, heading_key
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.columns import find_sample_column, sample_columns, sample_groups
+from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, notice, some
-from kinxr.schema import find_sample_column, read_small, read_text, sample_columns, sample_groups
 
 UNKNOWN, MALE, FEMALE = 0, 1, 2
 NO_COLUMN = "none"

@@ -1,17 +1,13 @@
-"""The quality of each sample."""
+"""Which samples to set aside."""
 
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 from scipy.special import ndtri
 
-from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job
-from kinxr.kernels.quality import SAMPLE_FIELDS, add_state_values
-from kinxr.kinship.listed import STATE_ALLELES
-from kinxr.kinship.panel import Join, Panel
-from kinxr.schema import read_text
-from kinxr.workflow.locus_checks import sample_runs, state_starts
+from kinxr.blocks.small import read_text
+from kinxr.kinship.join import Join
+from kinxr.kinship.sample_tallies import tally_samples
 from kinxr.workflow.options import Filters
 
 UNSCANNED = ("no population", "no calls", "low call rate")
@@ -25,37 +21,30 @@ _MANY = 5
 
 def check_samples(join: Join, panel: Delayed, filters: Filters) -> pd.DataFrame:
     """A row for each sample. ``reason`` says why it is set aside, or is blank."""
-    tasks = sample_runs(join)
-    sums = np.zeros((len(join.population), SAMPLE_FIELDS))
-
-    def keep(position: int, result: np.ndarray) -> None:
-        sums[tasks[position][1]] = result
-
-    Job("Checking samples", _sum_run, panel, tasks).run(keep)
-    n_called = sums[:, 0].astype(int)
+    n_called, hets, logliks = tally_samples(join, panel)
     call_rate = n_called / len(join.loci)
     lowest = filters.min_sample_call_rate
     lowest = np.median(call_rate[join.population >= 0]) / 2 if lowest is None else lowest
     usable = (n_called > 0) & ((call_rate >= lowest) | filters.keep_samples)
-    het_z, het_gap = _departures(sums[:, 1:4], join.population, usable)
-    loglik_z, loglik_gap = _departures(sums[:, 4:7], join.population, usable)
-    limit = max(_LEAST_DEVIATE, -ndtri(0.05 / len(sums))) + (np.inf if filters.keep_samples else 0)
+    het_z, het_gap = _departures(hets, join.population, usable)
+    loglik_z, loglik_gap = _departures(logliks, join.population, usable)
+    limit = max(_LEAST_DEVIATE, -ndtri(0.05 / len(hets))) + (np.inf if filters.keep_samples else 0)
     reasons = {
         **dict(zip(UNSCANNED, (join.population < 0, n_called == 0, ~usable), strict=True)),
         "excess heterozygosity": (het_z > limit) & (het_gap > _HET_EXCESS),
         "deficient heterozygosity": (het_z < -limit) & (het_gap < -_HET_DEFICIT),
         UNLIKELY: (loglik_z < -limit) & (loglik_gap < -_LOGLIK_DEFICIT),
     }
-    per_call = sums / np.where(n_called > 0, n_called, np.nan)[:, None]
+    per_call = 1 / np.where(n_called > 0, n_called, np.nan)
     return pd.DataFrame(
         {
             "sample": read_text(join.cohort, "sample_id"),
             "n_loci": n_called,
             "call_rate": call_rate,
-            "heterozygosity": per_call[:, 1],
-            "expected_heterozygosity": per_call[:, 2],
+            "heterozygosity": hets[:, 0] * per_call,
+            "expected_heterozygosity": hets[:, 1] * per_call,
             "heterozygosity_z": het_z,
-            "loglik": per_call[:, 4],
+            "loglik": logliks[:, 0] * per_call,
             "loglik_z": loglik_z,
             "reason": np.select(list(reasons.values()), list(reasons), "").astype(object),
         }
@@ -68,33 +57,6 @@ def has_too_many_pairs(samples: pd.DataFrame, n_faint: np.ndarray) -> np.ndarray
         samples["loglik_z"] < -_SUSPECT_DEVIATE
     )
     return (is_odd & (n_faint >= _MANY) & (n_faint > samples["n_pairs"] * 2 / 3)).to_numpy()
-
-
-def _sum_run(panel: Panel, task: tuple[int, np.ndarray]) -> np.ndarray:
-    population, samples = task
-    sums = np.zeros((len(samples), SAMPLE_FIELDS))
-    for block in steps(panel.blocks):
-        n_genotypes = panel.n_genotypes[block]
-        values = _state_values(panel.cells(population, block), n_genotypes)
-        states = panel.states(population, block, samples)
-        add_state_values(sums, states, values, state_starts(n_genotypes))
-    return sums
-
-
-def _state_values(cells: np.ndarray, n_genotypes: np.ndarray) -> np.ndarray:
-    """For each state: 1, then its value, mean and variance for heterozygosity and for log P."""
-    row_sizes = np.repeat(n_genotypes, n_genotypes)
-    chances = np.add.reduceat(cells[:, 0], np.cumsum(row_sizes) - row_sizes)
-    locus = np.repeat(np.arange(len(n_genotypes)), n_genotypes)
-    state = np.arange(len(locus)) - (np.cumsum(n_genotypes) - n_genotypes)[locus] + 1
-    columns: list[np.ndarray] = [np.ones(len(locus))]
-    for value in (np.not_equal(*STATE_ALLELES[state].T), np.log(np.maximum(chances, 1e-300))):
-        mean = np.bincount(locus, chances * value)[locus]
-        columns += [value, mean, np.bincount(locus, chances * (value - mean) ** 2)[locus]]
-    starts = state_starts(n_genotypes)
-    values = np.zeros((starts[-1], SAMPLE_FIELDS))
-    values[starts[locus] + state, : len(columns)] = np.column_stack(columns)
-    return values
 
 
 def _departures(

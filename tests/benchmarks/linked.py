@@ -6,9 +6,10 @@ Run: python -m tests.benchmarks.linked
 import numpy as np
 
 import kinxr
-from kinxr.kinship.panel import Join
+from kinxr.kinship.join import Join
 from kinxr.kinship.scoring import tile_scores
-from kinxr.kinship.tiles import PRECISE, Tile
+from kinxr.kinship.tile_scores import PRECISE
+from kinxr.kinship.tiles import Tile
 from kinxr.models.ratios import parse_ratios
 from tests.benchmarks.timing import best_time, scalar_rate
 from tests.builders import sequenced

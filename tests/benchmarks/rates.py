@@ -29,7 +29,9 @@ def main():
 
         def seconds(truth, linked, model=model):
             return best_time(
-                lambda: model.kin.simulate_log_lr("HS/U", truth, linked=linked).compute()
+                lambda: model.kin.simulate_log_lr(
+                    "HS/U", truth=truth, unlinked=not linked
+                ).compute()
             )
 
         unlinked = seconds("HS", False)

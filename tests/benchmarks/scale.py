@@ -185,7 +185,7 @@ def workers(folder):
 
 
 def planning(folder):
-    from kinxr.kinship.panel import Join
+    from kinxr.kinship.join import Join
     from kinxr.kinship.scan import plan_tiles
     from kinxr.kinship.scope import Scope
     from kinxr.models.ratios import parse_ratios

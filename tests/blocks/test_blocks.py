@@ -50,8 +50,10 @@ def test_a_job_runs_every_task_on_any_scheduler(scheduler, request):
         context = Client(request.getfixturevalue("cluster"))
     else:
         context = dask.config.set(scheduler=scheduler)
+    results = {}
     with context:
-        assert job.results() == list(range(100, 250))
+        job.run(results.__setitem__)
+    assert results == dict(enumerate(range(100, 250)))
 
 
 def test_a_job_stops_when_its_receiver_objects():
@@ -69,7 +71,7 @@ def test_a_job_stops_when_its_receiver_objects():
 def test_long_work_shows_progress_unless_told_not_to(shown, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     with kinxr.resources(progress=shown):
-        Job("Adding", add, opaque(0), [1, 2]).results()
+        Job("Adding", add, opaque(0), [1, 2]).run(lambda *_: None)
     assert ("Adding 100%" in capsys.readouterr().err) == shown
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kinxr
-from kinxr.io import spool
+from kinxr.blocks import chunks
 from tests.io.panels import ids, labelled, random_panel, refusal, write_plink
 
 
@@ -24,8 +24,8 @@ def test_bed_round_trip_in_small_chunks(tmp_path_factory, seed, n_samples, n_loc
     panel = random_panel(seed, n_samples, n_loci, "bases")
     path = write_plink(panel, tmp_path_factory.mktemp("plink") / "set")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "SAMPLE_CHUNK", 4 if seed % 2 else 32)
-        patch.setattr(spool, "VARIANT_CHUNK", 16)
+        patch.setattr(chunks, "SAMPLE_CHUNK", 4 if seed % 2 else 32)
+        patch.setattr(chunks, "VARIANT_CHUNK", 16)
         cohort = kinxr.open_dataset(path)
     assert (ids(cohort), labelled(cohort)) == (panel.samples, panel.expected())
 
@@ -107,8 +107,8 @@ def test_pgen(pgen, monkeypatch, no_computing, compressed):
         pvar = path.with_suffix(".pvar")
         path.with_suffix(".pvar.zst").write_bytes(numcodecs.Zstd().encode(pvar.read_bytes()))
         pvar.unlink()
-    monkeypatch.setattr(spool, "SAMPLE_CHUNK", 4)
-    monkeypatch.setattr(spool, "VARIANT_CHUNK", 16)
+    monkeypatch.setattr(chunks, "SAMPLE_CHUNK", 4)
+    monkeypatch.setattr(chunks, "VARIANT_CHUNK", 16)
     with no_computing():
         cohort = kinxr.open_dataset(path.with_suffix(""))
     np.testing.assert_array_equal(cohort["call_genotype"], calls)

@@ -98,7 +98,7 @@ def test_tail_probabilities_on_many_loci_equal_convolution(kelp):
     for loci, score, chance in zip(
         shared, found["PO_U"].values, found["p_unrelated"].values, strict=True
     ):
-        rates = model.isel(variants=loci).kin.error_rates("PO/U", thresholds=score, missing=False)
+        rates = model.isel(variants=loci).kin.error_rates("PO/U", thresholds=score, complete=True)
         assert chance == pytest.approx(rates["fpr"].values[0], rel=0.02)
 
 

@@ -78,7 +78,7 @@ def test_the_histogram_of_all_seal_pairs(seal):
 def test_incompatibilities_by_locus(kelp):
     cohort, model, expected = kelp
     parts = cohort.kin.contributions("PO/U", model, expected / "po_pairs.csv").sum("pairs")
-    ours = parts.to_dataframe().set_index("variant_id")
+    ours = parts.to_dataframe()
     reference = pd.read_csv(expected / "po_incompatibilities_by_locus.csv", index_col="locus")
     np.testing.assert_array_equal(ours.loc[reference.index, ["shared", "incompatible"]], reference)
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import kinxr
+from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import listed_likeness, sample_likeness
 from kinxr.kinship.listed import Batch
-from kinxr.kinship.panel import Join
 from kinxr.kinship.tiles import Tile
 from kinxr.models.ratios import parse_ratios
 from tests.twins import quality as twin

@@ -13,6 +13,7 @@ from tests.twins.kinship import Cohort
 FREQUENCIES = [[0.3, 0.7], [0.2, 0.5, 0.3], [0.5, 0.5], [0.1, 0.2, 0.3, 0.4]]
 CM = np.array([60.0, 0, 12, 15])  # not in the order of the file
 ORDER = np.argsort(CM)
+SECOND_DEGREE = ["HS", "GP", "AN"]
 NAMES = ["MZ", *inheritance.PEDIGREES]
 PAIRS = [(0, 1), (2, 3), (5, 4), (6, 7)]
 LISTED = [(f"s{a}", f"s{b}") for a, b in PAIRS]
@@ -97,7 +98,7 @@ def test_distant_loci_give_the_ordinary_statistic(seed):
 def test_posteriors_equal_enumeration():
     calls, names = calls_at(4), ["FS", "HS", "AN", "DFC"]
     found = labelled(calls).kin.shared_copies(model_of(FREQUENCIES, CM), LISTED, names)
-    assert found["variant_id"].values.tolist() == [f"v{n}" for n in ORDER]
+    assert found["variants"].values.tolist() == [f"v{n}" for n in ORDER]
     for own, pair, name in zip(found.values, PAIRS, names, strict=True):
         expected = linked.posterior_copies(name, np.diff(CM[ORDER]), chances_of(calls, 0.005, pair))
         np.testing.assert_allclose(own, expected, atol=1e-10)
@@ -118,14 +119,18 @@ def test_segments_are_where_the_copies_are():
 
 def test_priors_weigh_the_likelihoods():
     cohort, model = labelled(calls_at(6)), model_of(FREQUENCIES, CM)
-    found = cohort.kin.relationship_probabilities(model, LISTED, priors={"an": 0, "HS": 3, "GP": 1})
+    found = cohort.kin.relationship_probabilities(
+        model, LISTED, SECOND_DEGREE, priors={"an": 0, "HS": 3, "GP": 1}
+    )
     odds = np.exp(found["log_lr"].values) * [3, 1, 0]
     np.testing.assert_allclose(found["probability"], odds / odds.sum(axis=1, keepdims=True))
-    by_pair = cohort.kin.relationship_probabilities(model, LISTED, priors=np.eye(3)[[0, 1, 2, 0]])
+    by_pair = cohort.kin.relationship_probabilities(
+        model, LISTED, SECOND_DEGREE, priors=np.eye(3)[[0, 1, 2, 0]]
+    )
     assert kinxr.probabilities_table(by_pair)["relationship"].tolist() == ["HS", "GP", "AN", "HS"]
     for priors in ({"HS": 1}, [1, -1, 1], [0, 0, 0], "equal"):
         with pytest.raises(kinxr.KinxrError, match=r"[Pp]rior"):
-            cohort.kin.relationship_probabilities(model, LISTED, priors=priors)
+            cohort.kin.relationship_probabilities(model, LISTED, SECOND_DEGREE, priors=priors)
 
 
 def test_a_pair_without_shared_loci_has_no_answer():

@@ -101,7 +101,7 @@ def test_rates_match_simulated_genomes():
     expected = (rates["fpr"] + rates["fnr"]).item() / 2
     assert is_wrong.mean() == pytest.approx(expected, abs=3 * np.sqrt(0.25 / 600))
     assert expected < 0.4
-    simulated = model.kin.simulate_log_lr("HS/GP", "GP", linked=True, draws=4000)["HS_GP"]
+    simulated = model.kin.simulate_log_lr("HS/GP", truth="GP", linked=True, draws=4000)["HS_GP"]
     assert (simulated.values > 0).mean() == pytest.approx(rates["fpr"].item(), abs=0.03)
     with pytest.raises(kinxr.KinxrError, match="not a sum over loci"):
         model.kin.error_rates("HS/GP", thresholds=0, linked=True, method="saddlepoint")
@@ -193,7 +193,7 @@ def test_the_commands(panel, run, tmp_path):
     assert "Kept 900 of 900 loci" in run("prune", store).stderr
     rates = run("power", store, "--test", "HS/GP", "--linked", "--threshold", 0, "--draws", 1000)
     assert 0.1 < pd.read_csv(io.StringIO(rates.stdout))["fpr"].item() < 0.4
-    assert "not both" in run("power", store, "--linked", "--unlinked", status=2).stderr
+    assert "not both" in run("power", store, "--linked", "--unlinked", status=1).stderr
     assert "real positions" in run("pairs", store, "--linked", "--morgans", 9, status=1).stderr
 
 

@@ -49,7 +49,7 @@ def test_power_grows_with_loci_and_allele_frequency():
 
 
 def test_plots_show_each_truth():
-    simulated = MODEL.kin.simulate_log_lr("PO/U", ["U", "FS", "PO"], draws=200)
+    simulated = MODEL.kin.simulate_log_lr("PO/U", truth=["U", "FS", "PO"], draws=200)
     rates = MODEL.kin.error_rates("PO/U", thresholds=[-1, 0, 1], truth=["U", "FS"]).compute()
     for axes, labels in (
         (kinxr.plot_log_lr(simulated), ["U", "FS", "PO"]),

@@ -68,7 +68,9 @@ def test_building_computes_nothing_and_a_seed_fixes_the_answer(no_computing, clu
                 model.kin.error_rates(
                     "HS/U", fpr=[1e-3, 1e-6], truth="FC", method="importance", seed=4
                 ).drop_vars("truth"),
-                model.kin.simulate_log_lr(["HS/U", "FS/HS"], ["AN", "U"], draws=12_000, seed=4),
+                model.kin.simulate_log_lr(
+                    ["HS/U", "FS/HS"], truth=["AN", "U"], draws=12_000, seed=4
+                ),
                 model.kin.locus_information("HS/U"),
             ]
         )
@@ -76,15 +78,15 @@ def test_building_computes_nothing_and_a_seed_fixes_the_answer(no_computing, clu
     xr.testing.assert_identical(lazy.compute(num_workers=3), expected)
     with Client(cluster):
         xr.testing.assert_identical(lazy.compute(), expected)
-    other = model.kin.simulate_log_lr("HS/U", ["AN", "U"], draws=12_000, seed=5)
+    other = model.kin.simulate_log_lr("HS/U", truth=["AN", "U"], draws=12_000, seed=5)
     assert (other["HS_U"] != expected["HS_U"]).all()
     assert len(np.unique(expected["HS_U"])) == 24_000
 
 
 def test_linkage_leaves_unrelated_parents_and_duplicates_alone():
     both = [
-        MODEL.kin.error_rates(["PO/U", "MZ/U"], thresholds=5, linked=linked)
-        for linked in (None, False)
+        MODEL.kin.error_rates(["PO/U", "MZ/U"], thresholds=5, unlinked=unlinked)
+        for unlinked in (False, True)
     ]
     xr.testing.assert_equal(*both)
     assert both[0].attrs["linkage"] == "no effect"
@@ -92,7 +94,7 @@ def test_linkage_leaves_unrelated_parents_and_duplicates_alone():
 
 def test_linkage_is_on_by_default_and_says_where_its_map_is_from():
     linked, unlinked = (
-        MODEL.kin.error_rates("HS/U", thresholds=0, **kw) for kw in ({}, {"linked": False})
+        MODEL.kin.error_rates("HS/U", thresholds=0, **kw) for kw in ({}, {"unlinked": True})
     )
     assert linked["fnr"] > 3 * unlinked["fnr"]
     assert "typical genome of 5 chromosomes and 6 Morgans" in linked.attrs["linkage"]
@@ -107,7 +109,7 @@ def test_a_users_pedigree_is_linked_and_bare_kappas_say_they_are_not(caplog):
     rates = model.kin.error_rates("HS/U", thresholds=20, truth=["UNCLE", "AN", "K"])["fpr"].values
     assert rates[0] == pytest.approx(rates[1])
     assert rates[2] == pytest.approx(
-        model.kin.error_rates("HS/U", thresholds=20, truth="HS", linked=False)["fpr"].values
+        model.kin.error_rates("HS/U", thresholds=20, truth="HS", unlinked=True)["fpr"].values
     )
     assert "Kappas do not say how K behaves" in caplog.text
 
@@ -132,7 +134,7 @@ def test_simulated_spread_equals_that_of_gene_dropping(name):
     variance = (
         given[..., 0].sum(axis=1).var() + (given[..., 1] - given[..., 0] ** 2).sum(axis=1).mean()
     )
-    assert model.kin.simulate_log_lr("FS/U", name)["FS_U"].var() == pytest.approx(
+    assert model.kin.simulate_log_lr("FS/U", truth=name)["FS_U"].var() == pytest.approx(
         variance, rel=0.08
     )
 

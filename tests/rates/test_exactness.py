@@ -62,7 +62,7 @@ def test_each_method_agrees_with_enumeration(case):
     options = {
         "thresholds": thresholds,
         "truth": truth,
-        "linked": None if linked else False,
+        "unlinked": not linked,
         "true_error": actual,
     }
     exact = model.kin.error_rates(f"{numerator}/{denominator}", **options).compute()
@@ -85,7 +85,7 @@ def test_convolution_agrees_with_enumeration_between_the_values(case):
     options = {
         "thresholds": [-2.05, 0.1, 1.05],
         "truth": truth,
-        "linked": None if linked else False,
+        "unlinked": not linked,
         "true_error": actual,
     }
     exact, convolved = (
@@ -99,7 +99,7 @@ def test_convolution_agrees_with_enumeration_between_the_values(case):
 def test_the_saddlepoint_approaches_enumeration_as_loci_are_added():
     model = model_of([[0.5, 0.5], [0.3, 0.7]] * 9)
     exact, saddle = (
-        model.kin.error_rates("FS/U", thresholds=[-3, 0, 3], linked=False, method=method).compute()
+        model.kin.error_rates("FS/U", thresholds=[-3, 0, 3], unlinked=True, method=method).compute()
         for method in ("exact", "saddlepoint")
     )
     np.testing.assert_allclose(
@@ -123,7 +123,7 @@ def test_mixtures_as_tests_and_as_truths():
         name: twin.distribution(loci_with(0.005), mixture, "U", name) for name in ("U", "FS", "HS")
     }
     model = model_of(FREQUENCIES)
-    rates = model.kin.error_rates("1*FS+3*HS/U", thresholds=1.0, linked=False).compute()
+    rates = model.kin.error_rates("1*FS+3*HS/U", thresholds=1.0, unlinked=True).compute()
     assert abs(rates["fpr"] - twin.above(listed["U"], 1.0)) < 4 * rates["fpr_se"]
     fnr = sum(weight * twin.not_above(listed[name], 1.0) for name, weight in mixture.items())
     assert abs(rates["fnr"] - fnr) < 4 * rates["fnr_se"]
@@ -160,11 +160,11 @@ def test_a_summary_of_many_samples_stands_for_all_their_pairs():
     lost = rng.random((120, 400)) < rng.beta(0.5, 3, 400)
     cohort["call_genotype"].values[lost] = -1
     model = cohort.kin.model(frequencies=cohort).compute()
-    ours = model.kin.error_rates("FS/U", thresholds=2, linked=False).compute()
+    ours = model.kin.error_rates("FS/U", thresholds=2, unlinked=True).compute()
     pairs = [rng.choice(400, 2, replace=False) for _ in range(150)]
     each = [
         model.isel(variants=~lost[:, pair].any(axis=1))
-        .kin.error_rates("FS/U", thresholds=2, linked=False, missing=False, method="saddlepoint")[
+        .kin.error_rates("FS/U", thresholds=2, unlinked=True, complete=True, method="saddlepoint")[
             "fnr"
         ]
         .values[0]
@@ -173,7 +173,7 @@ def test_a_summary_of_many_samples_stands_for_all_their_pairs():
     assert abs(ours["fnr"] - np.mean(each)) < 3 * stats.sem(each)
     assert (
         ours["fnr"]
-        > 2 * model.kin.error_rates("FS/U", thresholds=2, linked=False, missing=False)["fnr"]
+        > 2 * model.kin.error_rates("FS/U", thresholds=2, unlinked=True, complete=True)["fnr"]
     )
 
 
@@ -181,16 +181,18 @@ def test_a_summary_of_many_samples_stands_for_all_their_pairs():
     st.integers(0, 1000),
     st.integers(15, 200),
     st.sampled_from(["PO/U", "HS/U", "FS/HS"]),
-    st.sampled_from([None, False]),
+    st.booleans(),
 )
-def test_rates_are_monotone_and_obey_markov(seed, n_loci, test, linked):
+def test_rates_are_monotone_and_obey_markov(seed, n_loci, test, unlinked):
     frequencies = np.random.default_rng(seed).dirichlet([1, 1], n_loci)
     thresholds = np.linspace(-12, 12, 9)
     rates = (
-        model_of(frequencies).kin.error_rates(test, thresholds=thresholds, linked=linked).compute()
+        model_of(frequencies)
+        .kin.error_rates(test, thresholds=thresholds, unlinked=unlinked)
+        .compute()
     )
     assert (np.diff(rates["fpr"]) <= 1e-7).all()
     assert (np.diff(rates["fnr"]) >= -1e-7).all()
-    if linked is False:
+    if unlinked:
         assert (rates["log_fpr"] <= -thresholds + 1e-3).all()
         assert (rates["log_fnr"] <= thresholds + 1e-3).all()

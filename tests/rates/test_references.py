@@ -19,12 +19,12 @@ def test_unlinked_rates_match_numeric_convolution(species, request):
             continue
         test, options = (
             f"{numerator}/{denominator}",
-            {"thresholds": rows.threshold, "linked": False},
+            {"thresholds": rows.threshold, "unlinked": True},
         )
         default = model.kin.error_rates(test, **options).compute()
-        complete = model.kin.error_rates(test, **options, missing=False).compute()
+        complete = model.kin.error_rates(test, **options, complete=True).compute()
         sampled = model.kin.error_rates(
-            test, **options, missing=False, method="importance"
+            test, **options, complete=True, method="importance"
         ).compute()
         for rate in ("fpr", "fnr"):
             reference = rows[f"{rate}_numeric"].to_numpy()
@@ -55,9 +55,9 @@ def test_simulated_moments(species, request):
         test = f"{numerator}/{denominator}"
         simulated = model.kin.simulate_log_lr(
             test,
-            list(rows.true_relationship),
-            linked=None if linked else False,
-            missing=False,
+            truth=list(rows.true_relationship),
+            unlinked=not linked,
+            complete=True,
             draws=5000,
         )
         values = simulated[test.replace("/", "_")].compute()
@@ -74,7 +74,7 @@ def test_simulated_moments(species, request):
 def test_drawing_from_half_sibs_is_withheld_where_it_would_be_far_too_low(seal):
     rates = (
         seal[1]
-        .kin.error_rates("HS/U", thresholds=[0, 40, 120], proposal="HS", linked=False)
+        .kin.error_rates("HS/U", thresholds=[0, 40, 120], proposal="HS", unlinked=True)
         .compute()
     )
     assert rates["fpr_status"].values.tolist() == ["withheld", "withheld", "ok"]

@@ -8,10 +8,13 @@ import xarray as xr
 
 from kinxr.blocks.progress import progress_bar
 from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.small import read_small, read_text
 from kinxr.blocks.tiling import split_along_chunks
-from kinxr.labels import count_alleles, make_unique
+from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.cohort import contig_names
+from kinxr.labels import as_text, count_alleles, make_unique
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.schema import contig_names, read_small, read_text
+from kinxr.schema import CALLS
 
 _READ_CALLS = 2**24
 _WRITE_CALLS = 2**18
@@ -21,7 +24,7 @@ def call_blocks(
     cohort: xr.Dataset, n_alleles: np.ndarray, samples: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Positions and their (loci, samples, ploidy) calls: by locus, or by these samples if given."""
-    reader = BlockReader(cohort["call_genotype"].data)
+    reader = BlockReader(cohort[CALLS].data)
     axis = int(samples is not None)
     index = [np.arange(reader.shape[0]), np.arange(reader.shape[1]) if samples is None else samples]
     across = len(index[1 - axis])
@@ -40,20 +43,11 @@ def call_blocks(
             bar.update(len(run))
 
 
-def allele_labels(cohort: xr.Dataset) -> np.ndarray:
-    """(variants, alleles) labels. A cohort without any has its alleles numbered from 1."""
-    if "variant_allele" in cohort:
-        return read_text(cohort, "variant_allele")
-    highest = cohort["call_genotype"].max(["samples", "ploidy"]).to_numpy()
-    numbers = np.arange(max(highest.max(), 0) + 1)
-    return np.where(numbers <= highest[:, None].clip(0), (numbers + 1).astype(str), "").astype(
-        object
-    )
-
-
 def listed_alleles(cohort: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, and how many each locus has."""
+    """(variants, alleles) labels, and how many each locus has. Unlabelled ones count from 1."""
     labels = allele_labels(cohort)
+    if "variant_allele" not in cohort:
+        labels = np.where(labels == "", "", as_text(np.arange(labels.shape[1]) + 1))
     return labels, count_alleles(labels)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles, refuse_labels, writable
 from kinxr.io.results import write_text
-from kinxr.schema import read_text
 
 
 def write_ckmrsim(cohort: xr.Dataset, stream: IO[bytes], separator: str) -> None:

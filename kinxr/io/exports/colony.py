@@ -6,10 +6,11 @@ from typing import IO
 import numpy as np
 import xarray as xr
 
+from kinxr.blocks.small import read_text
+from kinxr.checks import check_rate
 from kinxr.cohorts.selection import Selection, select_samples
 from kinxr.io.exports.calls import call_blocks, listed_alleles
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.schema import read_text
 
 # Fortran's free format ends a word at a space, comma or slash, and reads 2*3 as a repeat.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.+-]{1,20}")
@@ -63,8 +64,7 @@ def write_colony(
     error: float = 0.005,
 ) -> None:
     """Write offspring and candidate parents. Comments at the end list whatever was renamed."""
-    if not 0 <= error < 1:
-        raise KinxrError(f"The error rate is from 0 to under 1, not {error}.")
+    check_rate("error rate", error, 0.5)
     males, females = (
         np.empty(0, dtype=int) if group is None else select_samples(cohort, group)
         for group in (fathers, mothers)

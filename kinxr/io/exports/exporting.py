@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from kinxr.checks import choose
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.selection import Selection
-from kinxr.io.exports.calls import allele_labels
+from kinxr.io.exports.calls import listed_alleles
 from kinxr.io.exports.ckmrsim import write_ckmrsim
 from kinxr.io.exports.colony import write_colony
 from kinxr.io.exports.plink import write_plink
 from kinxr.io.exports.vcf import write_vcf
-from kinxr.io.files import Source, check_output, open_output, writing
+from kinxr.io.files import Source, check_output, open_output, takes_storage_options, writing
 from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
-from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.schema import as_cohort
+from kinxr.schema import CALLS, LIKELIHOODS, POSTERIORS
 
 _SUFFIXES = {
     "vcf": (".vcf",),
@@ -27,6 +28,7 @@ _SUFFIXES = {
 }
 
 
+@takes_storage_options
 def export(
     cohort: xr.Dataset,
     path: Source,
@@ -66,8 +68,9 @@ def export(
     if for_colony and name != "colony":
         raise KinxrError(f"--{next(iter(for_colony))} applies only to an export for COLONY.")
     cohort = as_cohort(cohort)
-    if "call_genotype" not in cohort:
+    if CALLS not in cohort:
         raise KinxrError("An export needs called genotypes, and this cohort has none.")
+    cohort = cohort.drop_vars([LIKELIHOODS, POSTERIORS], errors="ignore")
     if name != "vcf" and cohort.sizes["ploidy"] != 2:
         raise KinxrError(f"Only VCF holds calls of ploidy {cohort.sizes['ploidy']}.")
     if biallelic:
@@ -91,8 +94,8 @@ def export(
 def check_export(path: Source, to: str | None, overwrite: bool) -> tuple[str, list[str]]:
     """The format and the files of an export. One that cannot be written is refused."""
     by_suffix = next((name for name, ends in _SUFFIXES.items() if _suffix(path) in ends), None)
-    name = by_suffix if to is None else to.casefold()
-    if name is None or name not in _SUFFIXES:
+    name = by_suffix if to is None else choose("format to export", to, _SUFFIXES)
+    if name is None:
         raise KinxrError(
             f"End {path} with .vcf, .vcf.gz, .bed, .csv, .tsv or .dat, or give --to one of "
             f"{', '.join(_SUFFIXES)}."
@@ -113,7 +116,7 @@ def _suffix(path: Source) -> str:
 
 
 def _biallelic_loci(cohort: xr.Dataset) -> xr.Dataset:
-    keep = count_alleles(allele_labels(cohort)) <= 2
+    keep = listed_alleles(cohort)[1] <= 2
     if not keep.any():
         raise KinxrError("Every locus has more than two alleles, so there is nothing to write.")
     if not keep.all():

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_small, read_text
+from kinxr.cohorts.columns import sample_groups
 from kinxr.io.exports.calls import call_blocks, listed_alleles, places, refuse_labels, writable
 from kinxr.io.plink import MAGIC
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import ABSENT, read_small, read_text, sample_groups
+from kinxr.schema import ABSENT
 
 _MISSING_CODE = 1
 _CODE_BY_COPIES = np.array([3, 2, 0], dtype=np.uint8)  # of allele 1, which becomes A1

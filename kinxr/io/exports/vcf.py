@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.small import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles, places, refuse_labels, writable
 from kinxr.messages import notice
-from kinxr.schema import ABSENT, MAX_ALLELES, MISSING, read_text
+from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
 from kinxr.version import __version__
 
 _BGZF_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")

@@ -8,15 +8,17 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.reader import BlockReader
+from kinxr.cohorts.alleles import by_locus, look_up
 from kinxr.io.layouts.cells import CellFault
 from kinxr.io.layouts.missing_codes import LONE, Census, find_missing
-from kinxr.io.spool import Spool, call_chunks
+from kinxr.io.spool import Spool
 from kinxr.io.text import Sheet
 from kinxr.kernels.cells import DIFFERENT, FIRST_LINE, SAME, number_alleles
 from kinxr.labels import fold
 from kinxr.messages import KinxrError
-from kinxr.schema import ABSENT, MAX_ALLELES, MISSING
+from kinxr.schema import ABSENT, CALL_DIMS, CALLS, MAX_ALLELES, MISSING
 
 # Missing codes and second spellings take slots too, until the whole file has been seen.
 _MOST_SLOTS = MAX_ALLELES + 33
@@ -83,8 +85,8 @@ class AlleleCoder:
         provisional = self._spool.finish() if slots is None else _as_lazy(slots)
         return xr.Dataset(
             {
-                "call_genotype": (
-                    ("variants", "samples", "ploidy"),
+                CALLS: (
+                    CALL_DIMS,
                     _renumbered(provisional, new_slots.astype(np.int8)),
                 ),
                 "variant_id": ("variants", np.array(self._loci, dtype=object)),
@@ -128,14 +130,8 @@ def _as_lazy(calls: np.ndarray) -> da.Array:
 def _renumbered(slots: da.Array, new_slots: np.ndarray) -> da.Array:
     if slots.nbytes <= _SMALL_BYTES:  # once now is cheaper than at every pass over the calls
         values = BlockReader(slots).read(*map(np.arange, slots.shape[:2]))
-        return _as_lazy(_look_up(values, new_slots))
-    table = da.from_array(new_slots, chunks=(slots.chunks[0], -1))
-    meta = np.empty((0, 0, 0), np.int8)
-    return da.blockwise(_look_up, "vsp", slots, "vsp", table, "va", concatenate=True, meta=meta)
-
-
-def _look_up(slots: np.ndarray, new_slots: np.ndarray) -> np.ndarray:
-    return np.stack([new.take(old) for new, old in zip(new_slots, slots, strict=True)])
+        return _as_lazy(look_up(values, new_slots))
+    return by_locus(look_up, slots, new_slots)
 
 
 def _tidy(text: str) -> str:

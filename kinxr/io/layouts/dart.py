@@ -11,11 +11,11 @@ from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.wide import header_note, with_descriptions
 from kinxr.io.spool import Spool
-from kinxr.io.tables import NO_VALUE, Table, find_heading, heading_key
+from kinxr.io.tables import Table, find_heading
 from kinxr.io.text import Row, Sheet, filled_width
-from kinxr.labels import fold
+from kinxr.labels import NO_VALUE, fold, heading_key
 from kinxr.messages import KinxrError, counted
-from kinxr.schema import MISSING
+from kinxr.schema import CALL_DIMS, CALLS, MISSING
 
 _ID_HEADINGS = ("AlleleID", "MarkerName", "CloneID")
 _METRIC = re.compile(
@@ -83,7 +83,7 @@ def read_dart(sheet: Sheet, layout: Layout) -> xr.Dataset:
         raise KinxrError(f"{sheet.source} has a header but no loci.")
     named = np.array(loci, dtype=object)
     variables = {
-        "call_genotype": (("variants", "samples", "ploidy"), calls.finish()),
+        CALLS: (CALL_DIMS, calls.finish()),
         "variant_id": ("variants", named[:, 0]),
         "variant_allele": (("variants", "alleles"), named[:, 1:]),
     }

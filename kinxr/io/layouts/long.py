@@ -14,8 +14,9 @@ from kinxr.io.layouts.one_column import LOCUS_HEADING, find_splitter
 from kinxr.io.layouts.options import Layout, find_column, listed
 from kinxr.io.layouts.wide import header_note, with_descriptions
 from kinxr.io.samples import SAMPLE_HEADING
-from kinxr.io.tables import NO_VALUE, Table, find_heading, heading_key
+from kinxr.io.tables import Table, find_heading
 from kinxr.io.text import Row, Sheet
+from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 
 _ALLELE_HEADING = re.compile(

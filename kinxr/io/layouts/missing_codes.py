@@ -11,9 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kinxr.io.tables import NO_VALUE
 from kinxr.io.text import Sheet
-from kinxr.labels import fold
+from kinxr.labels import NO_VALUE, fold
 from kinxr.messages import KinxrError, counted, notice, some
 
 LONE = "\0lone"

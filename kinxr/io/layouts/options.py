@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from kinxr.checks import check_whole
 from kinxr.io.tables import find_heading
 from kinxr.io.text import SEPARATORS, Row, Sheet
 from kinxr.messages import KinxrError, some
@@ -27,7 +28,9 @@ class Layout:
 
     def __post_init__(self) -> None:
         if self.rows not in (None, 1, 2):
-            raise KinxrError(f"rows is 1 or 2, not {self.rows!r}.")
+            raise KinxrError(f"The number of rows is 1 or 2, not {self.rows!r}.")
+        if self.header_line is not None:
+            check_whole("line of the header", self.header_line, 1)
 
     def refuse_all_but(self, allowed: Collection[str], subject: object) -> None:
         """An option that would be ignored is a mistake."""

@@ -18,8 +18,8 @@ from kinxr.io.layouts.structure_columns import MOST_LEADING, count_leading
 from kinxr.io.layouts.two_column import pair_headings
 from kinxr.io.layouts.wide import gather, header_note, loci_note, with_descriptions
 from kinxr.io.samples import SAMPLE_HEADING
-from kinxr.io.tables import NO_VALUE, heading_key
 from kinxr.io.text import CELL_END, Row, Sheet
+from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, counted
 
 _WHOLE = re.compile(r"-?\d+")

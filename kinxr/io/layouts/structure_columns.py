@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 
 from kinxr.io.layouts.wide import describes_samples
-from kinxr.io.tables import NO_VALUE
 from kinxr.io.text import Sheet
+from kinxr.labels import NO_VALUE
 
 MOST_LEADING = 8
 _NO_CALL = NO_VALUE | {"0", "-9", "-1"}

@@ -11,8 +11,8 @@ import xarray as xr
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.wide import WideTable, describes_samples, possible_headers, read_wide
 from kinxr.io.samples import SAMPLE_HEADING
-from kinxr.io.tables import NO_VALUE, heading_key
 from kinxr.io.text import Row, Sheet
+from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError
 
 _SUFFIXED = (

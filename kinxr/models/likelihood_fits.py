@@ -11,13 +11,16 @@ from dask.delayed import Delayed
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.run import as_node, opaque
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.alleles import allele_labels
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.likelihoods import fit_allele_counts
-from kinxr.models.evidence import POSTERIORS, Likelihoods, Weigher, is_flat
-from kinxr.models.frequencies import allele_labels, from_counts, number_groups
+from kinxr.models.frequencies import from_counts, number_groups
+from kinxr.models.likelihoods import Likelihoods, is_flat
 from kinxr.models.stated_prior import read_stated_prior
 from kinxr.models.tables import lazy_cells
-from kinxr.schema import read_text
+from kinxr.models.weigher import Weigher
+from kinxr.schema import POSTERIORS
 
 PRIOR = "posterior_prior"
 """The variable in which a model keeps the prior that its cohort's posteriors hold."""

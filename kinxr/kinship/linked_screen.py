@@ -10,15 +10,16 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kinxr.blocks.run import opaque
-from kinxr.kinship.calibration import scenario_of
-from kinxr.kinship.panel import Join
+from kinxr.kinship.join import Join
+from kinxr.kinship.regions import Region, by_population, count_pairs
 from kinxr.kinship.request import Request
-from kinxr.kinship.tiles import Tile
+from kinxr.kinship.scenarios import lazy_region_scenarios
 from kinxr.messages import notice
 from kinxr.models.ratios import Hypothesis, Ratio
 from kinxr.rates.estimates import Question, Rate
+from kinxr.rates.linkage import Linkage
 from kinxr.rates.monte_carlo import DRAWS, Simulation
-from kinxr.rates.scenario import Linkage, Scenario
+from kinxr.rates.scenario import Scenario
 from kinxr.rates.thresholds import best_engine, find_threshold, pooled
 
 # A search of fewer pair-loci than this takes seconds without a screen.
@@ -32,7 +33,7 @@ def choose_screen(
     join: Join,
     panel: Delayed,
     ratio: Ratio,
-    regions: list[Tile],
+    regions: list[Region],
     n_scored: np.ndarray,
     request: Request,
     threshold: float | None,
@@ -44,22 +45,17 @@ def choose_screen(
     linkage = Linkage.of(join.model.isel(variants=join.model_loci), names, True)
     if not linkage.chains:
         return {}
-    sizes = np.bincount([own.population for own in regions], [own.n_pairs for own in regions])
+    sizes = list(map(count_pairs, by_population(regions).values()))
     if request.screen is None and (
         not ratio.is_against_unrelated
         or request.histogram
         or threshold is None
         or threshold < 0
-        or sizes.sum() * n_scored.max() < dask.config.get("kinxr.exhaustive", _EXHAUSTIVE)
+        or sum(sizes) * n_scored.max() < dask.config.get("kinxr.exhaustive", _EXHAUSTIVE)
     ):
         return {}
-    scenarios = [
-        dask.delayed(scenario_of)(
-            panel, opaque(([own for own in regions if own.population == number], n_scored, linkage))
-        )
-        for number in np.flatnonzero(sizes)
-    ]
-    plan = (ratio, sizes[sizes > 0].tolist(), request, threshold)
+    scenarios = lazy_region_scenarios(panel, regions, n_scored, linkage)
+    plan = (ratio, sizes, request, threshold)
     level, lost = dask.delayed(_level)(scenarios, opaque(plan)).compute()
     notice(
         f"The linked Λ is computed for pairs whose ordinary Λ is at least {level:g}. This screen "
@@ -74,10 +70,8 @@ def _level(
     ratio, sizes, request, threshold = plan
 
     def rate(truth: Hypothesis, above: bool) -> Callable[[float], Rate]:
-        question, simulation = (
-            Question(ratio, truth, above),
-            Simulation("importance", DRAWS, request.seed),
-        )
+        question = Question(ratio, truth, above)
+        simulation = Simulation("importance", DRAWS, request.seed)
         return pooled([best_engine(own, question, "auto", simulation) for own in scenarios], sizes)
 
     lost, level = rate(ratio.numerator, False), request.screen

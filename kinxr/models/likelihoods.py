@@ -7,71 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from kinxr.blocks.reader import BlockReader
+from kinxr.blocks.small import read_text
 from kinxr.blocks.tiling import slices_along_chunks
-from kinxr.kernels.features import project, ratio_basis
-from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
+from kinxr.cohorts.evidence import KINDS, evidence_names
+from kinxr.kernels.genotypes import count_genotypes, genotype_alleles
 from kinxr.kernels.jit import read_only
-from kinxr.kernels.likelihoods import FLAT, SET_ASIDE, gather_likelihoods, weigh
-from kinxr.kernels.lookup import table_starts
+from kinxr.kernels.likelihoods import FLAT, SET_ASIDE, gather_likelihoods
 from kinxr.labels import count_alleles, match_alleles
-from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.tables import gather_cells
-from kinxr.schema import diploid_calls, is_copy_number, read_text
+from kinxr.messages import KinxrError
+from kinxr.schema import CALLS, POSTERIORS
 
-LIKELIHOODS, POSTERIORS, CALLS = (
-    "call_genotype_likelihood",
-    "call_genotype_probability",
-    "call_genotype",
-)
-_KINDS = {LIKELIHOODS: "likelihoods", POSTERIORS: "posteriors", CALLS: "calls"}
 STRIP_LOCI = 32
 """The loci handled at once: few enough to stay in a cache, and one word of ``pack_called``."""
-_SURE = 0.95
 _SUM_TOLERANCE = 0.05
-
-
-def evidence_names(cohort: xr.Dataset) -> list[str]:
-    """The variables that kin finding uses. Each call takes the first in which it has values."""
-    names = [name for name in _KINDS if name in cohort]
-    return (
-        names
-        if names and not (CALLS in names and cohort.sizes.get("genotypes", 3) < 3)
-        else [CALLS]
-    )
-
-
-def is_uncertain(cohort: xr.Dataset) -> bool:
-    return evidence_names(cohort)[0] != CALLS
-
-
-def describe_evidence(cohort: xr.Dataset) -> str:
-    return _KINDS[evidence_names(cohort)[0]]
-
-
-def diploid_loci(cohort: xr.Dataset, loci: np.ndarray) -> np.ndarray:
-    """Those of some loci whose evidence is about diploid genotypes. There must be some."""
-    if CALLS in cohort or not is_uncertain(cohort):
-        diploid_calls(cohort)
-    if not is_uncertain(cohort):
-        return loci
-    totals = is_copy_number(cohort)[loci]
-    reason = (
-        "copy-number totals, which are not diploid genotypes: they do not say what is inherited"
-    )
-    if totals.all():
-        raise KinxrError(f"Kin finding cannot use this cohort. It holds {reason}.")
-    if cohort.sizes["genotypes"] < 3:
-        raise KinxrError(
-            "Kin finding needs diploid genotypes, which have at least three states; this cohort "
-            f"has {cohort.sizes['genotypes']}."
-        )
-    if totals.any():
-        ids = read_text(cohort, "variant_id")[loci[totals]]
-        notice(f"Left out {counted(len(ids), 'locus', 'loci')} ({some(ids, 3)}) of {reason}.")
-    return loci[~totals]
 
 
 class Strip(NamedTuple):
@@ -163,7 +113,7 @@ class Likelihoods:
             cause = "do not sum to 1"
         if faulty.any():
             raise KinxrError(
-                f"Some {_KINDS[name]} of {self.ids[block][faulty][0]} {cause}. If they are of "
+                f"Some {KINDS[name]} of {self.ids[block][faulty][0]} {cause}. If they are of "
                 "another kind or are logs, open the file with --evidence or --scale."
             )
 
@@ -202,62 +152,3 @@ def highest_state(values: np.ndarray) -> np.ndarray:
 def is_flat(values: np.ndarray) -> np.ndarray:
     highest = highest_state(values)
     return (-highest_state(-values) >= highest * (1 - FLAT)) & (highest > 0) & (highest < 0.5)
-
-
-class Features(NamedTuple):
-    """What ``kernels.features`` makes of a strip for one relationship."""
-
-    values: np.ndarray
-    starts: np.ndarray
-    constants: np.ndarray
-
-
-@dataclass(frozen=True)
-class Weigher:
-    """Likelihoods with the model's frequencies and error matrices, by population, to weigh them."""
-
-    likelihoods: Likelihoods
-    frequencies: np.ndarray
-    errors: np.ndarray
-    prior: np.ndarray | None
-
-    @functools.cached_property
-    def _first_cells(self) -> np.ndarray:
-        return table_starts(count_genotypes(self.likelihoods.n_alleles))
-
-    def only(self, places: np.ndarray) -> "Weigher":
-        sizes = count_genotypes(self.likelihoods.n_alleles[places]) ** 2
-        errors = gather_cells(self.errors[..., None], (self._first_cells[places], sizes))[..., 0]
-        prior = None if self.prior is None else self.prior[places]
-        return Weigher(self.likelihoods.only(places), self.frequencies[:, places], errors, prior)
-
-    def strips(self, population: int, block: slice, samples: np.ndarray) -> Iterator[Strip]:
-        """A block's weights."""
-        for strip in self.likelihoods.strips(block, samples, self.prior):
-            sizes = count_genotypes(self.likelihoods.n_alleles[strip.loci])
-            errors = read_only(self.errors[population, self._first_cells[strip.loci.start] :])
-            priors = np.ascontiguousarray(hardy_weinberg(self.frequencies[population, strip.loci]))
-            weigh(strip.values, strip.called, priors, sizes, errors, strip.set_aside)
-            yield strip
-
-    def features(self, population: int, strip: Strip, kappa: ArrayLike) -> Features:
-        """For three kappas, or three at each locus of the strip."""
-        kappas = np.array(np.broadcast_to(kappa, (len(strip.values), 3)), dtype=float, order="C")
-        frequencies = np.array(self.frequencies[population, strip.loci], order="C")
-        n_alleles = np.array(self.likelihoods.n_alleles[strip.loci])
-        basis, starts, constants = ratio_basis(frequencies, n_alleles, kappas)
-        return Features(project(strip.values, basis, starts), starts, constants)
-
-    def information(self, population: int, strip: Strip) -> np.ndarray:
-        """Each sample's share in the variance of its Λ with a stranger, which grows with depth."""
-        values, _, constants = self.features(population, strip, (0, 1, 0))
-        return np.square(values).sum(axis=0) + (constants - 1).sum()
-
-    def sure_states(self, population: int, strip: Strip) -> np.ndarray:
-        """The states of the calls that leave little doubt, and 0 for the rest."""
-        priors = hardy_weinberg(self.frequencies[population, strip.loci])
-        states = np.zeros_like(strip.called)
-        for genotype in range(strip.values.shape[1]):
-            is_sure = strip.values[:, genotype] * priors[:, [genotype]] > _SURE
-            states += is_sure * np.uint16(genotype + 1)
-        return states * strip.called

@@ -1,4 +1,4 @@
-"""The ways a user lists pairs."""
+"""Lists of pairs: a table, an earlier result, or pairs of sample ids."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,36 +8,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.cohorts.selection import find_samples
-from kinxr.io.files import Source
-from kinxr.io.results import read_columns
+from kinxr.blocks.small import read_text
+from kinxr.io.files import Source, exists, read_head
+from kinxr.io.store import is_store, read_store
 from kinxr.io.tables import read_table
-from kinxr.kinship.scope import Scope
 from kinxr.labels import as_text
-from kinxr.messages import KinxrError
-from kinxr.schema import read_text
+from kinxr.messages import KinxrError, import_extra
 
 PairList: TypeAlias = Source | pd.DataFrame | xr.Dataset | Iterable[Sequence[str]]
 """A table or result with columns ``sample_0`` and ``sample_1``, or pairs of sample ids."""
-
 _COLUMNS = ("sample_0", "sample_1")
 _OTHER_SPELLINGS = (("id 1", "id 2"), ("iid1", "iid2"), ("sample 1", "sample 2"))
 
 
-def find_pairs(scope: Scope, pair_list: PairList) -> np.ndarray:
-    """The (pairs, 2) positions of listed pairs. Between two cohorts, one comes from each."""
-    names = _names(pair_list)
-    sides = (scope.first, scope.second)
-    labels = scope.cohort[[name for name in ("sample_id", "sample_name") if name in scope.cohort]]
-    found = [
-        side[find_samples(labels.isel(samples=side), column)]
-        for side, column in zip(sides, names.T, strict=True)
-    ]
-    return np.column_stack(found).astype(np.int64)
-
-
-def _names(pair_list: PairList) -> np.ndarray:
-    if isinstance(pair_list, str | os.PathLike) and (stored := read_columns(pair_list)) is not None:
+def read_pair_names(pair_list: PairList) -> np.ndarray:
+    if (
+        isinstance(pair_list, str | os.PathLike)
+        and (stored := _stored_result(pair_list)) is not None
+    ):
         pair_list = stored
     if isinstance(pair_list, pd.DataFrame) and set(_COLUMNS) <= set(pair_list.columns):
         return as_text(pair_list[list(_COLUMNS)].to_numpy(dtype=object))
@@ -60,3 +48,13 @@ def _names(pair_list: PairList) -> np.ndarray:
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise KinxrError("List pairs as two sample ids each, such as [('a', 'b'), ('a', 'c')].")
     return as_text(np.array(pairs, dtype=object).reshape(-1, 2))
+
+
+def _stored_result(source: Source) -> xr.Dataset | None:
+    """A result that was written as Zarr or Parquet, or None for any other file."""
+    if is_store(source):
+        return read_store(source)
+    if not exists(source) or read_head(source, 4) != b"PAR1":
+        return None
+    import_extra("pyarrow", "parquet", "Reading Parquet")
+    return pd.read_parquet(os.fspath(source)).to_xarray()

@@ -1,0 +1,156 @@
+"""Planning a scan: its null models, its blocks, and the labels of its result."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from kinxr.association.codings import coding_matrix, is_genotypic
+from kinxr.association.null_model import fit_null_model, prior_design
+from kinxr.association.phenotypes import read_covariates, read_trait, usable_samples
+from kinxr.association.request import Request
+from kinxr.association.scan import Plan, SampleGroup, scan_block
+from kinxr.association.weights import Evidence
+from kinxr.blocks.run import opaque
+from kinxr.blocks.small import read_small, read_text
+from kinxr.checks import as_names
+from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.messages import KinxrError
+from kinxr.results import provenance
+
+_COLUMNS = (
+    "n", "beta", "se", "p", "loglik", "loglik_null", "status", "minus_log10_p", "df", "frequency",
+    "mean_copies", "info", "weights", "chi2_score", "p_score",
+)  # fmt: skip
+_FIT_COLUMNS = (
+    "chi2_lrt", "p_lrt", "chi2_wald", "p_wald", "intercept", "intercept_se", "gamma", "gamma_se",
+)  # fmt: skip
+_STATE_COLUMNS = ("state_beta", "state_se", "state_mean", "state_mean_se")
+_TYPES = {"n": "i8", "df": "i8", "status": "O", "weights": "O"}
+_EXTRA_DIMENSIONS = {"gamma": "covariates", "state": "states"}
+
+
+@dataclass(frozen=True)
+class PlannedScan:
+    """A checked request with its null models fitted, of which no block has run yet."""
+
+    plan: Plan
+    blocks: list[np.ndarray]
+    labels: xr.Dataset
+    single: bool
+
+    def lazy(self) -> xr.Dataset:
+        sizes = tuple(map(len, self.blocks))
+        records = da.blockwise(
+            scan_block, "vt", opaque(self.plan), None, da.arange(sum(sizes), chunks=(sizes,)), "v",
+            new_axes={"t": len(self.plan.traits)}, meta=np.empty((0, 0), self.plan.record),
+        )  # fmt: skip
+        return self.label(records)
+
+    def label(self, records: Any, variants: slice = slice(None)) -> xr.Dataset:
+        """The (variants, traits) records of some variants, as a dataset."""
+        result = self.labels.isel(variants=variants)
+        for name in self.plan.record.names or ():
+            extra = _extra_dimension(name)
+            dims = ("variants", "traits", extra) if extra else ("variants", "traits")
+            result[name] = (dims, _field(records, name))
+        return result.isel(traits=0, drop=True) if self.single else result
+
+
+def _field(records: Any, name: str) -> Any:
+    if isinstance(records, np.ndarray):
+        return records[name]
+    dtype = records.dtype[name]
+    return da.blockwise(
+        operator.getitem, "vtx"[: 2 + dtype.ndim], records, "vt", name, None,
+        new_axes=dict(zip("x", dtype.shape, strict=False)),
+        meta=np.empty((0,) * (2 + dtype.ndim), dtype.base),
+    )  # fmt: skip
+
+
+def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) -> PlannedScan:
+    """Read the traits and covariates, and fit each trait's null model."""
+    cohort, names = as_cohort(cohort), list(dict.fromkeys(as_names(trait)))
+    if not names:
+        raise KinxrError("Name a trait to scan.")
+    families = request.families(names, request.sigma is not None)
+    evidence = Evidence(cohort, request.prior, request.stated_prior)
+    coding, genotypic = (
+        coding_matrix(request.coding, evidence.n_states),
+        is_genotypic(request.coding),
+    )
+    adjusters = read_covariates(cohort, request.covariates, request.categorical)
+
+    groups: dict[bytes, SampleGroup] = {}
+    found, dropped = [], []
+    for name, family in zip(names, families, strict=True):
+        measured = read_trait(cohort, name, family, request.case)
+        samples = usable_samples(cohort, measured, adjusters)
+        terms = adjusters.design(samples)
+        group = SampleGroup(samples, prior_design(terms), list(terms.columns), {})
+        group = groups.setdefault(samples.tobytes(), group)
+        group.nulls[name] = fit_null_model(
+            measured, samples, terms, request.intercept, request.sigma
+        )
+        found.append(measured.family)
+        dropped.append(cohort.sizes["samples"] - len(samples))
+
+    all_terms = list(dict.fromkeys(term for group in groups.values() for term in group.terms))
+    columns = list(_COLUMNS)
+    if not request.score_only:
+        columns += [*_FIT_COLUMNS, *("sigma", "sigma_se") * ("normal" in found)]
+        columns += _STATE_COLUMNS * genotypic
+    coords = {"covariates": np.array(all_terms, object), "states": np.arange(evidence.n_states)}
+    record, dims = _record(columns, coords)
+    plan = Plan(
+        evidence, list(groups.values()), names, all_terms, coding, genotypic, request.method,
+        request.score_only, record,
+    )  # fmt: skip
+    single = isinstance(trait, str)
+    per_trait: dict[str, list[Any]] = {"trait": names, "family": found, "dropped_samples": dropped}
+    labels = _variant_labels(cohort).assign_coords(
+        {"traits": np.array(names, object)} | {dim: coords[dim] for dim in dims}
+    )
+    labels.attrs = provenance(
+        None,
+        **{key: values[0] if single else values for key, values in per_trait.items()},
+        covariate_columns=list(adjusters.columns),
+        coding=request.coding if isinstance(request.coding, str) else coding[0].tolist(),
+        method=request.method,
+        fixed_intercept=request.intercept,
+        fixed_sigma=request.sigma,
+    )
+    return PlannedScan(plan, evidence.blocks(), labels, single)
+
+
+def _extra_dimension(column: str) -> str | None:
+    return _EXTRA_DIMENSIONS.get(column.partition("_")[0])
+
+
+def _record(columns: list[str], coords: dict[str, np.ndarray]) -> tuple[np.dtype, list[str]]:
+    """The type of one variant's columns for one trait, and the further dimensions among them."""
+    dims = list(map(_extra_dimension, columns))
+    fields = [
+        (name, _TYPES.get(name, "f8"), coords[dim].shape if dim else ())
+        for name, dim in zip(columns, dims, strict=True)
+    ]
+    return np.dtype(fields), [dim for dim in coords if dim in dims]
+
+
+def _variant_labels(cohort: xr.Dataset) -> xr.Dataset:
+    ids = read_text(cohort, "variant_id")
+    labels = {"variant": ids}
+    if (contigs := contig_names(cohort)) is not None:
+        labels["contig"] = contigs
+    if "variant_position" in cohort:
+        labels["position"] = read_small(cohort["variant_position"])
+    if "variant_allele" in cohort:
+        alleles = read_text(cohort, "variant_allele")
+        labels["ref"] = alleles[:, 0]
+        labels["alt"] = np.array([",".join(filter(None, row)) for row in alleles[:, 1:]], object)
+    columns = {name: ("variants", values) for name, values in labels.items()}
+    return xr.Dataset(columns, coords={"variants": ids})

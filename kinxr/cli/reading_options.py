@@ -1,0 +1,73 @@
+"""The options that say how to read genotypes."""
+
+from typing import Any
+
+import click
+
+import kinxr
+from kinxr.cli.groups import choice, given, option, option_group
+
+inputs_argument = click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
+optional_inputs_argument = click.argument("sources", metavar="[INPUT...]", nargs=-1)
+
+_INPUT = {
+    "samples": option(
+        "--samples", metavar="FILE", help="A table of sample columns; the first is the sample id."
+    ),
+    "format": option(
+        "--format", metavar="NAME", help="The format of INPUT, if its content does not show it."
+    ),
+}
+_LAYOUT = {
+    "missing": option(
+        "--missing", metavar="CODE", multiple=True,
+        help="How a missing allele is written, in place of 0, -, * and N. Repeatable.",
+    ),
+    "separator": option("--separator", metavar="MARK", help="Such as ; or tab."),
+    "header_line": option("--header-line", type=int, metavar="N", help="The line of the header."),
+    "id_column": option(
+        "--id-column", metavar="COLUMN", help="The sample names, by heading or by number from 1."
+    ),
+    "first_locus": option("--first-locus", metavar="COLUMN", help="Where the loci start."),
+    "last_locus": option("--last-locus", metavar="COLUMN", help="Where the loci end."),
+    "locus_column": option("--locus-column", metavar="COLUMN", help="A long table's locus names."),
+    "allele_columns": option(
+        "--allele-column", "allele_columns", metavar="COLUMN", multiple=True,
+        help="A long table's alleles. Give it once or twice.",
+    ),
+    "rows": option(
+        "--rows", type=int, metavar="1|2", help="Rows for each STRUCTURE sample or DArT locus."
+    ),
+}  # fmt: skip
+_EVIDENCE = {
+    "field": option(
+        "--field", metavar="NAME",
+        help="The VCF field to read, or GT for calls alone.  "
+        "[default: the first of CNL, GL, PL, CNP, CNLP, GP and PP]",
+    ),
+    "scale": option(
+        "--scale", type=choice("linear", "log10", "ln", "phred"),
+        help="The scale of the values, if they do not show it.",
+    ),
+    "evidence": option(
+        "--evidence", type=choice("likelihood", "posterior"),
+        help="What the values are, if not what the format usually holds.",
+    ),
+}  # fmt: skip
+
+reading_options = option_group(
+    "reading",
+    given,
+    {
+        "Input": _INPUT,
+        "A table's layout, if kinxr info shows it misread": _LAYOUT,
+        "Likelihoods and posteriors": _EVIDENCE,
+    },
+)
+"""The keyword arguments of ``open_dataset``, as ``reading``."""
+
+
+def open_cohorts(sources: tuple[str, ...], against: str | None, reading: dict[str, Any]) -> Any:
+    """The cohort of INPUT, and that of --against or None. They are read alike."""
+    cohort = kinxr.open_dataset(sources, **reading)
+    return cohort, None if against is None else kinxr.open_dataset(against, **reading)
