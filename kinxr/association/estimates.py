@@ -6,7 +6,8 @@ from kinxr.association.codings import supported_states
 from kinxr.association.null_model import NullModel
 from kinxr.association.significance import combine_components, log_chi2_tail
 from kinxr.kernels import variant_fits
-from kinxr.kernels.mixture import CONVERGED, NORMAL, STUCK
+from kinxr.kernels.maximise import CONVERGED, STUCK
+from kinxr.kernels.mixture import NORMAL
 from kinxr.kernels.variant_fits import Fits
 
 Columns = dict[str, np.ndarray]

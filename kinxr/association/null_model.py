@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import special
 
 from kinxr.association.phenotypes import FAMILIES, Trait
-from kinxr.kernels.mixture import BINARY, CONVERGED, COUNT, NORMAL, Regression
+from kinxr.kernels.maximise import CONVERGED
+from kinxr.kernels.mixture import BINARY, COUNT, NORMAL, Regression
 from kinxr.kernels.saddlepoint import tabulate_cumulants
 from kinxr.kernels.score_tests import NullFit
 from kinxr.kernels.variant_fits import fit_null

@@ -11,7 +11,7 @@ from kinxr.association.estimates import Columns
 from kinxr.association.firth import fit_penalised
 from kinxr.association.null_model import NullModel
 from kinxr.association.weights import Evidence, RawBlock, Strip, harden
-from kinxr.kernels.mixture import CONVERGED, STUCK
+from kinxr.kernels.maximise import CONVERGED, STUCK
 from kinxr.kernels.state_weights import summarise_block
 from kinxr.kernels.variant_fits import DOSAGE, MIXTURE, SCORE_ONLY, Fits, fit_block, new_fits
 

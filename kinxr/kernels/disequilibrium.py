@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.dense import dot
+from kinxr.kernels.jit import jit
 
 NEIGHBOURS = 32
 """How many of the loci last kept each locus is compared with."""
@@ -12,14 +13,6 @@ REACH = 0.1
 """In Morgans. Loci farther apart are not neighbours."""
 DISTANCES = REACH / 2 ** (np.arange(40, -1, -1) / 2)
 """The upper edges of the bins in which r² is averaged. One more bin holds the anchors."""
-
-
-@simd_jit
-def _squared_correlation(one: np.ndarray, other: np.ndarray) -> float:
-    total = np.float32(0)
-    for sample in range(len(one)):
-        total += one[sample] * other[sample]
-    return min(float(total) ** 2, 1.0)
 
 
 @jit
@@ -51,7 +44,7 @@ def prune_block(
                 continue
             is_near = position - loci[holders[slot], 0] <= REACH
             if is_near == (slot < NEIGHBOURS):
-                squares[slot] = _squared_correlation(dosages[row], held[slot])
+                squares[slot] = min(dot(dosages[row], held[slot]) ** 2, 1.0)
             if slot < NEIGHBOURS and squares[slot] > loci[locus, 2]:
                 loci[locus, 2], loci[locus, 3] = squares[slot], holders[slot]
         if loci[locus, 2] > limit:

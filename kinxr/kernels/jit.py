@@ -1,12 +1,21 @@
-"""The one place where compilation options are chosen."""
+"""The one place where compilation options are chosen.
+
+There is no fast math. It lets the compiler reorder sums, and it does so differently in the process
+that compiles a kernel and in those that load it.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+intrinsic: Any = (
+    numba.extending.intrinsic
+)  # its annotations count the typing context as an argument
 
 
 def jit(function: Function, **extra: Any) -> Function:
@@ -23,8 +32,3 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def simd_jit(function: Function) -> Function:
-    """As ``jit``, but sums may be reordered to fill vector registers. NaN keeps its meaning."""
-    return jit(function, fastmath={"reassoc", "contract", "nsz"})

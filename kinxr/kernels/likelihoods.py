@@ -6,7 +6,8 @@ A call's *weights* are P(evidence | genotype) / P(evidence) under Hardy-Weinberg
 
 import numpy as np
 
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.dense import add_up, dot
+from kinxr.kernels.jit import jit
 
 FLAT = 2e-3
 """Likelihoods this close to one another, relatively, are those of a call without reads."""
@@ -81,20 +82,20 @@ def gather_likelihoods(
                 own[i] = (row[i] * highest[i] if is_listed else 0.0) if informative[i] else 1.0
 
 
-@simd_jit
+@jit
 def _count_copies(
-    likelihoods: np.ndarray, called: np.ndarray, frequencies: np.ndarray, shares: np.ndarray
+    likelihoods: np.ndarray, called: np.ndarray, frequencies: np.ndarray, scratch: np.ndarray
 ) -> np.ndarray:
     """One step of EM: the expected number of copies of each allele."""
-    counts = np.zeros(len(frequencies))
+    counts, shares = np.zeros(len(frequencies)), scratch[0]
     if len(frequencies) == 2:  # one sweep does for a SNP
-        q, p, first, second = frequencies[0], frequencies[1], 0.0, 0.0
+        q, p, others = frequencies[0], frequencies[1], scratch[1]
         none, one, two = likelihoods[0], likelihoods[1], likelihoods[2]
         for i in range(len(called)):
             own, other = q * (q * none[i] + p * one[i]), p * (q * one[i] + p * two[i])
             share = called[i] / (own + other + 1e-300)
-            first, second = first + own * share, second + other * share
-        counts[0], counts[1] = 2 * first, 2 * second
+            shares[i], others[i] = own * share, other * share
+        counts[0], counts[1] = 2 * add_up(shares), 2 * add_up(others)
         return counts
     shares.fill(1e-300)
     for sweep in range(2):
@@ -106,9 +107,7 @@ def _count_copies(
                     for i in range(len(row)):
                         shares[i] += prior * row[i]
                     continue
-                total = 0.0
-                for i in range(len(row)):
-                    total += row[i] * shares[i]
+                total = dot(row, shares)
                 counts[low] += prior * total
                 counts[high] += prior * total
         if sweep == 0:
@@ -122,13 +121,13 @@ def fit_allele_counts(
     likelihoods: np.ndarray, called: np.ndarray, n_alleles: np.ndarray, counts: np.ndarray
 ) -> None:
     """Fill (loci, alleles) expected counts, by EM with Varadhan and Roland's extrapolation."""
-    shares = np.empty(likelihoods.shape[2])
+    scratch = np.empty((2, likelihoods.shape[2]))
     for locus in range(len(likelihoods)):
         size, copies = n_alleles[locus], 2.0 * called[locus].sum()
         steps = np.full((3, size), 1 / size)
         for _ in range(1000 if copies else 0):
             for step in range(2):
-                found = _count_copies(likelihoods[locus], called[locus], steps[step], shares)
+                found = _count_copies(likelihoods[locus], called[locus], steps[step], scratch)
                 for allele in range(size):
                     steps[step + 1, allele] = found[allele] / copies
             moved = bent = 0.0

@@ -1,4 +1,4 @@
-"""Maximising one variant's likelihood, the product over samples of Σ_g q_g f(y | g).
+"""One variant's likelihood, the product over samples of Σ_g q_g f(y | g), and its derivatives.
 
 Samples lie along the last axis. The parameters are the coefficients of the design's rows, then
 those of the coding's rows, then log σ if it is estimated.
@@ -9,28 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinxr.kernels import additive
 from kinxr.kernels.dense import (
     add_combination,
     add_scaled,
-    assign,
-    cholesky,
+    add_up,
     dot,
     exp,
     project,
-    solve,
     sum_logs,
     weighted_gram,
 )
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.jit import jit
 
 NORMAL, BINARY, COUNT = range(3)
-CONVERGED, STUCK = range(2)
-
-_MOST_STEPS = 300
-_CHEAP_STEPS = 5
-_LONGEST_STEP = 3.0
-_LEAST_LOG_SIGMA = -14.0
 
 
 class Regression(NamedTuple):
@@ -71,7 +62,7 @@ def curvature(family: int, mean: float) -> float:
     return 1.0 if family == NORMAL else mean * (1 - mean) if family == BINARY else mean
 
 
-@simd_jit
+@jit
 def _weigh_states(
     model: Regression, weights: np.ndarray, effects: np.ndarray, variance: float, at: Evaluation
 ) -> float:
@@ -109,13 +100,10 @@ def _weigh_states(
         q, joint = weights[g], at.responsibility[g]
         for i in range(n):
             joint[i] = q[i] * exp(joint[i] - peak[i])
-    total = -0.5 * n * math.log(variance)
-    for i in range(n):
-        total += peak[i]
-    return total
+    return add_up(peak) - 0.5 * n * math.log(variance)
 
 
-@simd_jit
+@jit
 def evaluate(
     model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
 ) -> tuple[float, np.ndarray]:
@@ -127,7 +115,7 @@ def evaluate(
     add_combination(effects, theta[p:], coding)
     loglik = _weigh_states(model, weights, effects, variance, at)
 
-    total, pull = at.scratch[1], at.scratch[2]
+    total, pull, terms = at.scratch[1], at.scratch[2], at.scratch[3]
     total.fill(0.0)
     for g in range(len(weights)):
         add_scaled(total, 1.0, at.responsibility[g])
@@ -136,13 +124,12 @@ def evaluate(
         total[i], pull[i] = 1 / total[i], 0.0
     gradient, squares, precision = np.zeros(len(theta)), 0.0, 1 / variance
     for g in range(len(weights)):
-        share, residual, state_pull = at.responsibility[g], at.residual[g], 0.0
+        share, residual = at.responsibility[g], at.residual[g]
         for i in range(n):
             share[i] *= total[i]
-            term = share[i] * residual[i] * precision
-            pull[i] += term
-            state_pull += term
-            squares += term * residual[i]
+            terms[i] = share[i] * residual[i] * precision
+            pull[i] += terms[i]
+        state_pull, squares = add_up(terms), squares + dot(terms, residual)
         for j in range(len(coding)):
             gradient[p + j] += coding[j, g] * state_pull
     project(model.design, pull, gradient)
@@ -151,7 +138,7 @@ def evaluate(
     return loglik, gradient
 
 
-@simd_jit
+@jit
 def information(
     model: Regression, coding: np.ndarray, theta: np.ndarray, at: Evaluation, lost: float
 ) -> np.ndarray:
@@ -164,8 +151,9 @@ def information(
     precision, y, family = 1 / variance_of(model, theta), model.y, model.family
     out = np.zeros((len(theta), len(theta)))
     row, pull, centre = at.scratch[0], at.scratch[2], at.scratch[3]
+    bends, spreads = at.scratch[4], at.scratch[5]
 
-    # One pass serves the whole design, and one each further parameter. `bend` is the information
+    # One pass serves the whole design, and one each further parameter. `bends` is the information
     # between that parameter and a sample's mean in one state.
     for parameter in range(p - 1, len(theta)):
         is_spread = parameter == p + len(coding)
@@ -183,123 +171,20 @@ def information(
         for g in range(n_states):
             share, residual = at.responsibility[g], at.residual[g]
             code = coding[parameter - p, g] if is_coded else 1.0
-            state_total = spread_total = 0.0
             for i in range(n):
                 score = residual[i] * precision
                 varying = lost * (score * (residual[i] if is_spread else code) - mean_score[i])
                 known = code * precision * curvature(family, y[i] - residual[i])
-                bend = share[i] * ((2 * lost * score if is_spread else known) - score * varying)
-                row[i] += bend
-                state_total += bend
-                spread_total += share[i] * score * residual[i] * (2 - varying)
+                bends[i] = share[i] * ((2 * lost * score if is_spread else known) - score * varying)
+                spreads[i] = share[i] * score * residual[i] * (2 - varying)
+            add_scaled(row, 1.0, bends)
+            state_total = add_up(bends)
             for j in range(min(len(coding), parameter - p + 1)):
                 out[parameter, p + j] += coding[j, g] * state_total
             if is_spread:
-                out[parameter, parameter] += spread_total
+                out[parameter, parameter] += add_up(spreads)
         if parameter < p:
             weighted_gram(model.design, row, out)
         else:
             project(model.design, row, out[parameter])
     return out
-
-
-@jit
-def _climb_at(
-    model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
-) -> tuple[float, np.ndarray, bool]:
-    """As ``evaluate``, by the additive routines where they apply, and whether they did."""
-    if model.family != COUNT and coding.shape == (1, 3) and _is_additive(coding[0]):
-        p, gradient = len(model.design), np.zeros(len(theta))
-        additive.set_levels(at.scratch[0], model.offset, theta, model.design)
-        if model.family == BINARY:
-            loglik, gradient[p] = additive.binary_gradient(model.y, weights, theta[p], at.scratch)
-        else:
-            variance = variance_of(model, theta)
-            loglik, gradient[p], spread = additive.normal_gradient(
-                model.y, weights, theta[p], variance, at.scratch
-            )
-            if model.sigma == 0:
-                gradient[-1] = spread
-        if math.isfinite(loglik):
-            project(model.design, at.scratch[1], gradient)
-            return loglik, gradient, True
-    loglik, gradient = evaluate(model, weights, coding, theta, at)
-    return loglik, gradient, False
-
-
-@jit
-def _is_additive(codes: np.ndarray) -> bool:
-    return codes[0] == 0 and codes[1] == 1 and codes[2] == 2
-
-
-@jit
-def _observed_information(
-    model: Regression, coding: np.ndarray, theta: np.ndarray, at: Evaluation, is_additive: bool
-) -> np.ndarray:
-    if not is_additive:
-        return information(model, coding, theta, at, 1.0)
-    out, beta = np.zeros((len(theta), len(theta))), theta[len(model.design)]
-    if model.family == BINARY:
-        additive.binary_information(model.design, at.scratch, out)
-    else:
-        variance = variance_of(model, theta)
-        additive.normal_information(model.y, model.design, beta, variance, at.scratch, out)
-    return out
-
-
-@jit
-def maximise(
-    model: Regression,
-    weights: np.ndarray,
-    coding: np.ndarray,
-    theta: np.ndarray,
-    metric: np.ndarray,
-    at: Evaluation,
-) -> tuple[float, np.ndarray, int]:
-    """Move ``theta`` to the maximum. Return it, the information's factor, and the outcome.
-
-    The first steps take ``metric``, a Cholesky factor, for the information, unless it is empty.
-    """
-    # The last step's gain. It leaves standard errors right to five digits or more.
-    tolerance = min(1e-14 * len(model.y) * max(len(model.y), 200), 1e-6)
-    loglik, gradient, is_additive = _climb_at(model, weights, coding, theta, at)
-    factor, cheap_steps, gain = metric, _CHEAP_STEPS if len(metric) else 0, np.inf
-    for _ in range(_MOST_STEPS):
-        step, concave = gradient, True
-        if cheap_steps > 0:
-            step, last_gain = solve(factor, gradient), gain
-            gain = dot(step, gradient)
-            cheap_steps = cheap_steps - 1 if tolerance < gain < 0.1 * last_gain else 0
-        if cheap_steps == 0:
-            factor, concave = cholesky(_observed_information(model, coding, theta, at, is_additive))
-            if not concave:
-                evaluate(model, weights, coding, theta, at)
-                factor = cholesky(information(model, coding, theta, at, 0.0))[0]
-            step = solve(factor, gradient)
-            gain = dot(step, gradient)
-        if cheap_steps == 0 and not gain > tolerance:
-            collapsed = model.sigma == 0 and (factor[-1, -1] == 0 or theta[-1] < _LEAST_LOG_SIGMA)
-            if collapsed or not (concave and math.isfinite(gain + loglik)):
-                break
-            add_scaled(theta, 1.0, step)
-            return loglik + gain / 2, factor, CONVERGED
-
-        longest = 0.0
-        for change in step:
-            longest = max(longest, abs(change))
-        # EM's steps are short, so they are lengthened for as long as that helps.
-        start, before = theta.copy(), loglik
-        length = min(1.0, _LONGEST_STEP / longest)
-        growing = not concave
-        for _ in range(40):
-            assign(theta, start)
-            add_scaled(theta, length, step)
-            reached = loglik
-            loglik, gradient, is_additive = _climb_at(model, weights, coding, theta, at)
-            if growing and loglik > reached and 2 * length * longest < _LONGEST_STEP:
-                length *= 2
-            elif loglik >= before - 1e-12 * abs(before):
-                break
-            else:
-                length, growing, cheap_steps = length / 2, False, 0
-    return loglik, factor, STUCK

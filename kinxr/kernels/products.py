@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from kinxr.kernels.jit import jit
-from kinxr.kernels.vectors import ROW_BYTES, aligned_zeros, intrinsic
+from kinxr.kernels.jit import intrinsic, jit
+from kinxr.kernels.vectors import ROW_BYTES, aligned_zeros
 
 _TARGETS = 4
 _INDEX = ir.IntType(64)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from kinxr.kernels.dense import exp, sum_logs
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.dense import add_up, dot, exp, sum_logs
+from kinxr.kernels.jit import jit
 
 _NODES_PER_SIDE = 512
 _MOST_ATOMS = 2048
@@ -35,7 +35,7 @@ def tabulate_cumulants(residuals: np.ndarray) -> np.ndarray:
     return table
 
 
-@simd_jit
+@jit
 def cumulants(
     t: float, loadings: np.ndarray, risks: np.ndarray, table: np.ndarray
 ) -> tuple[float, float, float]:
@@ -54,18 +54,18 @@ def cumulants(
             slope += a * (table[node, 2] + gap * (k2 + gap * k3 / 2))
             bend += a * a * max(k2 + gap * k3, 0.0)
         return value, slope, bend
-    totals = np.empty(len(loadings))
-    for i in range(len(loadings)):
+    n = len(loadings)
+    totals, values, gaps, variances = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    for i in range(n):
         a, risk = loadings[i], risks[i]
         u = a * t
         small = exp(-abs(u))
         case, control = (risk, (1 - risk) * small) if u > 0 else (risk * small, 1 - risk)
         totals[i] = case + control + 1e-305
         tilted = case / totals[i]
-        value += (u if u > 0 else 0.0) - u * risk
-        slope += a * (tilted - risk)
-        bend += a * a * tilted * (1 - tilted)
-    return value + sum_logs(totals), slope, bend
+        values[i] = (u if u > 0 else 0.0) - u * risk
+        gaps[i], variances[i] = tilted - risk, a * a * tilted * (1 - tilted)
+    return add_up(values) + sum_logs(totals), dot(loadings, gaps), add_up(variances)
 
 
 @jit

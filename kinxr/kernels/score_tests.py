@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinxr.kernels.dense import add_combination, add_scaled, assign, dot, project, solve
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.cholesky import solve
+from kinxr.kernels.dense import add_combination, add_scaled, add_up, assign, dot, project
+from kinxr.kernels.jit import jit
 from kinxr.kernels.mixture import BINARY, Evaluation, Regression, curvature, variance_of
 from kinxr.kernels.saddlepoint import cumulants, log_two_sided
 
@@ -31,7 +32,7 @@ class NullFit(NamedTuple):
     """How far the square of each sample's ``pull`` exceeds its variance."""
 
 
-@simd_jit
+@jit
 def describe_null(
     model: Regression,
     theta: np.ndarray,
@@ -48,12 +49,13 @@ def describe_null(
     pull, bend, mean, spread, excess = (
         np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n),
     )  # fmt: skip
-    squares, residual = 0.0, at.residual[0]
+    residual = at.residual[0]
     for i in range(n):
         pull[i], mean[i] = residual[i] * precision, model.y[i] - residual[i]
         bend[i] = curvature(model.family, mean[i]) * precision
-        squares += (pull[i] / shape[i]) ** 2
-    scale = math.sqrt(squares / max(n - p, 1))
+    for i in range(n):
+        spread[i] = pull[i] / shape[i]
+    scale = math.sqrt(dot(spread, spread) / max(n - p, 1))
     for i in range(n):
         spread[i] = math.sqrt(bend[i]) if model.family == BINARY else scale * shape[i]
         excess[i] = pull[i] ** 2 - spread[i] ** 2
@@ -63,7 +65,7 @@ def describe_null(
     return NullFit(theta, loglik, own_factor, pull, bend, mean, spread, excess)
 
 
-@simd_jit
+@jit
 def moments(weights: np.ndarray, codes: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
     """Each sample's mean and variance of a value per state."""
     mean.fill(0.0)
@@ -78,33 +80,29 @@ def moments(weights: np.ndarray, codes: np.ndarray, mean: np.ndarray, variance: 
         variance[i] -= mean[i] * mean[i]
 
 
-@simd_jit
+@jit
 def sums_of_squares(mean: np.ndarray, variance: np.ndarray) -> tuple[float, float, float]:
     """The sum of the means, of their squared deviations, and of the variances."""
-    total = squares = doubt = 0.0
-    for i in range(len(mean)):
-        total += mean[i]
-        squares += mean[i] * mean[i]
-        doubt += variance[i]
+    total, squares, doubt = add_up(mean), dot(mean, mean), add_up(variance)
     return total, max(squares - total * total / len(mean), 0.0), max(doubt, 0.0)
 
 
-@simd_jit
-def _variance_from_depth(null: NullFit, doubt: np.ndarray, mean_doubt: float) -> float:
+@jit
+def _variance_from_depth(null: NullFit, doubt: np.ndarray, firmness: np.ndarray) -> float:
     """What the score's variance gains when samples with large residuals have firmer calls.
 
     A dosage's variance is the genotype's less the call's own. The gain counts only where it
     exceeds its standard error, so it is zero for certain calls and small at even depth.
     """
-    gain = noise = fourth = 0.0
+    mean_doubt = max(add_up(doubt), 0.0) / len(doubt)
     for i in range(len(doubt)):
-        gain += null.excess[i] * (mean_doubt - doubt[i])
-        noise += (mean_doubt - doubt[i]) ** 2
-        fourth += null.excess[i] ** 2
+        firmness[i] = mean_doubt - doubt[i]
+    gain, noise = dot(null.excess, firmness), dot(firmness, firmness)
+    fourth = dot(null.excess, null.excess)
     return gain if gain > math.sqrt(noise * fourth / len(doubt)) + 1e-9 else 0.0
 
 
-@simd_jit
+@jit
 def score_test(
     model: Regression,
     null: NullFit,
@@ -121,7 +119,7 @@ def score_test(
     ``metric`` after the design's are filled to make the Cholesky factor of the dosage fit.
     """
     n, p = len(model.y), len(model.design)
-    adjusted, weighted = np.zeros(doses.shape), np.empty(n)
+    adjusted, weighted = np.empty(doses.shape), np.empty(n)
     for j in range(len(doses)):
         dose, own, row = doses[j], adjusted[j], metric[p + j]
         for i in range(n):
@@ -140,16 +138,13 @@ def score_test(
             if metric[p + k, p + k] > 0:
                 row[p + k] = dot(weighted, adjusted[k]) / metric[p + k, p + k]
                 add_scaled(own, -row[p + k] / metric[p + k, p + k], adjusted[k])
-        score = bend = variance = 0.0
-        for i in range(n):
-            score += own[i] * null.pull[i]
-            bend += own[i] * own[i] * null.bend[i]
-            variance += (own[i] * null.spread[i]) ** 2
+        score, bend = dot(own, null.pull), dot(own, _times(own, null.bend, weighted))
+        variance = dot(_times(own, null.spread, weighted), weighted)
         if not bend > _COLLINEAR * whole:
             continue
         row[p + j] = math.sqrt(bend)
         tests[j, 0] = score / row[p + j]
-        gain = _variance_from_depth(null, doubts[j], sums_of_squares(dose, doubts[j])[2] / n)
+        gain = _variance_from_depth(null, doubts[j], weighted)
         # Fitted risks lie too near their outcomes; other families' spreads allow for that already.
         overfit = n / max(n - p, 1) if model.family == BINARY else 1.0
         z = score / math.sqrt((variance + gain) * overfit)
@@ -159,6 +154,13 @@ def score_test(
                 weighted[i] = own[i] * unit * (1.0 if model.family == BINARY else null.spread[i])
         tests[j, 1] = log_two_sided(z, weighted, null.mean, table)
         tests[j, 2] = _tail_weight(weighted, null.mean, table) if len(doses) > 1 else 1.0
+
+
+@jit
+def _times(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> np.ndarray:
+    for i in range(len(out)):
+        out[i] = left[i] * right[i]
+    return out
 
 
 @jit

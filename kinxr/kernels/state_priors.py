@@ -8,19 +8,19 @@ import math
 
 import numpy as np
 
+from kinxr.kernels.cholesky import cholesky, solve
 from kinxr.kernels.dense import (
     add_combination,
     add_scaled,
+    add_up,
     assign,
-    cholesky,
     dot,
     exp,
     project,
-    solve,
     sum_logs,
     weighted_gram,
 )
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.jit import jit
 
 # Weak penalties, which keep the prior finite and decide it only where the data cannot.
 _SLOPE_PENALTY = 1e-2
@@ -28,7 +28,7 @@ _LEVEL_PENALTY = 1e-4
 _DISEQUILIBRIUM_PENALTY = 0.25
 
 
-@simd_jit
+@jit
 def _apply_prior(
     likelihoods: np.ndarray,
     design: np.ndarray,
@@ -65,7 +65,7 @@ def _apply_prior(
     return loglik
 
 
-@simd_jit
+@jit
 def _prior_information(
     design: np.ndarray, prior: np.ndarray, posterior: np.ndarray, lost: float
 ) -> np.ndarray:
@@ -78,15 +78,14 @@ def _prior_information(
         add_scaled(posterior_mean, float(g), posterior[g])
     row, spread = np.empty(n), np.zeros(n)
     for g in range(n_states):
-        before, after, total = prior[g], posterior[g], 0.0
+        before, after = prior[g], posterior[g]
         for i in range(n):
             row[i] = before[i] * (g - prior_mean[i]) - lost * after[i] * (g - posterior_mean[i])
             spread[i] += g * row[i]
-            total += before[i] - lost * after[i]
         project(design, row, out[p + g])
         for h in range(g + 1):
             out[p + g, p + h] = lost * dot(after, posterior[h]) - dot(before, prior[h])
-        out[p + g, p + g] += total
+        out[p + g, p + g] += add_up(before) - lost * add_up(after)
     weighted_gram(design, spread, out)
     return out
 
@@ -106,7 +105,7 @@ def _penalty(p: int, n_states: int, diploid: bool) -> tuple[np.ndarray, np.ndarr
     return matrix, centre
 
 
-@simd_jit
+@jit
 def _starting_levels(likelihoods: np.ndarray, levels: np.ndarray) -> None:
     """Log state frequencies from a few EM steps without covariates."""
     n_states, n = likelihoods.shape
@@ -126,7 +125,7 @@ def _starting_levels(likelihoods: np.ndarray, levels: np.ndarray) -> None:
         levels[g] -= mean
 
 
-@simd_jit
+@jit
 def fit_prior(likelihoods: np.ndarray, design: np.ndarray, diploid: bool, out: np.ndarray) -> bool:
     """Put the posteriors under the best prior in ``out``, and say whether the fit converged.
 
@@ -149,11 +148,10 @@ def fit_prior(likelihoods: np.ndarray, design: np.ndarray, diploid: bool, out: n
             best = objective
             surplus.fill(0.0)
             for g in range(n_states):
-                before, after, total = prior[g], out[g], 0.0
-                for i in range(n):
+                before, after = prior[g], out[g]
+                for i in range(n if g else 0):
                     surplus[i] += g * (after[i] - before[i])
-                    total += after[i] - before[i]
-                gradient[p + g] = total
+                gradient[p + g] = add_up(after) - add_up(before)
             project(design, surplus, gradient)
             add_scaled(gradient, -1.0, pull)
             # The information is formed anew only when the old one stops giving quick progress.

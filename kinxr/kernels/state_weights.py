@@ -5,7 +5,8 @@ Beside the weights goes ``called``: how many states exist for each call, or 0 if
 
 import numpy as np
 
-from kinxr.kernels.jit import jit, simd_jit
+from kinxr.kernels.dense import add_up, dot
+from kinxr.kernels.jit import jit
 from kinxr.kernels.score_tests import moments
 from kinxr.kernels.state_priors import fit_prior
 
@@ -14,7 +15,7 @@ SUM_TOLERANCE = 0.05
 _NEGLIGIBLE = 1e-100
 
 
-@simd_jit
+@jit
 def normalise(values: np.ndarray, sum_to_one: bool, weights: np.ndarray, called: np.ndarray) -> int:
     """Turn one variant's (samples, states) evidence into (states, samples) rows that sum to 1.
 
@@ -86,16 +87,13 @@ def where_called(called: np.ndarray) -> np.ndarray:
     return found[:count]
 
 
-@simd_jit
+@jit
 def state_totals(weights: np.ndarray, totals: np.ndarray) -> int:
     """Sum each state's weights, and return the number of states up to the last that has any."""
     used = 0
     for g in range(len(weights)):
-        row, total = weights[g], 0.0
-        for i in range(len(row)):
-            total += row[i]
-        totals[g] = total
-        used = g + 1 if total > 0 else used
+        totals[g] = add_up(weights[g])
+        used = g + 1 if totals[g] > 0 else used
     return used
 
 
@@ -129,7 +127,7 @@ def condition(weights: np.ndarray, called: np.ndarray, design: np.ndarray, allel
     return converged
 
 
-@simd_jit
+@jit
 def summarise_block(
     weights: np.ndarray, called: np.ndarray, out: np.ndarray, totals: np.ndarray
 ) -> None:
@@ -144,12 +142,9 @@ def summarise_block(
     for v in range(len(weights)):
         state_totals(weights[v], totals[v])
         moments(weights[v], copies, mean, variance)
-        own, states, total, squares, doubt = called[v], 0, 0.0, 0.0, 0.0
+        own, states = called[v], 0
         for i in range(n):
             states += own[i]
-            total += mean[i]
-            squares += mean[i] * mean[i]
-            doubt += variance[i]
         count = count_called(own)
         out[v, 0], out[v, 1] = count, states - count
-        out[v, 2], out[v, 3], out[v, 4] = total, squares, doubt
+        out[v, 2], out[v, 3], out[v, 4] = add_up(mean), dot(mean, mean), add_up(variance)

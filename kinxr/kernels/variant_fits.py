@@ -5,17 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinxr.kernels.dense import add_scaled, assign, dot, solve
-from kinxr.kernels.jit import jit, simd_jit
-from kinxr.kernels.mixture import (
-    COUNT,
-    STUCK,
-    Evaluation,
-    Regression,
-    evaluate,
-    maximise,
-    new_evaluation,
-)
+from kinxr.kernels.cholesky import solve
+from kinxr.kernels.dense import add_scaled, assign, dot
+from kinxr.kernels.jit import jit
+from kinxr.kernels.maximise import STUCK, maximise
+from kinxr.kernels.mixture import COUNT, Evaluation, Regression, evaluate, new_evaluation
 from kinxr.kernels.score_tests import NullFit, describe_null, moments, score_test, sums_of_squares
 from kinxr.kernels.state_weights import count_called, state_totals, take_columns, where_called
 
@@ -64,14 +58,15 @@ def fit_null(model: Regression, start: np.ndarray, shape: np.ndarray) -> tuple[N
     return describe_null(model, theta, loglik, factor, at, shape), outcome
 
 
-@simd_jit
+@jit
 def _dispersion(model: Regression, at: Evaluation) -> float:
     """The mean squared Pearson residual of counts."""
-    total = 0.0
+    total, squares = 0.0, at.scratch[0]
     for g in range(len(at.residual)):
         share, residual = at.responsibility[g], at.residual[g]
         for i in range(len(residual)):
-            total += share[i] * residual[i] ** 2 / max(model.y[i] - residual[i], 1e-9)
+            squares[i] = residual[i] ** 2 / max(model.y[i] - residual[i], 1e-9)
+        total += dot(share, squares)
     return total / len(model.y)
 
 

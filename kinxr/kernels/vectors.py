@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic as _intrinsic
+
+from kinxr.kernels.jit import intrinsic
 
 ROW_BYTES = 64
 """One row of a look-up table fills one cache line."""
 GROUPS_PER_PASS = 16
 """How many rows are summed in registers before the running totals are touched."""
 
-intrinsic: Any = _intrinsic  # its annotations count the typing context as an argument
 _INDEX = ir.IntType(64)
 
 

@@ -42,9 +42,8 @@ def test_chunks_threads_and_workers_change_nothing(cohort, cluster, monkeypatch)
     for threads in (1, 3):
         with kinxr.resources(threads=threads):
             xr.testing.assert_identical(scan(chunked, TRAITS, covariates="ancestry"), expected)
-    with Client(cluster):  # another process may order the kernels' sums differently
-        on_workers = scan(chunked, TRAITS, covariates="ancestry")
-    xr.testing.assert_allclose(on_workers, expected, rtol=1e-9, atol=1e-11)
+    with Client(cluster):
+        xr.testing.assert_identical(scan(chunked, TRAITS, covariates="ancestry"), expected)
 
 
 def test_traits_share_one_pass_and_do_not_affect_each_other(cohort):

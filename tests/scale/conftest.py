@@ -1,7 +1,4 @@
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 
 import kinxr
@@ -26,20 +23,3 @@ def command(request, store):
         "assoc": ["--trait", "height"],
     }
     return [request.param, store, *options[request.param]]
-
-
-@pytest.fixture
-def assert_same_table(command):
-    """Compares the command's CSV from two processes.
-
-    The association kernels let the compiler order their sums, which two processes may load
-    differently. Every other command gives the same bytes.
-    """
-
-    def compare(text, expected):
-        if command[0] != "assoc":
-            assert text == expected
-        tables = (pd.read_csv(io.StringIO(own)) for own in (text, expected))
-        pd.testing.assert_frame_equal(*tables, rtol=1e-9, atol=1e-11)
-
-    return compare

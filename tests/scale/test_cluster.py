@@ -24,7 +24,7 @@ class DieInMidRun(WorkerPlugin):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_a_killed_worker_changes_nothing(command, assert_same_table, run, cluster, tmp_path):
+def test_a_killed_worker_changes_nothing(command, run, cluster, tmp_path):
     with dask.config.set({"kinxr.tile_edge": 60, "kinxr.block_loci": 50}):
         expected = run(*command).stdout
         with Client(cluster, set_as_default=False) as client:
@@ -34,7 +34,7 @@ def test_a_killed_worker_changes_nothing(command, assert_same_table, run, cluste
             client.wait_for_workers(2)
             client.unregister_worker_plugin("killer")
     assert (tmp_path / "killed").exists()
-    assert_same_table((tmp_path / "out.csv").read_text(), expected)
+    assert (tmp_path / "out.csv").read_text() == expected
 
 
 def test_a_matrix_is_written_by_the_workers(store, cluster, tmp_path):

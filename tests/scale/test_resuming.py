@@ -61,7 +61,7 @@ class Counting:
 
 @pytest.mark.parametrize("interruption", ["Ctrl-C", "full disk", "SIGKILL"])
 def test_an_interrupted_command_finishes_the_rest(
-    interruption, command, assert_same_table, run, tmp_path, monkeypatch
+    interruption, command, run, tmp_path, monkeypatch
 ):
     tasks, output = Counting(monkeypatch, Journal, "keep"), tmp_path / "out.csv"
     n_tasks = tasks.during(lambda: run(*command, "-o", tmp_path / "whole.csv"))
@@ -76,9 +76,7 @@ def test_an_interrupted_command_finishes_the_rest(
         tasks.during(lambda: run(*command, "-o", output, status=1), failure)
     assert not output.exists()
     assert tasks.during(lambda: run(*command, "-o", output)) == n_tasks - 3
-    resumed, whole = output.read_text(), (tmp_path / "whole.csv").read_text()
-    assert_same_table(resumed, whole)
-    assert resumed == whole or interruption == "SIGKILL"
+    assert output.read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "out.csv",
         "out.csv.json",

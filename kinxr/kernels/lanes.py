@@ -1,0 +1,83 @@
+"""Vectors of floats inside compiled code, for sums that are both fast and in a fixed order."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from kinxr.kernels.jit import intrinsic
+
+LANES = 4
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_LANES = _Lanes()
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+@intrinsic
+def zeros(typing_context: Any) -> Any:
+    return _LANES(), lambda *_: _VECTOR([0.0] * LANES)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, start: Any) -> Any:
+    """``array[start : start + LANES]`` of a contiguous row of floats, in double precision."""
+    if array.layout != "C" or not isinstance(array.dtype, types.Float):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        stored = ir.VectorType(context.get_value_type(array.dtype), LANES)
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), stored.as_pointer())
+        return builder.fpext(builder.load(place, align=array.dtype.bitwidth // 8), _VECTOR)
+
+    return _LANES(array, types.int64), generate
+
+
+@intrinsic
+def add(typing_context: Any, left: Any, right: Any) -> Any:
+    return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fadd(*pair)
+
+
+@intrinsic
+def multiply(typing_context: Any, left: Any, right: Any) -> Any:
+    return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fmul(*pair)
+
+
+@intrinsic
+def fma(typing_context: Any, left: Any, right: Any, addend: Any) -> Any:
+    """``left * right + addend`` of vectors or of numbers, fused if the processor can."""
+    kind, name = (_LANES, f"v{LANES}f64") if left == _LANES else (types.float64, "f64")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        form = ir.FunctionType(arguments[0].type, [arguments[0].type] * 3)
+        function = cgutils.get_or_insert_function(builder.module, form, f"llvm.fmuladd.{name}")
+        return builder.call(function, arguments)
+
+    return kind(kind, kind, kind), generate
+
+
+@intrinsic
+def fold(typing_context: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (
+            builder.extract_element(arguments[0], ir.IntType(32)(n)) for n in range(LANES)
+        )
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return types.float64(_LANES), generate
