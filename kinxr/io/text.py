@@ -24,7 +24,6 @@ CELL_END = "\0"
 _PREVIEW_ROWS = 60
 _FEWEST_ROWS = 16
 _PREVIEW_CELLS = 2**16
-_PIECE_BYTES = 2**20
 _CONTENT = re.compile(r'[^\s,;|"\0]')
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -213,18 +212,19 @@ def _encoding(source: Source) -> str:
 
 @functools.lru_cache(maxsize=8)  # several readers look at a file before one takes it
 def _encoding_of_version(source: str, version: str) -> str:
+    """The encoding of the first line that is not plain ASCII."""
     with open_bytes(source) as stream:
-        pieces = iter(lambda: stream.read(_PIECE_BYTES), b"")
-        telling = next((piece for piece in pieces if not piece.isascii()), b"") + stream.read(4096)
-    if len(telling) > _PIECE_BYTES:
-        telling = telling.rstrip(bytes(range(128, 256)))  # the cut may fall inside a character
-    matches = charset_normalizer.from_bytes(
-        telling, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-    )
-    if not matches:
+        lines = io.TextIOWrapper(stream, "latin-1", newline="")
+        line = next(itertools.filterfalse(str.isascii, lines), "").encode("latin-1")
+    match = charset_normalizer.from_bytes(
+        line + bytes(len(line) % 2),  # UTF-16 comes in pairs of bytes
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        # Names are no prose, so what counts is whether they decode, and not how they look.
+        steps=1, chunk_size=1, threshold=100,
+    ).best()  # fmt: skip
+    if match is None:
         raise KinxrError(f"{source} is not text, nor in any other format that kinxr reads.")
-    # Bytes that are valid UTF-8 are hardly ever anything else.
-    return max(matches, key=lambda match: "utf_8" in match.could_be_from_charset).encoding
+    return match.encoding
 
 
 def _continuation(text: str, lines: Iterator[tuple[int, str]]) -> Iterator[str]:
