@@ -13,13 +13,14 @@ import xarray as xr
 
 from kinxr.io.files import Source, check_output, exists, open_output, read_head, writing
 from kinxr.io.saving import as_json, finish_store, open_array
+from kinxr.io.tables import FORMULA
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 from kinxr.version import __version__
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _CHUNK_ROWS = 2**17
-_FORMULA = re.compile(r"^(?![+-]\d+\.?\d*$)(?=[=+\-@\t\r])")
+_SIGNED_NUMBER = re.compile(r"[+-]\d+\.?\d*")
 _VERSION_FIRST = b'{\n  "kinxr_version"'
 
 
@@ -130,4 +131,5 @@ def write_text(
 
 
 def _as_text_cell(value: object) -> str:
-    return _FORMULA.sub("'", str(value))
+    text = re.sub(r"\r\n?", "\n", str(value))  # a bare return is left unquoted, and starts a row
+    return f"'{text}" if FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text

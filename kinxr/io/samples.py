@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from unicodedata import normalize
 
@@ -12,8 +12,8 @@ import xarray as xr
 
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.io.tables import Table, TableSource
-from kinxr.io.text import Row, only_sheet, open_sheets
+from kinxr.io.tables import Table, TableSource, plain_text, retyped
+from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
 from kinxr.labels import as_text, heading_key, make_unique, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import RESERVED_NAMES
@@ -37,12 +37,13 @@ def with_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
         in any order. A sample without a row gets NaN or an empty string.
     """
     cohort = as_cohort(cohort)
-    ids = read_text(cohort, "sample_id")
-    names = read_text(cohort, "sample_name") if "sample_name" in cohort else ids
-    # Tables are read with their accents composed, which a VCF's names may not be.
-    ids, names = (as_text([normalize("NFC", name) for name in part]) for part in (ids, names))
+    ids = _composed(cohort, "sample_id")
+    names = _composed(cohort, "sample_name") if "sample_name" in cohort else ids
     rows = _read(table, {*ids, *names})
+    if len(rows.headings) < 2:
+        raise KinxrError(f"There is only one column in {rows.name}, so it has nothing to add.")
     id_column = _id_column(rows, {*ids, *names})
+    _refuse_retyped_ids(rows, id_column, {*ids, *names})
     listed = _distinct_rows(rows, id_column)
     rows = replace(rows, cells=rows.cells[listed], lines=rows.lines[listed])
     keys = rows.cells[:, id_column]
@@ -62,15 +63,19 @@ def with_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
 
 
 def keep_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
-    """The samples of a cohort that a table with a header lists in its first column."""
-    ids = as_text([normalize("NFC", name) for name in read_text(cohort, "sample_id")])
-    rows = _read(table, set(ids))
-    listed = rows.cells[:, 0][rows.cells[:, 0] != ""]
+    """The samples of a cohort that a table lists, with or without a header."""
+    ids = _composed(cohort, "sample_id")
+    rows = _read(table, set(ids), needs_header=False)
+    id_column = _id_column(rows, set(ids))
+    _refuse_retyped_ids(rows, id_column, set(ids))
+    listed = rows.cells[:, id_column]
     found = positions(listed, ids)
-    if (found < 0).any() or not len(found):
-        unknown = some(listed[found < 0]) or "it lists none"
-        raise KinxrError(f"{rows.name} must list samples of the cohort, and not: {unknown}.")
-    return cohort.isel(samples=np.unique(found))
+    if (unknown := (found < 0) & (listed != "")).any():
+        cause = f"the file must list samples of the cohort, and not {some(listed[unknown])}"
+        raise rows.fault(int(unknown.argmax()), cause)
+    if (found < 0).all():
+        raise KinxrError(f"{rows.name} lists no samples.")
+    return cohort.isel(samples=np.unique(found[found >= 0]))
 
 
 def variable_names(table: Table, columns: Iterable[int]) -> dict[str, int]:
@@ -87,50 +92,97 @@ def is_row_counter(heading: str, cells: Iterable[str]) -> bool:
     return heading in ("", "X", "Unnamed: 0", "...1") and all(cell.isdecimal() for cell in cells)
 
 
-def _read(source: TableSource, known: set[str]) -> Table:
+def _composed(cohort: xr.Dataset, variable: str) -> np.ndarray:
+    """Names with their accents composed, as a table's are when read and a VCF's may not be."""
+    return as_text([normalize("NFC", name) for name in read_text(cohort, variable)])
+
+
+def _is_sample_heading(heading: str) -> bool:
+    return bool(SAMPLE_HEADING.fullmatch(heading_key(heading)))
+
+
+def _read(source: TableSource, known: set[str], needs_header: bool = True) -> Table:
     if isinstance(source, pd.DataFrame):
         return Table.from_frame(source)
+    alike = set(map(retyped, known))
 
-    def names_a_sample(row: Row) -> bool:
-        return not known.isdisjoint(row.cells)
+    def is_sample(cell: str) -> bool:
+        return retyped(plain_text(cell)) in alike
 
-    sheet = only_sheet(open_sheets(source), lambda sheet: any(map(names_a_sample, sheet.preview)))
+    sheet = only_sheet(
+        open_sheets(source),
+        lambda sheet: any(is_sample(cell) for row in sheet.preview for cell in row.cells),
+    )
+    if sheet.separator == " " and any(" ".join(row.cells) in known for row in sheet.preview):
+        sheet = Sheet(source, "\t")  # one column, of names with spaces
+    if (header := _find_header(sheet, is_sample, needs_header)) is not None:
+        return Table.from_sheet(sheet, header)
+    if needs_header:
+        raise KinxrError(f"{source} needs a header row that names its columns.")
+    width = len(sheet.preview[0].cells)
+    return Table.from_unheaded(sheet, ["FID", "IID", *[""] * width][:width])  # as PLINK's lists
+
+
+def _find_header(sheet: Sheet, is_sample: Callable[[str], bool], expected: bool) -> Row | None:
+    """A full row above the first sample. A title has fewer cells, or a single one."""
     width = np.median([len(row.cells) for row in sheet.preview[-9:]])
-    # The header is a full row above the first sample; a title has fewer cells, or a single one.
     full = [
         row
         for row in sheet.preview
         if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) >= min(2, width - 1)
     ]
-    above_data = list(itertools.takewhile(lambda row: row.cells[0] not in known, full))
-    if not above_data:
-        raise KinxrError(f"{source} needs a header row that names its columns.")
+    above_data = list(
+        itertools.takewhile(
+            lambda row: not (is_sample(row.cells[0]) or row.cells[0].isdecimal()), full
+        )
+    )
 
     def likeness(row: Row) -> tuple[bool, bool, bool, int]:
-        named = any(SAMPLE_HEADING.fullmatch(heading_key(cell)) for cell in row.cells)
+        named = any(map(_is_sample_heading, row.cells))
         wordy = not any(cell[:1].isdecimal() for cell in row.cells)
         # An unnamed index leaves the first heading blank.
-        return not names_a_sample(row), named, wordy, sum(map(bool, row.cells[1:]))
+        return not any(map(is_sample, row.cells)), named, wordy, sum(map(bool, row.cells[1:]))
 
-    return Table.from_sheet(sheet, max(above_data, key=likeness))
+    header = max(above_data, key=likeness, default=None)
+    if header is None or any(likeness(header)[:2]):
+        return header
+    # A heading may equal a sample's name by chance, if the samples plainly start below it.
+    return header if expected and len(above_data) < len(full) else None
 
 
 def _id_column(table: Table, known: set[str]) -> int:
-    """The first column, unless another names the samples where it holds none, or is no id."""
-    if len(table.headings) < 2:
-        raise KinxrError(f"There is only one column in {table.name}, so it has nothing to add.")
-    matches = [len(known.intersection(column)) for column in table.cells.T]
-    if table.find(["FID"]) == 0 or is_row_counter(table.headings[0], table.cells[:, 0]):
-        named = SAMPLE_HEADING.fullmatch(heading_key(table.headings[1]))
-        if matches[1] > matches[0] or (named and matches[1]):
-            return 1
-    if matches[0]:
-        return 0
+    """The first column, unless it is no id, or one that is headed as an id names more samples."""
+    alike = set(map(retyped, known))
+
+    def matches(column: int) -> int:
+        return sum(retyped(cell) in alike for cell in set(table.cells[:, column]))
+
+    headings = table.headings
+    named = [column for column, heading in enumerate(headings) if _is_sample_heading(heading)]
+    first = next((n for n, heading in enumerate(headings) if heading or any(table.cells[:, n])), 0)
+    if first in named and matches(first):
+        return first
     # Sample numbers may equal a column of ages by chance, so the heading has to agree.
-    keys = map(heading_key, table.headings)
-    return next(
-        (n for n, key in enumerate(keys) if matches[n] and SAMPLE_HEADING.fullmatch(key)), 0
-    )
+    candidates = [first, *named]
+    if len(headings) > 1 and (
+        table.find(["FID"]) == 0 or is_row_counter(headings[0], table.cells[:, 0])
+    ):
+        is_id = 1 in named or headings[1:] == ["x"]  # R's heading for a vector
+        candidates.insert(0 if is_id else 1, 1)
+    return max(candidates, key=matches)
+
+
+def _refuse_retyped_ids(table: Table, id_column: int, known: set[str]) -> None:
+    """A sample whose id a spreadsheet has changed would otherwise pass for one with no row."""
+    keys = table.cells[:, id_column]
+    absent = {retyped(name): name for name in sorted(known.difference(keys))}
+    for row, (key, again) in enumerate(zip(keys, pd.Index(keys).duplicated(), strict=True)):
+        if (again or key not in known) and (name := absent.get(retyped(key))):
+            raise table.fault(
+                row,
+                f"{key!r} may be the cohort's {name!r}, which is not listed. Spell ids as the "
+                "genotypes do, and store them as text in a spreadsheet",
+            )
 
 
 def _other_columns(table: Table, id_column: int) -> list[int]:

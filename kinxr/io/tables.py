@@ -11,11 +11,14 @@ import pandas as pd
 
 from kinxr.io.files import Source
 from kinxr.io.grids import frame_grid
-from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
+from kinxr.io.text import CELL_END, Row, Sheet, filled_width, only_sheet, open_sheets
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 
 TableSource: TypeAlias = Source | pd.DataFrame
+
+FORMULA = re.compile(r"'*\s*[=+\-@]")
+"""The start of text that is written after an apostrophe, so that no spreadsheet runs it."""
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
@@ -52,7 +55,15 @@ class Table:
 
     @classmethod
     def from_sheet(cls, sheet: Sheet, header: Row) -> "Table":
-        return cls.from_rows(sheet, sheet.headings(header), list(sheet.records(header)))
+        headings = list(map(plain_text, sheet.headings(header)))
+        return cls.from_rows(sheet, headings, list(sheet.records(header)))
+
+    @classmethod
+    def from_unheaded(cls, sheet: Sheet, headings: Sequence[str]) -> "Table":
+        """A sheet without a header row, whose columns are known."""
+        records = sheet.packed_records(Row(0, []), len(headings))
+        rows = [Row(line, packed.split(CELL_END)) for line, packed in records]
+        return cls.from_rows(sheet, list(headings), rows)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "Table":
@@ -82,11 +93,11 @@ class Table:
     def fault(self, row: int, cause: str) -> KinxrError:
         return KinxrError(f"{self.name}, line {self.lines[row]}: {cause}.")
 
-    def numbers(self, column: int) -> np.ndarray:
+    def numbers(self, column: int, usually_whole: bool = False) -> np.ndarray:
         """A column as floats, NaN where it is empty. Anything else in it is an error."""
         codes, distinct = pd.factorize(self.cells[:, column])
         texts = [_bare_number(text) for text in distinct]
-        grouping = self._grouping_mark(column, texts)
+        grouping = self._grouping_mark(column, texts, usually_whole)
         values = np.full(len(texts), np.nan)
         for code, text in enumerate(texts):
             if text.casefold() in NO_VALUE:
@@ -100,7 +111,7 @@ class Table:
                 raise self.fault(int(np.argmax(codes == code)), cause) from None
         return values[codes]
 
-    def _grouping_mark(self, column: int, texts: list[str]) -> str | None:
+    def _grouping_mark(self, column: int, texts: list[str], usually_whole: bool) -> str | None:
         """The mark that separates thousands in a column, if one does."""
         for mark, other in (",.", ".,"):
             marked = [text for text in texts if mark in text]
@@ -108,7 +119,7 @@ class Table:
                 continue
             if any(text.count(mark) > 1 for text in marked) or any(other in t for t in texts):
                 return mark
-            if self._could_group(mark):
+            if usually_whole or self._could_group(mark):
                 row = next(row for row, text in enumerate(self.cells[:, column]) if mark in text)
                 cause = f"the {mark!r} in {marked[0]} could mark decimals or thousands"
                 advice = f"Write {self.headings[column]} without thousands marks, or add a decimal"
@@ -150,11 +161,25 @@ def _is_whole(text: str) -> bool:
 def plain_text(cell: str) -> str:
     """A cell without padding, or the apostrophe that keeps a spreadsheet from running it."""
     cell = cell.strip()
-    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
+    return cell[1:].strip() if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
-def read_table(source: TableSource, required: Mapping[str, Sequence[str]]) -> Table:
-    """A table whose header has one of the spellings of each required column."""
+def retyped(name: str) -> str:
+    """What is left of a name when a spreadsheet takes it for a number, or it is typed again."""
+    if re.fullmatch(r"\d{1,15}([.,]\d*)?", name):
+        return repr(float(name.replace(",", ".")))
+    return " ".join(name.casefold().split())
+
+
+def read_table(
+    source: TableSource,
+    required: Mapping[str, Sequence[str]],
+    unheaded: Sequence[Sequence[str]] = (),
+) -> Table:
+    """A table whose header has one of the spellings of each required column.
+
+    A file with no such heading at all has the one of the ``unheaded`` layouts that is as wide.
+    """
     columns = [[name, *spellings] for name, spellings in required.items()]
 
     def matches(row: Row) -> int:
@@ -169,9 +194,27 @@ def read_table(source: TableSource, required: Mapping[str, Sequence[str]]) -> Ta
         sheet = only_sheet(
             open_sheets(source), lambda sheet: max(map(matches, sheet.preview)) == len(columns)
         )
-        table = Table.from_sheet(sheet, max(sheet.preview, key=likeness))
+        header = max(sheet.preview, key=likeness)
+        if matches(header):
+            table = Table.from_sheet(sheet, header)
+        elif (bare := _read_unheaded(sheet, unheaded)) is not None:
+            table = bare
+        else:
+            raise KinxrError(
+                f"There is no column {columns[0][0]!r} in {sheet.source}, whose line {header.line} "
+                f"has {some(header.cells, 10)}. It needs a header row that names its columns."
+            )
     for spellings in columns:
         table.require(spellings)
     if not len(table.cells):
         raise KinxrError(f"There are no rows in {table.name}.")
     return table
+
+
+def _read_unheaded(sheet: Sheet, layouts: Sequence[Sequence[str]]) -> Table | None:
+    width = max(filled_width(row.cells) for row in sheet.preview)
+    if headings := next((layout for layout in layouts if len(layout) == width), None):
+        return Table.from_unheaded(sheet, headings)
+    if sheet.is_text and sheet.separator == "\t":  # PLINK's files may mix tabs and spaces
+        return _read_unheaded(Sheet(sheet.source, " "), layouts)
+    return None

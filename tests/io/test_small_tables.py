@@ -8,6 +8,7 @@ import xarray as xr
 
 import kinxr
 from kinxr.io.results import write_table
+from kinxr.io.samples import keep_samples
 from kinxr.io.tables import read_table
 from tests.io.panels import ids
 from tests.io.test_layout_properties import SAVINGS, changed
@@ -87,6 +88,41 @@ def test_other_arrangements(saved, cohort, change):
     assert_joined(cohort, saved(change(ROWS)))
 
 
+def test_a_column_of_numbers_is_not_taken_for_the_ids(saved):
+    numbered = kinxr.open_dataset(saved("id,L,L\n1,1,2\n2,1,1\n3,2,2\n"))
+    assert ids(kinxr.with_samples(numbered, saved("age,id\n2,1\n3,2\n9,3\n")), "age") == [2, 3, 9]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id\n007\nZoë\n",
+        "Zoë\n007\n",
+        "site,sample\nn,007\nn,Zoë\n",
+        "#FID IID\n7 007\n7 Zoë\n",
+        "7 007\n7 Zoë\n",
+        "F1 007\nZoë Zoë\n",
+        '"","x"\n"7","007"\n"8","Zoë"\n',
+    ],
+)
+def test_lists_to_keep(saved, cohort, text):
+    assert ids(keep_samples(cohort, saved(text))) == ["007", "Zoë"]
+
+
+def test_list_of_names_with_spaces(saved):
+    cohort = kinxr.open_dataset(saved("id,L,L\na b,1,2\nb,1,1\nc d,2,2\n"))
+    assert ids(keep_samples(cohort, saved("a b\nc d\n"))) == ["a b", "c d"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("99\n7\n", "line 1: .* not 99"), ("zoë\n7\n", "line 1: 'zoë' may be"), ("id\n", "lists no")],
+)
+def test_faulty_lists_to_keep(saved, cohort, text, message):
+    with pytest.raises(kinxr.KinxrError, match=message):
+        keep_samples(cohort, saved(text))
+
+
 def test_frames(cohort):
     frame = pd.DataFrame(ROWS[1:], columns=ROWS[0]).replace("NA", np.nan).astype({"length": float})
     assert_joined(cohort, frame)
@@ -108,7 +144,10 @@ def test_repeated_names_can_be_told_apart(saved):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,age\n7,3\n7,4\n", "line 3: 7 is listed again"),
+        ("id,age\nZoë,3\nZoë,4\n", "line 3: Zoë is listed again"),
+        ("id,age\n7,3\n7,4\n", "line 3: '7' may be the cohort's '007'"),
+        ("id,age\n7,3\nZOË,4\n", "line 3: 'ZOË' may be the cohort's 'Zoë'"),
+        ("8,3\n7,4\n", "needs a header"),
         ("id,age\nx,7\ny,4\n", "No sample of the cohort"),
         ("7,3\n007,4\n", "needs a header"),
         ("id\n7\n", "only one column"),
@@ -127,9 +166,10 @@ def test_names_stay_as_written(saved, name):
     assert table.cells.tolist() == [[name, "1"]]
 
 
-def test_first_accent_far_into_a_windows_file(saved):
-    text = "id,n\n" + f"{'x' * 999},1\n" * 1100 + "Zoë,2\n"
-    assert read_table(saved(text.encode("cp1252")), {"id": []}).cells[-1, 0] == "Zoë"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be"])
+def test_first_accent_far_into_a_file(saved, encoding):
+    text = "\ufeff" * ("16" in encoding) + "n,id\n" + f"1,{'x' * 999}\n" * 1100 + "2,Zoë"
+    assert read_table(saved(text.encode(encoding)), {"id": []}).cells[-1, 1] == "Zoë"
 
 
 def test_the_worksheet_with_the_right_columns_is_found(tmp_path):
@@ -157,6 +197,13 @@ def test_result_text_is_no_formula_and_reads_back(tmp_path, suffix):
     table = read_table(path, {"name": []})
     assert table.cells[:, 0].tolist() == RESULT["name"].tolist()
     assert table.numbers(1).tolist() == RESULT["value"].tolist()
+
+
+def test_headings_and_apostrophes_read_back(tmp_path):
+    write_table(pd.DataFrame({"=h": ["'=a", "'b", " =c", "d\r=e"], "n": 1}), tmp_path / "r.csv")
+    assert (tmp_path / "r.csv").read_bytes() == b"'=h,n\n''=a,1\n'b,1\n' =c,1\n\"d\n=e\",1\n"
+    table = read_table(tmp_path / "r.csv", {"n": []})
+    assert (table.headings[0], *table.cells[:, 0]) == ("=h", "'=a", "'b", "=c", "d\n=e")
 
 
 def test_binary_results_are_exact_and_never_silently_replaced(tmp_path):
