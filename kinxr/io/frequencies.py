@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.io.tables import Table, TableSource, read_table
+from kinxr.labels import NO_VALUE
 from kinxr.messages import KinxrError
 
 LOCUS = ("locus", "variant", "variant id", "marker", "snp", "rsid", "id", "name")
@@ -30,25 +31,43 @@ def read_frequencies(source: TableSource) -> pd.DataFrame:
     population = table.find(_POPULATION)
     rows["locus"] = table.cells[rows.index, table.require(LOCUS)]
     rows["population"] = "" if population is None else table.cells[rows.index, population]
-    rows = rows[rows["frequency"].notna() & (rows["allele"] != ".")]
+    rows = rows[rows["frequency"].notna() & (rows["locus"] != ".")]
     keys = ["population", "locus", "allele"]
     for faulty, cause in (
-        (rows["frequency"] < 0, "the frequency is negative"),
+        (
+            rows["frequency"] < 0,
+            "the frequency is negative, or leaves less than 0 for the other allele",
+        ),
         ((rows["locus"] == "") | (rows["allele"] == ""), "the locus or the allele is blank"),
         (rows.duplicated(keys) & ~rows.duplicated(), "the allele has another frequency above"),
     ):
         if faulty.any():
             raise table.fault(rows.index[faulty][0], cause)
     rows = rows.drop_duplicates()
+    if not rows.empty:
+        rows = _among_called(rows.assign(frequency=_as_shares(table, rows)))
     if rows.empty:
         raise KinxrError(f"There are no frequencies in {table.name}.")
-    return rows.assign(frequency=_as_shares(table, rows)).reset_index(drop=True)
+    return rows.reset_index(drop=True)
+
+
+def _among_called(rows: pd.DataFrame) -> pd.DataFrame:
+    """Shares without the missing calls, which a tally in R lists as the allele NA."""
+    missing = rows["allele"].str.casefold().isin(NO_VALUE).to_numpy()
+    lost = rows.assign(frequency=rows["frequency"] * missing).groupby(["population", "locus"])
+    called = np.maximum(1 - lost["frequency"].transform("sum").to_numpy(), 1e-300)
+    return rows.assign(frequency=rows["frequency"] / called)[~missing]
 
 
 def _from_long(table: Table) -> pd.DataFrame:
     allele = table.require(_ALLELE)
     column = table.require([*_FREQUENCY, *_COUNT])
-    return pd.DataFrame({"allele": table.cells[:, allele], "frequency": table.numbers(column)})
+    values = table.numbers(column, usually_whole=_holds_counts(table))
+    return pd.DataFrame({"allele": table.cells[:, allele], "frequency": values})
+
+
+def _holds_counts(table: Table) -> bool:
+    return table.find(_ALLELE) is not None and table.find(_FREQUENCY) is None
 
 
 def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.DataFrame:
@@ -57,9 +76,12 @@ def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.Data
         values = pd.Series(table.numbers(frequency))
     else:
         texts = pd.Series(table.cells[:, frequency]).str.split(",").explode()
-        if not texts.index.equals(alleles.index):
-            raise KinxrError(f"{table.name} does not give one frequency for each allele.")
-        values = pd.to_numeric(texts, errors="coerce")
+        uneven = texts.groupby(level=0).size() != alleles.groupby(level=0).size()
+        if uneven.any():
+            raise table.fault(uneven.argmax(), "there is not one frequency for each allele")
+        cells, lines = texts.to_numpy(object)[:, None], table.lines[texts.index]
+        each = Table(table.name, [table.headings[frequency]], cells, lines)
+        values = pd.Series(each.numbers(0), texts.index)
     rest = (1 - values.groupby(level=0).sum(min_count=1)).round(12)
     rest[rest.between(-1e-4, 0)] = 0.0
     parts = [(table.cells[:, other], rest), (alleles.to_numpy(), values)]
@@ -70,7 +92,7 @@ def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.Data
 def _as_shares(table: Table, rows: pd.DataFrame) -> np.ndarray:
     values = rows["frequency"].to_numpy()
     sums = rows.groupby(["population", "locus"])["frequency"].transform("sum").to_numpy()
-    if table.find(_FREQUENCY) is None and table.find(_COUNT) is not None:
+    if _holds_counts(table):
         return values / np.maximum(sums, 1e-300)
     unit = 100 if 95 < np.median(sums) < 105 else 1
     if (excess := sums / unit > 1.05).any():

@@ -11,14 +11,21 @@ import xarray as xr
 from kinxr.blocks.small import read_text
 from kinxr.io.files import Source, exists, read_head
 from kinxr.io.store import is_store, read_store
-from kinxr.io.tables import read_table
+from kinxr.io.tables import TableSource, read_table
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 
 PairList: TypeAlias = Source | pd.DataFrame | xr.Dataset | Iterable[Sequence[str]]
 """A table or result with columns ``sample_0`` and ``sample_1``, or pairs of sample ids."""
 _COLUMNS = ("sample_0", "sample_1")
-_OTHER_SPELLINGS = (("id 1", "id 2"), ("iid1", "iid2"), ("sample 1", "sample 2"))
+_SPELLINGS = (
+    _COLUMNS,
+    ("id 1", "id 2"),
+    ("iid1", "iid2"),
+    ("sample 1", "sample 2"),
+    ("D1_indiv", "D2_indiv"),
+    ("indiv_1", "indiv_2"),
+)
 
 
 def read_pair_names(pair_list: PairList) -> np.ndarray:
@@ -34,20 +41,23 @@ def read_pair_names(pair_list: PairList) -> np.ndarray:
             raise KinxrError("A list of pairs needs the variables sample_0 and sample_1.")
         return np.column_stack([read_text(pair_list, name) for name in _COLUMNS])
     if isinstance(pair_list, str | os.PathLike | pd.DataFrame):
-        first, second = (
-            [name, *others] for name, *others in zip(_COLUMNS, *_OTHER_SPELLINGS, strict=True)
-        )
-        table = read_table(pair_list, {"sample_0": first, "sample_1": second})
-        for spellings in (_COLUMNS, *_OTHER_SPELLINGS):
-            if None not in (columns := [table.find([name]) for name in spellings]):
-                return table.cells[:, np.array(columns)]
-        raise KinxrError(
-            f"A list of pairs needs columns sample_0 and sample_1; {table.name} has not."
-        )
+        return _read_table(pair_list)
     pairs: list[Any] = list(pair_list)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise KinxrError("List pairs as two sample ids each, such as [('a', 'b'), ('a', 'c')].")
     return as_text(np.array(pairs, dtype=object).reshape(-1, 2))
+
+
+def _read_table(source: TableSource) -> np.ndarray:
+    required = dict(zip(_COLUMNS, zip(*_SPELLINGS, strict=True), strict=True))
+    table = read_table(source, required, unheaded=[_COLUMNS])
+    for spellings in _SPELLINGS:
+        if None not in (columns := [table.find([name]) for name in spellings]):
+            names = table.cells[:, np.array(columns)]
+            if (blank := (names == "").any(axis=1)).any():
+                raise table.fault(int(blank.argmax()), "the pair lacks one of its two samples")
+            return names
+    raise KinxrError(f"A list of pairs needs columns sample_0 and sample_1; {table.name} has not.")
 
 
 def _stored_result(source: Source) -> xr.Dataset | None:
