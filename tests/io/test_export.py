@@ -78,6 +78,29 @@ def test_plink_says_what_it_cannot_hold(awkward, tmp_path, caplog):
     assert all(part in caplog.text for part in ("1 half call", "1 haploid call", "2 sample names"))
 
 
+def test_plink_parents_follow_their_new_names(awkward, tmp_path):
+    fathers = ["", "c_d", "0", "c d"]
+    cohort = awkward.assign(
+        sample_id=("samples", ["0", "c d", "c_d", "e"]), sample_paternal_id=("samples", fathers)
+    )
+    kinxr.export(cohort, tmp_path / "out.bed")
+    back = kinxr.open_dataset(tmp_path / "out")
+    assert ids(back) == ["_0", "c_d#1", "c_d#2", "e"]
+    assert ids(back, "sample_paternal_id") == ["0", "c_d#2", "0", "c_d#1"]
+
+
+@pytest.mark.parametrize("name", ["out.bed", "out.vcf"])
+def test_odd_contigs_and_unknown_positions(awkward, tmp_path, name):
+    cohort = awkward.assign(
+        variant_contig=("variants", [0, 0]),
+        contig_id=("contigs", ["a b,<c>"]),
+        variant_position=("variants", [5, -1]),
+    )
+    kinxr.export(cohort, tmp_path / name)
+    back = kinxr.open_dataset(tmp_path / name)
+    assert (ids(back, "contig_id"), ids(back, "variant_position")) == (["a_b__c_"], [5, 0])
+
+
 def test_plink_drops_loci_only_when_told(saved, tmp_path, run):
     path = saved("id,A,A,B,B\nx,1,2,1,2\ny,3,1,2,2\n")
     assert "--biallelic" in run("export", path, tmp_path / "out.bed", status=1).stderr

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.progress import progress_bar
@@ -57,7 +58,9 @@ def places(cohort: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     contigs = np.full(n_loci, "0", dtype=object) if contigs is None else contigs
     known = "variant_position" in cohort
     positions = read_small(cohort["variant_position"]) if known else np.zeros(n_loci, dtype=int)
-    return np.array([re.sub(r"\s", "_", name) or "0" for name in contigs], dtype=object), positions
+    contig, names = pd.factorize(np.where(contigs == "", "0", contigs))
+    # PLINK leaves out a variant whose position is negative, as VCF Zarr's unknown ones are.
+    return writable(names, r"[\s,<>]|^#", "contig name")[contig], positions.clip(0)
 
 
 def writable(names: np.ndarray, forbidden: str, what: str) -> np.ndarray:

@@ -54,13 +54,19 @@ def write_plink(cohort: xr.Dataset, bed: IO[bytes], bim: IO[bytes], fam: IO[byte
 
 
 def _fam_columns(cohort: xr.Dataset) -> list[np.ndarray]:
+    ids = read_text(cohort, "sample_id")
+    samples = writable(ids, r"\s|^(?=0$)", "sample name")  # 0 stands for nobody
+    renamed = dict(zip(ids, samples, strict=True)) | {"0": "0"}
+
     def column(name: str, unknown: str) -> np.ndarray:
-        values = sample_groups(cohort, name) if name in cohort else [""] * cohort.sizes["samples"]
+        values = list(sample_groups(cohort, name)) if name in cohort else [""] * len(ids)
+        if name in ("sample_paternal_id", "sample_maternal_id"):
+            values = [renamed.get(parent, parent) for parent in values]
         return np.array(["_".join(value.split()) or unknown for value in values], dtype=object)
 
     return [
         column("sample_family_id", "0"),
-        writable(read_text(cohort, "sample_id"), r"\s", "sample name"),
+        samples,
         *(column(f"sample_{name}", "0") for name in ("paternal_id", "maternal_id", "sex")),
         column("sample_phenotype", "-9"),
     ]
