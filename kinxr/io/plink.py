@@ -33,7 +33,8 @@ _BYTE_CALLS = (
 def read_plink(source: Source) -> xr.Dataset:
     """Open a fileset lazily, given any of its three files or their common prefix."""
     prefix = fileset_prefix(source, SUFFIXES)
-    bed, bim, fam = (companion(prefix, suffix) for suffix in SUFFIXES)
+    bed, fam = companion(prefix, ".bed"), companion(prefix, ".fam")
+    bim = companion(prefix, ".bim", ".bim.zst")
     variants, samples = read_columns(bim, BIM_COLUMNS), read_columns(fam, FAM_COLUMNS)
     alleles = variants[["REF", "ALT"]].replace("0", ".").to_numpy()  # 0 is an allele not seen
     calls = _calls(bed, len(variants), len(samples))

@@ -69,6 +69,13 @@ def test_damaged_sets(bed, suffix, change, message):
     assert message in refusal(bed)
 
 
+def test_compressed_bim(bed):
+    expected, bim = labelled(kinxr.open_dataset(bed)), bed.with_suffix(".bim")
+    bed.with_suffix(".bim.zst").write_bytes(numcodecs.Zstd().encode(bim.read_bytes()))
+    bim.unlink()
+    assert labelled(kinxr.open_dataset(bed)) == expected
+
+
 def test_lost_file(bed):
     bed.with_suffix(".bim").unlink()
     assert "set.bim is missing" in refusal(bed)
