@@ -1,5 +1,6 @@
 """Likelihoods and posteriors in VCF and VCF Zarr."""
 
+import cyvcf2
 import numpy as np
 import pytest
 from bio2zarr import vcf as vcf2zarr
@@ -26,10 +27,21 @@ def write_vcf(path, records, samples="abc", declared=FIELDS, first=1):
     return path
 
 
-@pytest.fixture(params=["vcf", "vcz"])
+def as_bcf(path):
+    reader = cyvcf2.VCF(str(path))
+    writer = cyvcf2.Writer(str(path.with_suffix(".bcf")), reader, mode="wb")
+    for record in reader:
+        writer.write_record(record)
+    writer.close()
+    return path.with_suffix(".bcf")
+
+
+@pytest.fixture(params=["vcf", "bcf", "vcz"])
 def read(request, tmp_path):
     def read(*records, **options):
         path = write_vcf(tmp_path / "calls.vcf", records)
+        if request.param == "bcf":
+            path = as_bcf(path)
         if request.param == "vcz":
             vcf2zarr.convert([path], path := tmp_path / f"{len(list(tmp_path.iterdir()))}.vcz")
         return kinxr.open_dataset(path, **options)
