@@ -59,7 +59,7 @@ _MODEL = {
 @option_group("scanning", given, {"Options": _TRAITS, "Model": _MODEL})
 @click.option(
     "--keep", metavar="FILE",
-    help="Use only the samples in this table's first column, such as classify's unrelated.csv.",
+    help="Use only the samples that this file lists, such as classify's unrelated.csv.",
 )  # fmt: skip
 @click.option("--plot", metavar="FILE", help="Draw Manhattan and QQ plots.")
 @output_options

@@ -75,4 +75,5 @@ def contig_names(dataset: xr.Dataset) -> np.ndarray | None:
     """Each variant's contig, if the dataset records contigs."""
     if "variant_contig" not in dataset or "contig_id" not in dataset:
         return None
-    return read_text(dataset, "contig_id")[read_small(dataset["variant_contig"])]
+    names = np.append(read_text(dataset, "contig_id"), "")  # for the missing index, -1
+    return names[read_small(dataset["variant_contig"])]

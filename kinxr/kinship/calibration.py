@@ -195,8 +195,7 @@ def _give_notice(calibration: Calibration, ratio: Ratio, n_comparisons: int) -> 
     if width := calibration.attrs().get("spread_over_theory"):
         notice(
             f"Unrelated pairs do not fit theory (their spread is {width:.2f} times as wide), so "
-            "the threshold, the FPR and the tail probabilities use the observed spread. A few poor "
-            "samples can still make false pairs: `kinxr classify` sets them aside."
+            "the threshold, the FPR and the tail probabilities use the observed spread."
         )
     if calibration.fnr > 0.5:
         notice(f"These loci cannot find most {ratio.numerator} pairs among so many comparisons.")

@@ -1,6 +1,6 @@
 """The pairs that a search keeps, in order, however many they are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,14 @@ class Listing:
         rows["first"], rows["second"] = pairs.T
         rows["rank"], rows["scores"], rows["counts"] = -scores[0], scores.T, counts.T
         self._rows.add(len(self), in_order([rows], _ORDER))
+
+    def keep_only(self, keep: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> int:
+        """Keep the pairs that a function of ``add``'s arguments marks. Return how many are not."""
+        before, self._rows = self._rows, Spill(self._rows.dtype)
+        for rows in before.merged(_ORDER):
+            pairs = np.column_stack([rows["first"], rows["second"]])
+            self._rows.add(len(self), rows[keep(pairs, rows["scores"].T, rows["counts"].T)])
+        return len(before) - len(self)
 
     def frames(self) -> Iterator[pd.DataFrame]:
         """The table in pieces, of which there is always one."""

@@ -22,6 +22,7 @@ from kinxr.kinship.join import Join
 from kinxr.kinship.linked_screen import choose_screen
 from kinxr.kinship.listed import population_of_pairs, score_pairs
 from kinxr.kinship.listing import Listing
+from kinxr.kinship.misfits import Misfits
 from kinxr.kinship.regions import Region, count_pairs
 from kinxr.kinship.request import Request
 from kinxr.kinship.scan import Criteria, Scan, plan_tiles
@@ -71,7 +72,8 @@ def pairs(
     threshold
         Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
         false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``. It
-        follows the observed spread where that is wider than theory, and refuses pooled populations.
+        follows the observed spread where that is wider than theory, refuses pooled populations,
+        and sets aside the distant pairs that contaminated samples make.
     best
         Keep a pair if it is among this many best of either member, and passes any threshold given.
     between
@@ -186,15 +188,20 @@ def _search(
     scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), criteria, len(join.population))
     scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
     listing.histogram = scan.histogram()
+    misfits = calibration and Misfits(join, calibration.spreads, listing.attrs["loci"])
     for piece in scan.candidates():
         candidates = _oriented(piece, scope)
         scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
         if criteria.screen > -np.inf:  # the scan let some through within its rounding
             keep &= scores[-2] >= criteria.screen
-        if calibration:
+        kept = candidates[keep], scores[:, keep], counts[:, keep]
+        listing.add(*kept)
+        if calibration and misfits:
             calibration.refuse_populations(join, panel, candidates[keep])
-        listing.add(candidates[keep], scores[:, keep], counts[:, keep])
+            misfits.add(*kept)
+    if misfits:
+        misfits.set_aside(listing, panel)
 
 
 def _regions(scope: Scope, join: Join) -> list[Region]:

@@ -12,6 +12,15 @@ from kinxr.blocks.progress import lazy_progress
 from kinxr.blocks.run import opaque
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
+from kinxr.kinship.sample_checks import (
+    CLOSE,
+    FAINT,
+    MANY_PAIRS,
+    UNSCANNED,
+    check_samples,
+    is_hub,
+    is_odd,
+)
 from kinxr.kinship.structure import describe_structure, populations_in_list
 from kinxr.kinship.sweep import Catch, sweep
 from kinxr.messages import KinxrError, notice, some
@@ -23,7 +32,6 @@ from kinxr.workflow.genotyping_error import ErrorEstimate, assumed_rate, estimat
 from kinxr.workflow.groups import duplicate_sets
 from kinxr.workflow.locus_checks import check_loci
 from kinxr.workflow.options import Filters
-from kinxr.workflow.sample_checks import MANY_PAIRS, UNSCANNED, check_samples, has_too_many_pairs
 from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import HS, MZ, TESTS, UNRELATED, Stages
 
@@ -131,7 +139,7 @@ def _filtered(join: Join, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
 def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) -> Search:
     join = Join.of(cohort, model.persist())
     panel = _panel(join)
-    samples = check_samples(join, panel, filters)
+    samples = check_samples(join, panel, filters.min_sample_call_rate, filters.keep_samples)
     is_sound = (samples["reason"] == "").to_numpy()
     regions = regions_of(join, np.flatnonzero(is_sound))
     fits = fit_populations(join, panel, regions, samples["n_loci"].to_numpy(), seed)
@@ -141,8 +149,7 @@ def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) 
     limits = np.zeros((join.population.max() + 1, 3))
     for number, fit in fits.items():
         mean, slope = fit.spreads[HS].mean, fit.spreads[HS].slope
-        # Between the third degree and the second, and between the second and the first.
-        limits[number] = fit.suggestive, mean + 0.375 * slope, mean + 0.75 * slope
+        limits[number] = fit.suggestive, mean + FAINT * slope, mean + CLOSE * slope
     suggestive, faint, close = caught.scores > limits[join.population[caught.pairs[:, 0]]].T
     n_pairs, n_faint = (
         np.bincount(caught.pairs[own].ravel(), minlength=len(samples))
@@ -150,7 +157,7 @@ def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) 
     )
     samples.insert(len(samples.columns) - 1, "n_pairs", n_pairs)
     if not filters.keep_samples:
-        samples.loc[is_sound & has_too_many_pairs(samples, n_faint), "reason"] = MANY_PAIRS
+        samples.loc[is_sound & is_odd(samples) & is_hub(n_pairs, n_faint), "reason"] = MANY_PAIRS
     wanted = (samples["reason"] == "").to_numpy()[caught.pairs].all(axis=1) | (close & suggestive)
     return Search(join, panel, samples, fits, caught, Scored.of(join, caught.pairs[wanted]))
 

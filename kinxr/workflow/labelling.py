@@ -10,13 +10,13 @@ from kinxr.kinship.likeness import listed_likeness
 from kinxr.kinship.listed import PAIR_COUNTS, Batch, over_batches
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.probabilities import relationship_probabilities
+from kinxr.kinship.sample_checks import UNLIKELY
 from kinxr.kinship.structure import is_ancestry
 from kinxr.workflow.class_rates import ClassRates
 from kinxr.workflow.fit import HALF_SIBS
 from kinxr.workflow.inspection import Search
 from kinxr.workflow.life_history import LifeHistory
 from kinxr.workflow.quality import counting_shift
-from kinxr.workflow.sample_checks import UNLIKELY
 from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
 
@@ -87,8 +87,8 @@ def label_pairs(
     withhold(table, alike & (classes > HS), _ANCESTRY)
     outliers = (search.samples["reason"] == UNLIKELY).sum()
     if outliers > max(_MANY_OUTLIERS * len(ids), 2):
-        is_odd = (search.samples["loglik_z"].to_numpy()[found.pairs] < -2).all(axis=1)
-        withhold(table, is_odd & (classes >= HS), "both resemble the samples that were set aside")
+        are_odd = (search.samples["loglik_z"].to_numpy()[found.pairs] < -2).all(axis=1)
+        withhold(table, are_odd & (classes >= HS), "both resemble the samples that were set aside")
     return table
 
 

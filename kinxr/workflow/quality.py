@@ -19,6 +19,7 @@ from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.join import Join
+from kinxr.kinship.sample_checks import UNSCANNED
 from kinxr.kinship.scope import Scope
 from kinxr.kinship.sweep import Net, sweep
 from kinxr.messages import KinxrError, each_notice_once
@@ -30,7 +31,6 @@ from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
 from kinxr.workflow.options import Filters
 from kinxr.workflow.records import read_sexes
-from kinxr.workflow.sample_checks import UNSCANNED
 from kinxr.workflow.stages import HS
 
 _FREQUENT = 5

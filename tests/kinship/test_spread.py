@@ -74,8 +74,32 @@ def test_cohorts_rich_in_kin_keep_the_threshold_of_theory(n_loci, half):
     assert cohort.kin.pairs(test, model).attrs["threshold"] == pytest.approx(in_theory, abs=0.011)
 
 
+def test_pairs_of_contaminated_samples_are_set_aside(caplog):
+    cohort = kinxr.simulate_cohort(300, 1500, kin={"PO": 3, "HS": 10}, seed=1).compute()
+    planted = cohort.kin.planted_pairs()
+    calls, rarest = (
+        cohort["call_genotype"].values,
+        cohort["allele_frequency"].values[:, 1].argsort(),
+    )
+    tainted = np.flatnonzero(~np.isin(cohort["sample_id"], planted))[:10]
+    clean = cohort.kin.pairs("HS/U", cohort.kin.model())
+    assert "pairs_set_aside" not in clean.attrs
+    # Stray reads make the same loci look heterozygous in each of them.
+    calls[np.ix_(rarest[:200], tainted)] = [0, 1]
+    model = cohort.kin.model()
+    found = cohort.kin.pairs("HS/U", model)
+    everything = cohort.kin.pairs("HS/U", model, threshold=found.attrs["threshold"])
+    assert found.attrs["pairs_set_aside"] == everything.sizes["pairs"] - 13 >= 20
+    assert len(found.to_dataframe().merge(planted)) == found.sizes["pairs"] == 13
+    assert "made by 10 samples" in caplog.text
+
+
 def test_real_cohorts(seal, kelp):
     found = seal[0].kin.pairs("HS/U", seal[1])
     assert found.attrs["spread_over_theory"] == pytest.approx(19.6 / 14.7, rel=0.1)
+    # 174 of the 244 pairs above 0 are made by heterozygous animals, and none of those is over 80.
+    assert found.attrs["pairs_set_aside"] == 244 - found.sizes["pairs"] >= 174
+    strongest = seal[0].kin.pairs("HS/U", seal[1], threshold=80)
+    assert found["HS_U"].values[:28].tolist() == strongest["HS_U"].values.tolist()
     parents = kelp[0].kin.pairs("PO/U", kelp[1], between=("stage=adult", "stage=juvenile"))
     assert parents.attrs["spread"] == "theoretical"

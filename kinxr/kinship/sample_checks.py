@@ -8,7 +8,6 @@ from scipy.special import ndtri
 from kinxr.blocks.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.sample_tallies import tally_samples
-from kinxr.workflow.options import Filters
 
 UNSCANNED = ("no population", "no calls", "low call rate")
 MANY_PAIRS, UNLIKELY = "implausibly many pairs", "unlikely genotypes"
@@ -18,17 +17,25 @@ _LEAST_DEVIATE, _SUSPECT_DEVIATE = 4.0, 2.5
 _HET_EXCESS, _HET_DEFICIT, _LOGLIK_DEFICIT = 0.15, 0.3, 0.04
 _MANY = 5
 
+FAINT, CLOSE = 0.375, 0.75
+"""The mean copies shared between the third degree and the second, and the second and the first."""
 
-def check_samples(join: Join, panel: Delayed, filters: Filters) -> pd.DataFrame:
-    """A row for each sample. ``reason`` says why it is set aside, or is blank."""
+
+def check_samples(
+    join: Join, panel: Delayed, min_call_rate: float | None = None, keep: bool = False
+) -> pd.DataFrame:
+    """A row for each sample. ``reason`` says why it is set aside, or is blank.
+
+    With ``keep``, only those that cannot be compared at all are set aside.
+    """
     n_called, hets, logliks = tally_samples(join, panel)
     call_rate = n_called / len(join.loci)
-    lowest = filters.min_sample_call_rate
-    lowest = np.median(call_rate[join.population >= 0]) / 2 if lowest is None else lowest
-    usable = (n_called > 0) & ((call_rate >= lowest) | filters.keep_samples)
+    if min_call_rate is None:
+        min_call_rate = np.median(call_rate[join.population >= 0]) / 2
+    usable = (n_called > 0) & ((call_rate >= min_call_rate) | keep)
     het_z, het_gap = _departures(hets, join.population, usable)
     loglik_z, loglik_gap = _departures(logliks, join.population, usable)
-    limit = max(_LEAST_DEVIATE, -ndtri(0.05 / len(hets))) + (np.inf if filters.keep_samples else 0)
+    limit = max(_LEAST_DEVIATE, -ndtri(0.05 / len(hets))) + (np.inf if keep else 0)
     reasons = {
         **dict(zip(UNSCANNED, (join.population < 0, n_called == 0, ~usable), strict=True)),
         "excess heterozygosity": (het_z > limit) & (het_gap > _HET_EXCESS),
@@ -51,12 +58,15 @@ def check_samples(join: Join, panel: Delayed, filters: Filters) -> pd.DataFrame:
     )
 
 
-def has_too_many_pairs(samples: pd.DataFrame, n_faint: np.ndarray) -> np.ndarray:
-    """Which odd samples seem distant kin of many others. A large family's members are neither."""
-    is_odd = (samples["heterozygosity_z"].abs() > _SUSPECT_DEVIATE) | (
-        samples["loglik_z"] < -_SUSPECT_DEVIATE
-    )
-    return (is_odd & (n_faint >= _MANY) & (n_faint > samples["n_pairs"] * 2 / 3)).to_numpy()
+def is_odd(samples: pd.DataFrame) -> np.ndarray:
+    """Which samples are unusual, though perhaps not enough to be set aside for that alone."""
+    by_heterozygosity = samples["heterozygosity_z"].abs() > _SUSPECT_DEVIATE
+    return (by_heterozygosity | (samples["loglik_z"] < -_SUSPECT_DEVIATE)).to_numpy()
+
+
+def is_hub(n_pairs: np.ndarray, n_distant: np.ndarray) -> np.ndarray:
+    """Which samples seem distant kin of many others. A large family's members seem closer."""
+    return (n_distant >= _MANY) & (n_distant > n_pairs * 2 / 3)
 
 
 def _departures(
