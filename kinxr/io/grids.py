@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import python_calamine as calamine
 
@@ -75,8 +76,13 @@ def frame_grid(frame: pd.DataFrame) -> Grid:
         "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
         for name in frame.columns
     ]
-    rows = frame.to_numpy(dtype=object).tolist()
-    if any(frame.index.names) or not isinstance(frame.index, pd.RangeIndex):
+    cells = frame.to_numpy(dtype=object, copy=True)
+    for column, dtype in enumerate(frame.dtypes):
+        if str(dtype).casefold() == "float32":  # widened directly, 9.3 is 9.300000190734863
+            narrow = frame.iloc[:, column].to_numpy(np.float32, na_value=np.nan)
+            cells[:, column] = narrow.astype(str).astype(float)
+    rows = cells.tolist()
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
         headings = ["" if name is None else str(name) for name in frame.index.names] + headings
         labels = [key if isinstance(key, tuple) else (key,) for key in frame.index]
         rows = [[*label, *row] for label, row in zip(labels, rows, strict=True)]
@@ -90,7 +96,7 @@ def _cell_text(value: Any) -> str:
         return str(int(value))
     if isinstance(value, calamine.CellError):
         return value.value
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | np.ndarray):
         return "/".join(map(_cell_text, value))
     if pd.isna(value) is True:
         return ""

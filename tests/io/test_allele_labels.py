@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kinxr
-from tests.io.panels import ids, labelled, random_panel, refusal, two_column
+from tests.io.panels import ids, labelled, one_column, random_panel, refusal, two_column
 
 
 def relabelled(panel, change):
@@ -37,11 +37,38 @@ def test_alleles_numbered_from_zero(saved, code, share):
     assert "0 is an allele" in cohort.attrs["read_as"][-1]
 
 
-def test_a_deletion_written_as_a_dash_needs_saying(saved):
-    panel = random_panel(kind="bases", n_samples=60)
-    path = saved(two_column(relabelled(panel, lambda a: a.replace("A", "-")), missing="NA"))
-    assert "may be an allele or a missing call" in refusal(path)
-    assert labelled(kinxr.open_dataset(path, missing="NA")) == panel.expected()
+def with_deletion(missing):
+    """SNPs of which one has a rare deletion, homozygous in one sample."""
+    panel = random_panel(kind="bases", n_samples=60, missing=missing)
+    for row, call in zip(panel.calls, ["T-"] * 4 + ["--"] + ["TT"] * 55, strict=True):
+        row[2] = tuple(call)
+    return panel
+
+
+@pytest.mark.parametrize("write", [two_column, lambda panel: one_column(panel, "")])
+@pytest.mark.parametrize("options", [{}, {"missing": 0}])
+def test_a_dash_is_a_deletion_beside_another_missing_code(saved, caplog, write, options):
+    panel = with_deletion(missing=0.1)
+    assert labelled(kinxr.open_dataset(saved(write(panel)), **options)) == panel.expected()
+    assert "- is read as an allele" in caplog.text
+
+
+def test_a_dash_that_is_both_deletion_and_missing_needs_saying(saved):
+    panel = relabelled(random_panel(kind="bases", n_samples=60), lambda a: a.replace("A", "-"))
+    assert "may be an allele or a missing call" in refusal(saved(two_column(panel, missing="-")))
+
+
+def test_two_dashes_stay_missing_beside_a_stated_code(saved):
+    panel = random_panel(kind="bases")
+    path = saved(one_column(panel, "", "-"))
+    assert labelled(kinxr.open_dataset(path, missing="failed")) == panel.expected()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_counts_under_paired_headings_are_refused(saved, seed):
+    counts = np.random.default_rng(seed).binomial(2, 0.35, (6, 12)).astype(str)
+    header = ["id", *(f"tag{tag}_{site}" for tag in range(6) for site in (1, 2))]
+    assert "counts" in refusal(saved([header, *([f"s{n}", *r] for n, r in enumerate(counts))]))
 
 
 def test_an_unusual_missing_code_is_not_taken_for_an_allele(saved):
@@ -63,7 +90,7 @@ def test_stray_cells_are_named(saved, kind, cell):
 @pytest.mark.parametrize("blank", ["", "0"])
 def test_homozygotes_written_once_are_not_half_calls(saved, blank):
     rows = two_column(random_panel(missing=0))
-    for row in rows[1:]:
+    for row in rows[2:]:  # the first sample has its homozygotes in full
         row[3::2] = [blank if a == b else b for a, b in zip(row[2::2], row[3::2], strict=True)]
     assert "homozygotes" in refusal(saved(rows))
 

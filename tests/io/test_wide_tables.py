@@ -34,10 +34,31 @@ def assert_reads(source, panel, **options):
     [
         *[("", ""), (".1", ".2"), ("_1", "_2"), ("a", "b"), ("_A", "_B"), ("", ".1"), ("", "_2")],
         *[(".A1", ".A2"), (" allele 1", " allele 2"), ("-1", "-2"), (" (1)", " (2)")],
+        *[(".x", ".y"), ("1", "2"), ("[1]", "[2]"), ("", "__1")],
     ],
 )
 def test_heading_styles(saved, panel, marks):
     assert_reads(saved(two_column(panel, marks)), panel)
+
+
+@pytest.mark.parametrize("heading", ["Allele{copy}_{locus}", "{locus}_{copy}"])
+@pytest.mark.parametrize("apart", [False, True])
+def test_pivoted_long_tables(saved, panel, heading, apart):
+    rows = two_column(panel)
+    rows[0][2:] = [heading.format(locus=locus, copy=n) for locus in panel.loci for n in (1, 2)]
+    assert_reads(saved([row[:2] + row[2::2] + row[3::2] for row in rows] if apart else rows), panel)
+
+
+def test_alleles_with_colons_are_not_calls(saved, panel):
+    panel.calls = [[c and (f"02:{c[0]}", f"02:{c[1]}") for c in row] for row in panel.calls]
+    assert_reads(saved(two_column(panel, ("_1", "_2"))), panel)
+
+
+def test_notes_may_stand_between_panels_of_loci(saved, panel):
+    rows = with_columns(two_column(panel), 8, ["Sex"], lambda n: "MF"[n % 2])
+    assert ids(assert_reads(saved(rows), panel), "Sex")[:2] == ["M", "F"]
+    rows = with_columns(two_column(panel), 1, ["PCR", "PCR"], lambda n: (1, 2))
+    assert "column 4 (pop) has no partner" in refusal(saved(rows))
 
 
 def test_styles_may_be_mixed(saved, panel):
@@ -63,7 +84,7 @@ def test_header_that_ends_without_its_last_blank(saved, panel):
     assert_reads(saved([rows[0][:-1], *rows[1:]]), panel)
 
 
-@pytest.mark.parametrize("marks", [("Allele 1", "Allele 2"), ("a", "b"), ("1", "2")])
+@pytest.mark.parametrize("marks", [("Allele 1", "Allele 2"), ("a", "b"), ("1", "2"), ("", "")])
 def test_two_header_rows(saved, panel, marks):
     above = ["", "", *(cell for locus in panel.loci for cell in (locus, ""))]
     assert_reads(saved([above, ["id", "pop", *marks * 6], *two_column(panel)[1:]]), panel)
@@ -88,7 +109,14 @@ def test_spacer_column_is_not_a_second_allele(saved, panel):
 @pytest.mark.parametrize("write", [two_column, one_column])
 @pytest.mark.parametrize(
     ("heading", "values"),
-    [("", lambda n: [n + 1]), ("Plate", lambda n: [n // 12]), ("Well", lambda n: [f"A{n}"])],
+    [
+        ("", lambda n: [n + 1]),
+        ("Plate", lambda n: [n // 12]),
+        ("Well", lambda n: [f"A{n}"]),
+        ("Sample File", lambda n: [f"run{n}.fsa"]),
+        ("Sample Date", lambda n: [f"2020-05-{n + 1:02}"]),
+        ("# Loci", lambda n: [n]),
+    ],
 )
 def test_sample_names_need_not_come_first(saved, panel, write, heading, values):
     assert_reads(saved(with_columns(write(panel), 0, [heading], values)), panel)
@@ -155,6 +183,7 @@ def test_bands_and_counts_are_not_read_as_pairs(saved, heading, highest):
     [
         *[("/", "sizes", "NA"), (":", "sizes", "0"), ("|", "bases", "."), ("", "bases", "-")],
         *[("", "sizes", "000"), (" ", "bases", "0"), ("-", "sizes", "0"), (" / ", "numbered", "")],
+        *[("_", "sizes", "NA"), ("", "bases", "NA"), (" ", "bases", "-"), ("", "sizes", "-9")],
     ],
 )
 def test_one_column_notations(saved, mark, kind, missing):
@@ -165,6 +194,31 @@ def test_one_column_notations(saved, mark, kind, missing):
 def test_dates_beside_one_column_loci_are_not_calls(saved, panel):
     rows = with_columns(one_column(panel), 2, ["Season", "born"], lambda n: ("19/20", f"{n}/3/20"))
     assert ids(assert_reads(saved(rows), panel), "Season")[0] == "19/20"
+
+
+@pytest.mark.parametrize("position", [2, 8])
+@pytest.mark.parametrize(
+    ("mark", "kind", "value"),
+    [
+        ("/", "sizes", lambda n: f"{n % 12 + 1}/2019"),
+        ("/", "sizes", lambda n: ("W/H", "W/W")[n % 2]),
+        ("", "bases", lambda n: ("AD", "AD", "YY")[n % 3]),
+        ("", "sizes", lambda n: f"900{n:03}"),
+    ],
+)
+def test_columns_written_like_calls_are_no_loci(saved, caplog, position, mark, kind, value):
+    panel = random_panel(kind=kind)
+    rows = with_columns(one_column(panel, mark), position, ["mark"], lambda n: [value(n)])
+    assert str(ids(assert_reads(saved(rows), panel), "mark")[0]) == value(0)
+    assert "mark looks like calls" in caplog.text
+
+
+def test_dates_after_the_loci_are_suspect_only_among_small_alleles(saved, panel):
+    def dated(panel):
+        return saved(with_columns(one_column(panel), 8, ["seen"], lambda n: ["2020-01-02"]))
+
+    assert ids(assert_reads(dated(panel), panel), "seen")[0] == "2020-01-02"
+    assert "made into a date" in refusal(dated(random_panel(kind="numbered")))
 
 
 @pytest.mark.parametrize("locus", [0, 3, 5])
@@ -191,9 +245,23 @@ def test_one_column_cell_faults(saved, panel, cell, message):
     assert message in found
 
 
-def test_loci_in_rows_are_not_read_as_samples(saved, panel):
-    rows = [list(column) for column in zip(*one_column(panel), strict=True)]
-    assert "Transpose" in refusal(saved([["Marker", *rows[0][1:]], *rows[2:]]))
+@pytest.mark.parametrize(
+    ("kind", "above", "corner"),
+    [
+        ("sizes", [], "Marker"),
+        ("sizes", [["[Header]"], ["[Data]"]], ""),
+        ("bases", [], "name"),
+    ],
+)
+def test_loci_in_rows_are_not_read_as_samples(saved, kind, above, corner):
+    names, _, *rows = map(list, zip(*one_column(random_panel(kind=kind)), strict=True))
+    assert "Transpose" in refusal(saved([*above, [corner, *names[1:]], *rows]))
+
+
+@pytest.mark.parametrize("leading", [["Locus", "group"], ["CHROM", "POS"]])
+def test_two_columns_for_each_sample_are_not_loci(saved, panel, leading):
+    header, *rows = two_column(panel)
+    assert "Transpose" in refusal(saved([leading + header[2:], *rows]))
 
 
 def test_layout_options_override_the_content(saved, panel, run):
@@ -261,6 +329,12 @@ def test_frame_with_two_levels_of_headings_and_floats(panel):
     assert_reads(pd.DataFrame(values, panel.samples, columns), panel)
 
 
+def test_frame_of_single_precision_with_numbers_as_its_index():
+    frame = pd.DataFrame([[9.3, 7], [np.nan, np.nan]], range(501, 503), ["L1", "L1"], "float32")
+    cohort = kinxr.open_dataset(frame)
+    assert (ids(cohort), labelled(cohort)) == (["501", "502"], [[["7", "9.3"]], [None]])
+
+
 def test_haplotypes_of_two_bases_are_one_allele_each(saved):
     panel = random_panel(kind="bases")
     panel.calls = [[call and (call[0] + "A", call[1] + "A") for call in row] for row in panel.calls]
@@ -287,3 +361,4 @@ def test_names_over_the_second_column_do_not_shift_the_pairs(saved, panel):
 
 def test_unrecognised_long_table_is_not_one_locus(saved):
     assert "long table" in refusal(saved("fish,m,allele_1,allele_2\na,L,1,2\na,M,1,1\n"))
+    assert "long table" in refusal(saved("id,Marker,Size 1,Size 2\n" + "a,L,1,2\nb,L,1,1\n" * 2))

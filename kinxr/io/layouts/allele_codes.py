@@ -119,7 +119,8 @@ class AlleleCoder:
     def _too_many(self, locus: int) -> KinxrError:
         return KinxrError(
             f"{self._sheet.source}: {self._loci[locus]} has more than {MAX_ALLELES} alleles, "
-            "which is the limit. If it is no locus, use --first-locus or --last-locus."
+            "which is the limit. Leave it out, or if it is a column that is no locus, use "
+            "--first-locus or --last-locus."
         )
 
 

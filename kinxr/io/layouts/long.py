@@ -1,5 +1,6 @@
 """Long tables: a row for each call, or for each gene copy as CKMRsim has it."""
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,9 +11,15 @@ import xarray as xr
 
 from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
-from kinxr.io.layouts.one_column import LOCUS_HEADING, find_splitter
+from kinxr.io.layouts.one_column import find_splitter
 from kinxr.io.layouts.options import Layout, find_column, listed
-from kinxr.io.layouts.wide import header_note, with_descriptions
+from kinxr.io.layouts.wide import (
+    LOCUS_HEADING,
+    describes_samples,
+    groups_samples,
+    header_note,
+    with_descriptions,
+)
 from kinxr.io.samples import SAMPLE_HEADING
 from kinxr.io.tables import Table, find_heading
 from kinxr.io.text import Row, Sheet
@@ -20,10 +27,10 @@ from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 
 _ALLELE_HEADING = re.compile(
-    r"(allele|haplotype|haplo|hap|al?|gt|genotype)([12ab])(top|ab|forward)?"
+    r"(allele|haplotype|haplo|hap|al?|gt|genotype)([12ab])(top|ab|forward|plus|design|)"
 )
-_CALL_HEADINGS = ("genotype", "geno", "gt", "call", "alleles")
-_COPY_HEADINGS = ("allele", "haplotype", "haplo", "allele_int")
+_CALL_HEADINGS = ("genotype", "geno", "gt", "call", "alleles", "converted")
+_COPY_HEADINGS = ("allele", "haplotype", "haplo", "alleleint")
 _MOST_CALLS = 2**31
 
 
@@ -51,32 +58,54 @@ def find_long(sheet: Sheet, layout: Layout) -> LongTable | None:
 
 def _columns(sheet: Sheet, header: Row, layout: Layout) -> LongTable | None:
     headings = sheet.headings(header)
-    keys = [heading_key(heading) for heading in headings]
-
-    def first(pattern: str | re.Pattern[str]) -> int | None:
-        matches = map(re.compile(pattern).fullmatch, keys)
-        return next((n for n, match in enumerate(matches) if match), None)
-
+    # "# Loci" and "%GT" are tallies in a wide table.
+    keys = ["" if re.match("%|# ", heading) else heading_key(heading) for heading in headings]
     locus = find_column(sheet, headings, layout.locus_column)
-    locus = first(LOCUS_HEADING) if locus is None else locus
     if locus is None:
-        return None
+        named = [column for column, key in enumerate(keys) if LOCUS_HEADING.fullmatch(key)]
+        if not named:
+            return None
+        locus = keys.index("snpname") if "snpname" in keys else named[0]  # Illumina's SNP is [A/G]
     keys[locus] = ""
-    found: list[int | None]
-    if layout.allele_columns is not None:
-        found = [find_column(sheet, headings, name) for name in listed(layout.allele_columns)]
+    below = [cells for cells in sheet.below(header) if len(cells) >= len(headings)]
+    values = [[cells[column] for cells in below] for column in range(len(headings))]
+    if layout.allele_columns is None:
+        alleles = _allele_columns(keys, values)
     else:
-        two = [n for n, key in enumerate(keys) if _ALLELE_HEADING.fullmatch(key)][:2]
-        found = [*two] if len(two) == 2 else [find_heading(keys, _CALL_HEADINGS + _COPY_HEADINGS)]
-    samples = [
-        find_column(sheet, headings, layout.id_column),
-        first(rf"(?!ids?$|names?$)({SAMPLE_HEADING.pattern})"),
-        first(SAMPLE_HEADING),
-        first(r".+id"),
-    ]
-    sample = next((column for column in samples if column is not None), None)
-    alleles = [column for column in found if column is not None]
+        found = (find_column(sheet, headings, name) for name in listed(layout.allele_columns))
+        alleles = [column for column in found if column is not None]
+    sample = find_column(sheet, headings, layout.id_column)
+    if sample is None:
+        others = {c: key for c, key in enumerate(keys) if c != locus and c not in alleles}
+        sample = _sample_column(others, values, len(alleles) == 2)
     return LongTable(header, sample, locus, alleles) if sample is not None and alleles else None
+
+
+def _allele_columns(keys: list[str], values: list[list[str]]) -> list[int]:
+    """The column of whole calls if there is one, as "allele 1" may then describe the assay."""
+    calls = [keys.index(key) for key in _CALL_HEADINGS if key in keys]
+    for column in calls:
+        if find_splitter(values[column], None) is not None:
+            return [column]
+    matches = {c: match for c, key in enumerate(keys) if (match := _ALLELE_HEADING.fullmatch(key))}
+    for first, second in itertools.combinations(matches, 2):
+        if matches[first].group(1, 3) == matches[second].group(1, 3):
+            return [first, second]
+    return [*calls, *(keys.index(key) for key in _COPY_HEADINGS if key in keys)][:1]
+
+
+def _sample_column(keys: dict[int, str], values: list[list[str]], surely_calls: bool) -> int | None:
+    """The column that names the samples, among those that hold neither loci nor alleles."""
+    filled = [column for column in keys if any(values[column]) or not values[column]]
+    own = [column for column in filled if not groups_samples(keys[column])]
+    plain = [column for column in filled if SAMPLE_HEADING.fullmatch(keys[column])]
+    vague = [column for column in plain if keys[column] in ("id", "ids", "name", "names")]
+    # A column of ids may number the rows, while a sample's name comes again at its next locus.
+    vague.sort(key=lambda column: len(set(values[column])) == len(values[column]))
+    coded = [column for column in own if re.fullmatch(r".+id|samplefile", keys[column])]
+    rest = [column for column in own if not describes_samples(keys[column])]
+    only = rest if surely_calls and len(rest) == 1 else []
+    return next(iter([c for c in plain if c not in vague] + vague + coded + only), None)
 
 
 def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
@@ -89,7 +118,9 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
         )
     headings = sheet.headings(table.header)
     third = None if layout.allele_columns else find_heading(headings, ["allele3", "alleleC"])
-    samples, loci, cells = _Numbering("sample"), _Numbering("locus"), _Numbering(None)
+    copy = find_heading(headings, ["gene_copy", "copy"])
+    samples, loci = _Numbering("sample"), _Numbering("locus")
+    cells, copies = _Numbering(None), _Numbering(None)
     constants = _SampleColumns(set(range(len(headings))) - {table.locus, *table.alleles})
     parts = []
     for block in cell_blocks(sheet, headings, sheet.packed_records(table.header, len(headings))):
@@ -97,9 +128,9 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
         constants.add(block, sample)
         if third is not None:
             block.map(third, _refuse_third_allele)
-        parts.append(
-            (sample, block.map(table.locus, loci), block.map(table.alleles, cells), block.lines)
-        )
+        locus, held = block.map(table.locus, loci), block.map(table.alleles, cells)
+        numbered = np.zeros(len(sample), np.int32) if copy is None else block.map(copy, copies)
+        parts.append((sample, locus, held, numbered, block.lines))
     if not parts:
         raise KinxrError(f"{sheet.source} has a header but no samples.")
     rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -109,6 +140,9 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
             f"{sheet.source} has {len(samples):,} samples and {len(loci):,} loci, and the limit "
             f"for a long table is {_MOST_CALLS:,} calls. Are those the right columns?"
         )
+    if layout.id_column is None and len(samples) == len(rows.line) > len(loci) > 1:
+        cause = f"{headings[table.sample]} differs on every row, so it does not name the samples"
+        raise sheet.fault(table.header.line, f"{cause}. Use --id-column")
     coder = AlleleCoder(sheet, list(loci), layout.missing_codes)
     calls, each = _as_calls(sheet, table, rows, list(cells), coder, layout)
     calls, named = _part_namesakes(sheet, calls, list(samples), list(loci))
@@ -144,6 +178,7 @@ class _Rows(NamedTuple):
     sample: np.ndarray
     locus: np.ndarray
     cells: np.ndarray
+    gene_copy: np.ndarray
     line: np.ndarray
 
     def take(self, index: np.ndarray) -> "_Rows":
@@ -222,6 +257,10 @@ def _as_calls(
         raise sheet.fault(rows.line[lone.min()], cause)
     pairs = order.reshape(-1, 2)
     pairs = pairs[np.argsort(pairs[:, 0])]
+    twice = pairs[rows.gene_copy[pairs[:, 0]] == rows.gene_copy[pairs[:, 1]], 1]
+    if rows.gene_copy.any() and twice.size:
+        cause = "the sample has this gene copy already. If two samples share the name, rename one"
+        raise sheet.fault(rows.line[twice.min()], cause)
     return rows.take(pairs[:, 0])._replace(cells=rows.cells[pairs, 0]), "gene copy"
 
 

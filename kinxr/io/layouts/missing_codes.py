@@ -19,11 +19,8 @@ LONE = "\0lone"
 """The label of the gene copy that a haploid call lacks."""
 
 _NEGATIVE_CODES = frozenset(["-1", "-9", "-99", "-999", "-9999"])
-_CERTAIN_CODES = (
-    NO_VALUE
-    | _NEGATIVE_CODES
-    | {"?", "??", "--", "none", "missing", "nocall", "no call", "undetermined", "invalid"}
-)
+_WORDS = {"none", "missing", "nocall", "no call", "undetermined", "uncallable", "invalid", "ntc"}
+CERTAIN_CODES = NO_VALUE | _NEGATIVE_CODES | _WORDS | {"?", "??", "--"}
 # These mean "no call" in most files, and are an allele in some.
 _DOUBTFUL_CODES = ("0", "-", "*", "n", "999", "9999")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
@@ -72,7 +69,9 @@ class Census:
 
 def find_missing(census: Census, stated: Collection[str] | None) -> tuple[np.ndarray, str]:
     """Which labels are missing codes, and a note that says so."""
-    is_missing = census.among(_CERTAIN_CODES | {fold(code) for code in stated or ()})
+    is_missing = census.among(CERTAIN_CODES | {fold(code) for code in stated or ()})
+    if not census.paired[census.slots(dashes := census.among(["-"]))].any():
+        is_missing |= dashes  # the call "--" comes here as two dashes
     if stated is None:
         surely_alleles = ~is_missing & ~census.among([*_DOUBTFUL_CODES, LONE])
         for code in set(census.keys).intersection(_DOUBTFUL_CODES):
@@ -88,9 +87,11 @@ def find_missing(census: Census, stated: Collection[str] | None) -> tuple[np.nda
         _refuse_unknown_codes(census, is_allele, codes)
         _refuse_lone_homozygotes(census, is_allele, is_missing)
     note = f"missing alleles written as {some([*map(repr, codes)])}" if codes else "none missing"
-    if (is_allele & census.among(["0"])).any():
-        notice(f"{census.sheet.source}: 0 is read as an allele. Use --missing 0 if it is not one.")
-        note += "; 0 is an allele"
+    for code in "0-":
+        if (is_allele & census.among([code])).any():
+            advice = f"Use --missing={code} if it is not one"
+            notice(f"{census.sheet.source}: {code} is read as an allele. {advice}.")
+            note += f"; {code} is an allele"
     return is_missing, note
 
 
@@ -101,16 +102,22 @@ def _is_allele(census: Census, code: str, surely_alleles: np.ndarray) -> bool:
     n_own, n_others = census.copies(own), census.copies(others)
     share = n_own / np.maximum(n_own + n_others, 1)
     expected = share * n_others
+    in_proportion = paired.any() and paired.sum() >= 0.1 * expected.sum()
     alleles = set(census.keys[surely_alleles])
+    if code == "-" and in_proportion and _is_deletion(census, others[paired > 0], alleles):
+        return True
     if code == "0" and alleles & {"1", "2", "3"} and all(len(key) < 3 for key in alleles):
         # Alleles are numbered here, and the numbers may start at 0.
         has_own_code = not _NEGATIVE_CODES.isdisjoint(census.keys) or alleles == {"1"}
         common = (share >= 0.3) & (paired > 0) & (paired >= 0.3 * expected)
         widespread = paired[common].sum() >= 10 and common.mean() >= 0.1
-        in_proportion = paired.any() and paired.sum() >= 0.1 * expected.sum()
         if in_proportion and (has_own_code or (widespread and census.doubled[others].any())):
-            _refuse_counts(census, own, alleles)
+            ones, twos = (census.slots(census.among([key])).any(axis=1) for key in "12")
+            if alleles == {"1", "2"} and (own.any(axis=1) & ones & twos).mean() > 0.25:
+                raise _counts_fault(census, own)
             return True
+        if alleles <= {"1", "2"} and 4 * paired.sum() >= n_others.sum():
+            raise _counts_fault(census, own)
         inbred = not census.paired[others].any()
         often = paired.sum() >= max(10, 0.06 * n_others.sum()) or paired[common].sum() >= 4
         doubtful = often or (has_own_code and (paired.any() or inbred))
@@ -127,15 +134,19 @@ def _is_allele(census: Census, code: str, surely_alleles: np.ndarray) -> bool:
     )
 
 
-def _refuse_counts(census: Census, zeros: np.ndarray, alleles: set[str]) -> None:
-    """0, 1 and 2 at most loci count the copies of an allele, and are not three alleles."""
-    ones, twos = (census.slots(census.among([key])).any(axis=1) for key in "12")
-    if alleles == {"1", "2"} and (zeros.any(axis=1) & ones & twos).mean() > 0.5:
-        raise census.fault(
-            zeros,
-            "is among values of 0, 1 and 2 that look like counts of an allele, which kinxr does "
-            "not read from a table. If they are alleles, use --missing NA or --missing 0",
-        )
+def _is_deletion(census: Census, partners: np.ndarray, alleles: set[str]) -> bool:
+    """Whether a dash is the second allele of its SNPs, in a file with another missing code."""
+    has_own_code = census.doubled[census.slots(census.among(CERTAIN_CODES | {"0"}))].any()
+    are_snps = (partners.sum(axis=1) == 1).all() and all(map(_BASES.fullmatch, alleles))
+    return bool(has_own_code and are_snps)
+
+
+def _counts_fault(census: Census, zeros: np.ndarray) -> KinxrError:
+    return census.fault(
+        zeros,
+        "is among values of 0, 1 and 2 that look like counts of an allele, which kinxr does "
+        "not read from a table. If they are alleles, use --missing NA or --missing 0",
+    )
 
 
 def _refuse_strays(census: Census, is_allele: np.ndarray, codes: list[str]) -> None:
@@ -171,10 +182,10 @@ def _refuse_unknown_codes(census: Census, is_allele: np.ndarray, codes: list[str
 
 def _refuse_lone_homozygotes(census: Census, is_allele: np.ndarray, is_missing: np.ndarray) -> None:
     halves = census.slots(is_missing) & (census.paired > 0)
-    if census.paired[halves].sum() >= 5 and not census.doubled[census.slots(is_allele)].any():
+    if census.paired[halves].sum() >= 5 * max(1, census.doubled[census.slots(is_allele)].sum()):
         raise census.fault(
             halves,
-            "leaves one allele alone, and no call has the same allele twice. If lone alleles are "
+            "leaves one allele alone, and few calls have one allele twice. If lone alleles are "
             "homozygotes, write them twice; if they are half calls, state the code with --missing",
         )
 

@@ -7,12 +7,20 @@ import numpy as np
 import xarray as xr
 
 from kinxr.io.layouts.cells import CellFault
+from kinxr.io.layouts.missing_codes import CERTAIN_CODES
 from kinxr.io.layouts.options import Layout
-from kinxr.io.layouts.wide import WideTable, describes_samples, possible_headers, read_wide
+from kinxr.io.layouts.wide import (
+    WideTable,
+    check_rows_are_samples,
+    describes_samples,
+    possible_headers,
+    read_wide,
+    transposed_fault,
+)
 from kinxr.io.samples import SAMPLE_HEADING
 from kinxr.io.text import Row, Sheet
-from kinxr.labels import NO_VALUE, heading_key
-from kinxr.messages import KinxrError
+from kinxr.labels import heading_key
+from kinxr.messages import KinxrError, notice, some
 
 _WORD = r"[\w*+?.,-]*"
 _SIZE_OR_BASES = r"(?:-?\d+(?:[.,]\d)?|[A-Z*+?.-]+)"
@@ -20,13 +28,19 @@ _SIZE_OR_BASES = r"(?:-?\d+(?:[.,]\d)?|[A-Z*+?.-]+)"
 _NOTATIONS = {
     re.compile(rf"({_WORD}) *[/|] *({_WORD})"): 1,
     re.compile(rf"({_SIZE_OR_BASES}) *: *({_SIZE_OR_BASES})", re.IGNORECASE): 1,
-    re.compile(r"(\d+|[ACGTN])[ _,;-](\d+|[ACGTN])"): 3,
+    re.compile(r"(\d+|[ACGTN])[ _,;-] ?(\d+|[ACGTN])"): 3,
     re.compile(r"([ABCGTDINXY0-])([ABCGTDINXY0-])", re.IGNORECASE): 2,
     re.compile(r"(\d{2,3})(\d{3})"): 3,
 }
-_NO_CALL = NO_VALUE | {"-", "--", "?", "??", "*", "n", "-1", "-9", "no call", "nocall", "invalid"}
+_NO_CALL = {"*", "n"} | {
+    spelling
+    for code in CERTAIN_CODES | {"-"}
+    for spelling in (code, *(code + mark + code for mark in ("", *" _,;-")))
+}
+# What the two alleles of a call usually are, run together.
+_USUAL_ALLELES = re.compile(r"[\d.,-]+|[ACGTN*0.-]+|[ABN0-]+|[DIN0-]+|[XY0-]+", re.IGNORECASE)
+_DAY_AND_MONTH = re.compile(r"0?[1-9]\d?\D+\d\d?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?-[a-z]{3}|[a-z]{3}-\d\d|\d+:\d\d:\d\d", re.IGNORECASE)
-LOCUS_HEADING = re.compile(r"(locus|loci|markers?|snps?|variants?|assay|rs)(id|name)?")
 
 
 class CallSplitter:
@@ -34,7 +48,8 @@ class CallSplitter:
 
     def __init__(self, notation: re.Pattern[str], missing: Iterable[str] | None) -> None:
         self.notation = notation
-        self._missing = _NO_CALL | {code.casefold() for code in missing or ()}
+        self._stated = {code.casefold() for code in missing or ()}
+        self._missing = _NO_CALL | self._stated
 
     @property
     def is_plain(self) -> bool:
@@ -45,9 +60,11 @@ class CallSplitter:
         return cell.casefold() in self._missing or not cell.strip("0")
 
     def __call__(self, cell: str) -> tuple[str, str]:
-        if self.is_blank(cell):
+        call = self.notation.fullmatch(cell)
+        # Beside calls such as A-, two dashes are two deletions. The whole file settles that.
+        if self.is_blank(cell) and not (call and cell == "--" and cell not in self._stated):
             return "", ""
-        if call := self.notation.fullmatch(cell):
+        if call:
             return call[1], call[2]
         if _DATE.fullmatch(cell):
             raise CellFault(f"{cell!r} looks like a call that a spreadsheet made into a date")
@@ -110,6 +127,15 @@ def _call_columns(sheet: Sheet, header: Row, split: CallSplitter, layout: Layout
     found = [column for column in span if could_be_locus(column) and holds_calls(column)]
     if not found:
         return []
+
+    def calls_in(column: int) -> list[tuple[str, str]]:
+        return [split(row[column]) for row in below if column < len(row) and row[column] in calls]
+
+    middle = calls_in(found[len(found) // 2])
+    while layout.first_locus is None and len(found) > 1 and _is_mimic(calls_in(found[0]), middle):
+        span = range(found.pop(0) + 1, span.stop)
+    while layout.last_locus is None and len(found) > 1 and _is_mimic(calls_in(found[-1]), middle):
+        span = range(span.start, found.pop())
     # Only the plainest notations are told from a sample's other columns away from the loci.
     runs = np.split(found, np.flatnonzero(np.diff(found) > 1) + 1)
     if not split.is_plain and len(runs) > 1 and len(runs[0]) == 1:
@@ -125,7 +151,9 @@ def _call_columns(sheet: Sheet, header: Row, split: CallSplitter, layout: Layout
         seen = next((cell for cell in cells if not split.is_blank(cell)), None)
         if seen is None:
             return any(split.notation.fullmatch(row[column]) for row in below)
-        return bool(split.notation.fullmatch(seen) or (_DATE.fullmatch(seen) and column > last))
+        if _DATE.fullmatch(seen):
+            return column > last and any(map(_DAY_AND_MONTH.fullmatch, calls))
+        return bool(split.notation.fullmatch(seen))
 
     while layout.first_locus is None and is_late(first - 1):
         first -= 1
@@ -136,18 +164,54 @@ def _call_columns(sheet: Sheet, header: Row, split: CallSplitter, layout: Layout
     ]
 
 
+def _is_mimic(calls: list[tuple[str, str]], model: list[tuple[str, str]]) -> bool:
+    """Whether a column is only written like a locus, as a month (5/2019) or a cross (W/H) is."""
+
+    def is_usual(calls: list[tuple[str, str]]) -> bool:
+        return 2 * sum(bool(_USUAL_ALLELES.fullmatch(a + b)) for a, b in calls) > len(calls)
+
+    fewer, more = sorted(map(set, zip(*calls, strict=True)), key=len)
+    lopsided = fewer.isdisjoint(more) and len(more) >= max(8, 3 * len(fewer))
+    return lopsided or (is_usual(model) and not is_usual(calls))
+
+
 def read_one_column(sheet: Sheet, layout: Layout) -> xr.Dataset:
     """Read a table in blocks of rows. Its other columns describe the samples."""
     found = find_one_column(sheet, layout)
     if found is None:
         raise KinxrError(f"{sheet.source} has no header above columns of calls such as 133/137.")
     table, split = found
-    leading = table.headings[: table.columns[0]]
-    if layout.id_column is None and any(LOCUS_HEADING.fullmatch(heading_key(h)) for h in leading):
-        raise sheet.fault(
-            table.header.line,
-            "the rows seem to be loci. Transpose the table so that each row is a sample, or if "
-            "each is one already, use --id-column",
-        )
+    check_rows_are_samples(sheet, table, layout)
+    if layout.id_column is None and _has_snps_in_rows(sheet, table):
+        raise transposed_fault(sheet, table.header)
+    if layout.first_locus is None and layout.last_locus is None:
+        _mention_mimics(sheet, table, split)
     rows = sheet.packed_records(table.header, len(table.headings))
     return read_wide(sheet, table, rows, layout, split)
+
+
+def _mention_mimics(sheet: Sheet, table: WideTable, split: CallSplitter) -> None:
+    below = [cells for cells in sheet.below(table.header) if len(cells) >= len(table.headings)]
+    mimics = [
+        table.headings[column]
+        for column in np.setdiff1d(np.arange(1, len(table.headings)), table.columns)
+        if 2 * sum(bool(split.notation.fullmatch(cells[column])) for cells in below) > len(below)
+    ]
+    if mimics:
+        notice(
+            f"{sheet.source}: {some(mimics)} looks like calls, but is read as describing the "
+            "samples. To read a locus there, use --first-locus or --last-locus."
+        )
+
+
+def _has_snps_in_rows(sheet: Sheet, table: WideTable) -> bool:
+    """Whether two bases fill each row, while most columns hold more."""
+    rows = [cells for cells in sheet.below(table.header) if len(cells) > table.columns.max()]
+    grid = [[cells[column] for column in table.columns[:200]] for cells in rows]
+
+    def has_more_bases(cells: Iterable[str]) -> bool:
+        called = (cell for cell in cells if cell.casefold() not in _NO_CALL)
+        return len(set("".join(called)) & set("ACGT")) > 2
+
+    mixed = [has_more_bases(column) for column in zip(*grid, strict=True)]
+    return 2 * sum(mixed) > len(mixed) >= 5 and not any(map(has_more_bases, grid))

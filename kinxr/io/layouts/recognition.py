@@ -82,8 +82,8 @@ def _recognise(sheet: Sheet, layout: Layout) -> str | None:
         return "structure"
     pairs, singles = find_two_column(sheet, layout), find_one_column(sheet, layout)
     n_paired = 0 if pairs is None else pairs.columns.size
-    # AG under paired headings is more likely one haplotype than two bases.
-    margin = 1 if singles is None or singles[1].is_plain else 1.5
+    # Under paired headings, AG is more likely a haplotype and 02:01 an HLA allele than a call.
+    margin = 1 if singles is None or singles[1].notation.fullmatch("a/b") else 1.5
     if singles is not None and singles[0].columns.size >= margin * n_paired:
         return "one-column"
     if pairs is None:

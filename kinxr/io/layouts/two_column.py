@@ -1,7 +1,9 @@
 """Tables with a row for each sample and two columns for each locus."""
 
 import itertools
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,7 +11,14 @@ import numpy as np
 import xarray as xr
 
 from kinxr.io.layouts.options import Layout
-from kinxr.io.layouts.wide import WideTable, describes_samples, possible_headers, read_wide
+from kinxr.io.layouts.wide import (
+    WideTable,
+    check_rows_are_samples,
+    describes_samples,
+    long_fault,
+    possible_headers,
+    read_wide,
+)
 from kinxr.io.samples import SAMPLE_HEADING
 from kinxr.io.text import Row, Sheet
 from kinxr.labels import NO_VALUE, heading_key
@@ -19,6 +28,10 @@ _SUFFIXED = (
     re.compile(r"(.+?)(?:[ ._:-]*\(?(?:allele|al)|[ ._:-]+\(?a?)[ ._-]?([0-4])\)?", re.IGNORECASE),
     re.compile(r"(.+?)(?:[ ._:-]*allele)?[ ._:-]*([a-d])", re.IGNORECASE),
     re.compile(r"(.+?)a([1-4])", re.IGNORECASE),
+)
+_PIVOTED = re.compile(
+    r"(?:allele|haplotype|hap|a)[ ._-]?[1-4][ ._-]+(.+)|(.+?)[ ._-]+(?:allele[ ._-]?|a)?[1-4]",
+    re.IGNORECASE,
 )
 _MADE_UP = re.compile(r"Unnamed: \d+|X(\.\d+)?|\.\.\.\d+")
 _ALLELE = re.compile(r"-?\d+([.,]\d)?|[A-Z*?-]|[ACGTN*_-]+", re.IGNORECASE)
@@ -84,6 +97,37 @@ def _pair_up(headings: Sequence[str], style: Style) -> dict[int, str]:
     return loci
 
 
+def _pair_by_recurring_marks(headings: Sequence[str]) -> dict[int, str]:
+    """Loci in a style of the table's own, such as Loc.x, Loc.y: most headings must keep to it."""
+    stems = [os.path.commonprefix(pair) for pair in itertools.pairwise(headings)]  # noqa: RUF071
+    marks = {
+        column: (headings[column][len(stem) :], headings[column + 1][len(stem) :])
+        for column, stem in enumerate(stems)
+        if stem
+    }
+    for usual, count in Counter(marks.values()).most_common(1):
+        starts = [column for column in marks if marks[column] == usual]
+        if count > max(2, len(headings) / 4) and set(np.diff(starts)) == {2}:
+            return {column: stems[column].rstrip(" ._:-#/([") for column in starts}
+    return {}
+
+
+def _pair_pivoted(headings: Sequence[str], span: range) -> dict[str, list[int]]:
+    """Loci as pivoting a long table leaves them: allele1_A, allele1_B, allele2_A, allele2_B."""
+    loci: dict[str, list[int]] = {}
+    marks = set()
+    for column in span:
+        if match := _PIVOTED.fullmatch(heading := headings[column]):
+            start, end = match.span(1 if match[1] else 2)
+            loci.setdefault(heading[start:end], []).append(column)
+            marks.add((heading[:start], heading[end:]))
+    if len(marks) != 2 or 4 * len(loci) < len(span) or set(map(len, loci.values())) != {2}:
+        return {}
+    # Neighbours that are marked at the end are in one of the usual styles.
+    apart = all(second - first == len(loci) > 1 for first, second in loci.values())
+    return loci if apart or all(prefix for prefix, _ in marks) else {}
+
+
 def find_two_column(sheet: Sheet, layout: Layout) -> WideTable | None:
     """The header that names most loci. Its columns are checked only when the table is read."""
     found = [_table_under(sheet, header, layout) for header in possible_headers(sheet, layout)]
@@ -101,7 +145,12 @@ def _table_under(sheet: Sheet, header: Row, layout: Layout) -> WideTable | None:
     if alleles and not (named or neat or vouched):
         return None
     span = layout.locus_span(sheet, headings)
-    paired = pair_headings(headings[span.start : span.stop + 1])
+    if pivoted := _pair_pivoted(headings, span):
+        return WideTable(header, headings, list(pivoted), np.array(list(pivoted.values())))
+    within = headings[span.start : span.stop + 1]
+    paired = pair_headings(within)
+    if 4 * len(paired) <= len(within):
+        paired = _pair_by_recurring_marks(within) or paired
     loci = {span.start + column: name for column, name in paired.items()}
     if layout.first_locus is not None:
         starts = range(span.start, min(span.stop, len(headings) - 1), 2)
@@ -163,6 +212,7 @@ def read_two_column(sheet: Sheet, layout: Layout) -> xr.Dataset:
         )
     if layout.first_locus is None or layout.last_locus is None:
         _check_pairing(sheet, table, layout)
+    check_rows_are_samples(sheet, table, layout)
     rows = sheet.packed_records(table.header, len(table.headings))
     if (subheadings := _subheadings(sheet, table)) is not None:
         table = replace(table, headings=subheadings)
@@ -191,14 +241,18 @@ def _check_pairing(sheet: Sheet, table: WideTable, layout: Layout) -> None:
     unpaired = np.setdiff1d(np.arange(len(headings)), table.columns).tolist()
     for column in unpaired:
         among = first < column < last and (headings[column] or filled(column))
-        if among or (column == last + 1 and layout.last_locus is None and _is_half(table, column)):
-            raise fault(f"column {column + 1} ({headings[column]}) has no partner to make a locus")
+        ends = column == last + 1 and layout.last_locus is None and _is_half(table, column)
+        # A single pair beyond a column of notes may well be no locus either.
+        outermost = among and min(column - first, last - column) < 4
+        if (among or ends) and (outermost or not describes_samples(headings[column])):
+            cause = f"column {column + 1} ({headings[column]}) has no partner to make a locus"
+            raise fault(f"{cause}. If it is no locus, move it in front of them")
     coded = [c for c in unpaired if filled(c) and all(map(_ALLELE.fullmatch, filled(c)))]
     orphans = {first - 1, last + 1} <= set(coded) and not headings[first - 1]
     if orphans and len(set(filled(first - 1))) < len(filled(first - 1)):
         raise fault("the names may stand over the second column of each locus. Use --first-locus")
     if len(table.loci) < 5 and {"allele", "haplotype"} & set(map(heading_key, table.loci)):
-        raise fault("this looks like a long table. Name its --locus-column and --id-column")
+        raise long_fault(sheet, table.header)
     if layout.first_locus is None and len(coded) > max(10, 2 * table.columns.size):
         raise fault(
             f"only {table.columns.size} of {len(headings):,} columns are headed in pairs. If each "
@@ -217,18 +271,18 @@ def _stems(heading: str) -> Iterator[str]:
 def _is_half(table: WideTable, column: int) -> bool:
     """Whether a column is headed like the first of a pair."""
     mark = table.headings[column - 2].removeprefix(table.loci[-1])
-    heading = table.headings[column]
-    return len(mark) > 1 and heading.endswith(mark) and not describes_samples(heading)
+    return len(mark) > 1 and table.headings[column].endswith(mark)
 
 
 def _subheadings(sheet: Sheet, table: WideTable) -> list[str] | None:
-    """The headings, completed from a row of "allele 1, allele 2" if one stands under them."""
+    """The headings, completed from a second row such as "id, allele 1, allele 2" or "id, , "."""
     for cells in sheet.below(table.header)[:1]:
         if len(cells) < len(table.headings):
             return None
         keys = [heading_key(cells[column]) for column in table.columns[:50].flat]
         alternate = len(set(keys[::2])) == len(set(keys[1::2])) == 1 and keys[0] != keys[1]
         unnamed = not cells[0] or SAMPLE_HEADING.fullmatch(heading_key(cells[0]))
-        if alternate and (unnamed or keys[0].startswith("allele")):
+        names_the_rest = unnamed and not table.headings[0] and not any(keys)
+        if names_the_rest or (alternate and (unnamed or keys[0].startswith("allele"))):
             return [above or under for above, under in zip(table.headings, cells, strict=False)]
     return None

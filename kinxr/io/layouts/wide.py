@@ -17,14 +17,16 @@ from kinxr.io.text import SEPARATORS, Row, Sheet
 from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 
+LOCUS_HEADING = re.compile(r"(locus|loci|markers?|snps?|variants?|assay|probeset|rs)(id|name)?")
 _GROUP_HEADING = re.compile(
     r".*(pop|site|locat|locali|group|strat|region|colony|plate|fam|species|river|project|batch"
-    r"|father|mother|parent|sire).*|fid|dam(id)?|sex|year|stage"
+    r"|father|mother|parent|sire).*|fid|(dam|run)(id|name)?|sex|year|stage"
 )
 _DESCRIPTION_HEADING = re.compile(
     r"(.*((?<!candi)date|season|comment|remark|missing|total|count|latitude|longitude|easting"
     r"|northing|length|weight|depth|parent|father|mother)s?|sire|dam|site|pop|plate)[12ab]?"
     r"|(numberof|utm).*|time|years?|notes?|age|sex|lat|long?|coords?|population|well|id|sample"
+    r"|state|stage|score"
 )
 _MEASURE = re.compile(r"-?\d+[.,]\d+")
 _SUMMARY_ROW = re.compile(r"(grand)?totals?|sum|average")
@@ -44,6 +46,11 @@ class WideTable:
 def describes_samples(heading: str) -> bool:
     """Whether a heading is a usual one for something other than a locus."""
     return bool(_DESCRIPTION_HEADING.fullmatch(heading_key(heading)))
+
+
+def groups_samples(heading: str) -> bool:
+    """Whether a heading is a usual one for something that many samples share."""
+    return bool(_GROUP_HEADING.fullmatch(heading_key(heading)))
 
 
 def possible_headers(sheet: Sheet, layout: Layout) -> list[Row]:
@@ -72,6 +79,41 @@ def _recurs_below(sheet: Sheet, row: Row) -> bool:
     columns = itertools.zip_longest(*below)
     recurring = sum(cell in column for cell, column in zip(cells, columns, strict=False) if cell)
     return recurring > len(cells) / 3
+
+
+def check_rows_are_samples(sheet: Sheet, table: WideTable, layout: Layout) -> None:
+    """Refuse a table whose leading columns show that its rows are loci, or single calls."""
+    if layout.id_column is not None:
+        return
+    keys = [heading_key(heading) for heading in table.headings[: table.columns.min()]]
+    below = [cells for cells in sheet.below(table.header) if len(cells) >= len(keys)]
+    named = []
+    for column, key in enumerate(keys):
+        names = [cells[column] for cells in below if cells[column]]
+        is_tally = key in ("loci", "markers", "snps") and all(map(str.isdecimal, names))
+        if LOCUS_HEADING.fullmatch(key) and names and not is_tally:
+            named.append(names)
+    mapped = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position"} & set(keys)
+    is_report = any(row.cells[0] == "[Data]" for row in sheet.preview)  # Illumina's matrix
+    if mapped or is_report or any(2 * len(set(names)) >= len(names) for names in named):
+        raise transposed_fault(sheet, table.header)
+    if named and len(table.loci) < 5:
+        raise long_fault(sheet, table.header)
+
+
+def transposed_fault(sheet: Sheet, header: Row) -> KinxrError:
+    return sheet.fault(
+        header.line,
+        "the rows seem to be loci. Transpose the table so that each row is a sample, or if each "
+        "is one already, use --id-column",
+    )
+
+
+def long_fault(sheet: Sheet, header: Row) -> KinxrError:
+    return sheet.fault(
+        header.line,
+        "this looks like a long table. Name its --id-column, --locus-column and --allele-column",
+    )
 
 
 def read_wide(
@@ -164,13 +206,15 @@ def _id_column(table: Table, n_leading: int) -> int | None:
         heading, cells = table.headings[column], table.cells[:, column]
         key, variety = heading_key(heading), len(set(cells)) / len(cells)
         plain = bool(SAMPLE_HEADING.fullmatch(key))
-        leads = column < n_leading and not _GROUP_HEADING.fullmatch(key)
+        leads = column < n_leading and not groups_samples(heading)
         is_first = column == columns[0] < n_leading
         is_counter = column == 0 and is_row_counter(heading, cells)
-        is_measure = describes_samples(heading) or any(map(_MEASURE.fullmatch, cells[:20]))
+        describes = describes_samples(heading) or key.endswith("file")
+        is_measure = describes or any(map(_MEASURE.fullmatch, cells[:20]))
+        suggests = re.search(r"id$|name|sample|indiv", key) and not describes
         signs = [
-            leads and variety >= 0.5 and (plain or re.search(r"id$|name|sample|indiv", key)),
-            leads and variety == 1 and is_first and not is_counter,
+            leads and variety >= 0.5 and (plain or suggests),
+            leads and variety == 1 and is_first and not is_counter and not describes,
             plain,
             leads and variety == 1 and not is_counter and not is_measure,
             is_first and (variety == 1 or (leads and variety >= 0.5)),
