@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
@@ -17,19 +18,40 @@ from kinxr.labels import NO_VALUE, fold, heading_key
 from kinxr.messages import KinxrError, counted
 from kinxr.schema import CALL_DIMS, CALLS, MISSING
 
-_ID_HEADINGS = ("AlleleID", "MarkerName", "CloneID")
+_ID_HEADINGS = ("AlleleID", "MarkerName", "MarkerID", "CloneID")
 _METRIC = re.compile(
-    r"(allele|clone)id|markername|(allele|trimmed|clusterconsensus)sequence.*|snp(position)?"
+    r"(allele|clone)id|marker(name|id)|(allele|trimmed|clusterconsensus)sequence.*|snp(position)?"
     r"|callrate|oneratio.*|freq(hom|het).*|pic(ref|snp)?|avg(pic|count|readdepth).*|repavg"
-    r"|reproducibility|totalpicrep.*|rdepth|qpmr"
+    r"|reproducibility|totalpicrep.*|rdepth|qpmr|variant|chrom(pos)?"
 )
-_BASES = re.compile(r"\d+:([ACGT]+)>([ACGT]+)", re.IGNORECASE)
+_BASES = re.compile(r"(?:\d+|-):([ACGT]+|-)>([ACGT]+|-)", re.IGNORECASE)
 _NO_SCORE = 3
-# By score. In one row, 1 is the other homozygote and 2 the heterozygote.
-_ONE_ROW = np.array([[0, 0], [1, 1], [0, 1], [MISSING] * 2], dtype=np.int8)
-# By the presence of the reference allele, then of the other.
-_TWO_ROWS = np.full((4, 4, 2), MISSING, dtype=np.int8)
-_TWO_ROWS[1, 0], _TWO_ROWS[0, 1], _TWO_ROWS[1, 1] = _ONE_ROW[:3]
+_REFERENCE, _OTHER, _BOTH, _NEITHER = [0, 0], [1, 1], [0, 1], [MISSING] * 2
+
+
+class _Coding(NamedTuple):
+    calls: np.ndarray
+    """By a locus's score on each of its rows."""
+    note: str
+
+
+_ONE_ROW = _Coding(
+    np.array([_REFERENCE, _OTHER, _BOTH, _NEITHER], dtype=np.int8),
+    "one row for each locus, in which 2 is the heterozygote",
+)
+_DOSE_REPORT = _Coding(
+    np.array([_OTHER, _BOTH, _REFERENCE, _NEITHER], dtype=np.int8),
+    "one row for each locus, which counts the reference allele",
+)
+_DARTR_EXPORT = _Coding(
+    np.array([_REFERENCE, _BOTH, _OTHER, _NEITHER], dtype=np.int8),
+    "one row for each locus, which counts the other allele, as dartR does",
+)
+_TWO_ROWS = _Coding(
+    np.full((4, 4, 2), MISSING, dtype=np.int8),
+    "two rows for each locus, each marking the presence of an allele",
+)
+_TWO_ROWS.calls[[1, 0, 1], [0, 1, 1]] = _REFERENCE, _OTHER, _BOTH
 
 
 class _Report(NamedTuple):
@@ -38,6 +60,8 @@ class _Report(NamedTuple):
     labels: list[int]
     """The columns of the locus's id and of its bases, which may be the same."""
     samples: np.ndarray
+    descriptions: list[Row]
+    """The rows that describe the samples."""
 
 
 def find_dart(sheet: Sheet, layout: Layout) -> Row | None:
@@ -51,9 +75,10 @@ def find_dart(sheet: Sheet, layout: Layout) -> Row | None:
 
 
 def read_dart(sheet: Sheet, layout: Layout) -> xr.Dataset:
-    """Read a report in blocks of loci. The rows above the header describe the samples."""
+    """Read a report in blocks of loci. The starred rows describe the samples."""
     report = _find_columns(sheet, layout)
-    n_rows = layout.rows or _rows_per_locus(sheet, report)
+    coding = _find_coding(sheet, report, layout)
+    n_rows = coding.calls.ndim - 1
     missing = NO_VALUE | {"-", *map(fold, layout.missing_codes or ())}
     scores = "012" if n_rows == 1 else "01"
 
@@ -69,15 +94,17 @@ def read_dart(sheet: Sheet, layout: Layout) -> xr.Dataset:
 
     calls = Spool(axis=0, fill=MISSING)
     loci: list[tuple[str, str, str]] = []
-    rows = sheet.packed_records(report.header, len(report.headings))
+    start = max(row.line for row in [report.header, *report.descriptions])
+    records = sheet.packed_records(report.header, len(report.headings))
+    rows = (record for record in records if record[0] > start)
     for block in cell_blocks(sheet, report.headings, rows, n_rows):
         values, labels = block.map(report.samples, score, np.int8), block.texts(report.labels)
         if n_rows == 1:
-            calls.append(_ONE_ROW[values])
+            calls.append(coding.calls[values])
             loci += [_locus(name, bases) for name, bases in labels]
         else:
             reference, other = _pair_rows(sheet, block, labels)
-            calls.append(_TWO_ROWS[values[reference], values[other]])
+            calls.append(coding.calls[values[reference], values[other]])
             loci += map(_locus, labels[reference, 0], labels[other, 1])
     if not loci:
         raise KinxrError(f"{sheet.source} has a header but no loci.")
@@ -89,9 +116,7 @@ def read_dart(sheet: Sheet, layout: Layout) -> xr.Dataset:
     }
     notes = [
         header_note(sheet, report.header),
-        "one row for each locus, in which 2 is the heterozygote"
-        if n_rows == 1
-        else "two rows for each locus, each marking the presence of an allele",
+        coding.note,
         f"samples follow {counted(report.samples[0], 'column')} about the loci",
     ]
     return with_descriptions(xr.Dataset(variables), _describe_samples(sheet, report), 0, notes)
@@ -101,45 +126,94 @@ def _find_columns(sheet: Sheet, layout: Layout) -> _Report:
     header = find_dart(sheet, layout)
     if header is None:
         raise KinxrError(f"{sheet.source} has no header with AlleleID, so is not a DArT report.")
-    headings, below = sheet.headings(header), sheet.below(header)
-    start = (
-        max(n for n, name in enumerate(headings[:200]) if _METRIC.fullmatch(heading_key(name))) + 1
+    headings = sheet.headings(header)
+    above = [row for row in sheet.preview if row.line < header.line]
+    under = [row for row in sheet.preview if row.line > header.line][:1]
+    descriptions = above + [row for row in under if row.cells[0] == "*"]
+    start = _first_sample(headings, descriptions, sheet.below(header))
+    if start >= len(headings):
+        raise sheet.fault(header.line, "no sample follows the columns about the loci")
+    name = find_heading(headings[:start], _ID_HEADINGS) or 0
+    bases = find_heading(headings[:start], ["SNP", "Variant"])
+    return _Report(
+        header,
+        headings,
+        [name, name if bases is None else bases],
+        np.arange(start, len(headings)),
+        [
+            row
+            for row in descriptions
+            if len(row.cells) >= len(headings) and any(row.cells[start : len(headings)])
+        ],
     )
-    starred = [
-        row.cells for row in sheet.preview if row.line < header.line and "*" in row.cells[:2]
-    ]
-    if starred:
-        start = max(start, min(map(_count_stars, starred)))
-    else:
-        # A metric that kinxr has not heard of shows itself by values that are no scores.
-        while start < len(headings) and any(
+
+
+def _first_sample(headings: list[str], descriptions: list[Row], below: list[list[str]]) -> int:
+    """The column after the metrics, above which the rows about samples have stars or nothing."""
+    is_metric = [bool(_METRIC.fullmatch(heading_key(heading))) for heading in headings]
+    margins = []
+    for _, cells in descriptions:
+        margin = list(itertools.takewhile(lambda cell: cell in ("*", ""), cells))
+        if "*" in margin[:2]:
+            margins.append(filled_width(margin))
+        elif len(margin) > 1 and len(cells) == len(headings) and all(cells[len(margin) :]):
+            margins.append(len(margin))
+    start = min(margins) if margins else filled_width(["*" * known for known in is_metric[:200]])
+    # A metric that kinxr has not heard of shows itself by values that are no scores.
+    while start < len(headings) and (
+        is_metric[start]
+        or any(
             re.search(r"[a-mo-z]{3}|\d[.,]\d*[1-9]", "".join(cells[start : start + 1]), re.I)
             for cells in below
-        ):
-            start += 1
-    if start == len(headings):
-        raise sheet.fault(header.line, "no sample follows the columns about the loci")
-    name, bases = find_heading(headings, _ID_HEADINGS) or 0, find_heading(headings[:start], ["SNP"])
-    if bases is None and below and not any(_BASES.search(cells[name]) for cells in below):
-        cause = "the report names no SNPs. SilicoDArT scores band presence, which is not diploid"
-        raise sheet.fault(header.line, cause)
-    samples = np.arange(start, len(headings))
-    return _Report(header, headings, [name, name if bases is None else bases], samples)
+            if cells[0] != "*"
+        )
+    ):
+        start += 1
+    return start
 
 
-def _count_stars(cells: list[str]) -> int:
-    """The columns up to the last of a row's opening stars, among which some may be blank."""
-    return filled_width(list(itertools.takewhile(lambda cell: cell in ("*", ""), cells)))
-
-
-def _rows_per_locus(sheet: Sheet, report: _Report) -> int:
-    """Two where neighbouring rows name one SNP, or where every second row names none."""
-    below = [cells for cells in sheet.below(report.header) if len(cells) > max(report.labels)]
+def _find_coding(sheet: Sheet, report: _Report, layout: Layout) -> _Coding:
+    """What the scores mean, which differs between kinds of report that look much alike."""
+    below = [cells for cells in sheet.below(report.header) if len(cells) >= len(report.headings)]
     name, bases = report.labels
+    if heading_key(report.headings[name]) == "markerid" and name == bases:
+        return _DOSE_REPORT
+    if name == bases and below and not any(_BASES.search(cells[name]) for cells in below):
+        cause = "the report names no SNPs. SilicoDArT scores band presence, which is not diploid"
+        raise sheet.fault(report.header.line, cause)
+    if any(row.line > report.header.line for row in report.descriptions):
+        return _DARTR_EXPORT
+    if (layout.rows or _rows_per_locus(below, name, bases)) == 2:
+        return _TWO_ROWS
+    if layout.rows is None and _fits_when_swapped(report, below):
+        cause = (
+            "FreqHets gives the share of 1s, though DArT scores a heterozygote 2, so the scores "
+            "seem to have been recoded. Use DArT's own report, or --rows 1 if this is it"
+        )
+        raise sheet.fault(report.header.line, cause)
+    return _ONE_ROW
+
+
+def _rows_per_locus(below: list[list[str]], name: int, bases: int) -> int:
+    """Two where neighbouring rows name one SNP, or where every second row names none."""
     sites = [_site(cells[name]) for cells in below]
     pairs = [a == b and bool(a[1]) for a, b in zip(sites[::2], sites[1::2], strict=False)]
-    blank = [not cells[bases] for cells in below]
+    blank = [cells[bases].casefold() in NO_VALUE | {"-"} for cells in below]
     return 2 if 2 * sum(pairs) > len(pairs) or 3 * sum(blank) > len(blank) else 1
+
+
+def _fits_when_swapped(report: _Report, below: list[list[str]]) -> bool:
+    """Whether the report's own frequencies fit far better if 1 and 2 change places."""
+    other, both = (find_heading(report.headings, [name]) for name in ("FreqHomSnp", "FreqHets"))
+    if other is None or both is None or not below:
+        return False
+    cells = np.array([row[: len(report.headings)] for row in below], dtype=object)
+    stated = pd.to_numeric(cells[:, [other, both]].ravel(), errors="coerce").reshape(-1, 2)
+    counts = np.stack([(cells[:, report.samples] == score).sum(axis=1) for score in "012"], axis=1)
+    shares = counts[:, 1:] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    usual, swapped = (np.nansum(abs(stated - own)) for own in (shares, shares[:, ::-1]))
+    # The frequencies may be those of a larger set of samples, so a near tie says nothing.
+    return bool(usual > 4 * swapped + 0.5)
 
 
 def _site(name: str) -> tuple[str, str]:
@@ -158,9 +232,8 @@ def _pair_rows(sheet: Sheet, block: CellBlock, labels: np.ndarray) -> tuple[np.n
         (tag, site), (other_tag, other_site) = _site(first), _site(second)
         if tag != other_tag or (site and other_site and site != other_site):
             raise sheet.fault(block.lines[row], f"{first} lacks its second row")
-        swapped.append(
-            bool(first_bases and not second_bases) or ("--" in second and "--" not in first)
-        )
+        only_first = bool(_BASES.search(first_bases) and not _BASES.search(second_bases))
+        swapped.append(only_first or ("--" in second and "--" not in first))
     reference = np.arange(0, len(labels), 2) + swapped
     return reference, reference ^ 1
 
@@ -173,11 +246,7 @@ def _locus(name: str, bases: str) -> tuple[str, str, str]:
 
 def _describe_samples(sheet: Sheet, report: _Report) -> Table:
     start, end = report.samples[0], len(report.headings)
-    above = [
-        row.cells
-        for row in sheet.preview
-        if row.line < report.header.line and len(row.cells) >= end and any(row.cells[start:end])
-    ]
-    cells = np.array([row[start:end] for row in [report.headings, *above]], dtype=object).T
-    headings = ["the header", *(f"dart_row_{n}" for n in range(1, len(above) + 1))]
+    rows = [report.headings, *(row.cells for row in report.descriptions)]
+    cells = np.array([row[start:end] for row in rows], dtype=object).T
+    headings = ["the header", *(f"dart_row_{n}" for n in range(1, len(rows)))]
     return Table(str(sheet.source), headings, cells, np.full(len(cells), report.header.line))
