@@ -13,10 +13,15 @@ from kinxr.io.layouts.missing_codes import LONE
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.wide import gather, loci_note, with_descriptions
 from kinxr.io.text import CELL_END, Sheet
+from kinxr.labels import NO_VALUE
 from kinxr.messages import KinxrError, counted
 
 _PADDING = ' \t;,"\N{NO-BREAK SPACE}'
-_POP = re.compile(r'[\s"]*pop(?:[\s_:]+([^,;\t"]*))?[\s,;"]*', re.IGNORECASE)
+_POP = re.compile(r'[\s"]*pop(?:ulation)?(?![a-z])[\s_:]*([^,;\t"]*)[\s,;"]*', re.IGNORECASE)
+# A sample that lacks its comma still shows the format, and is reported when it is read.
+_SAMPLE = re.compile(r',[\s,;"]*(\d|NA)|\s\d{4,6}\s+\d{4,6}\b')
+_SHORN = re.compile(r"[1-9]00[1-9]")
+_LOST_ZEROS = "Restore the zeros, or export the file again without a spreadsheet"
 _CALLS = re.compile(r'[\d\s,;"]*')
 _GAPS = str.maketrans(',;"', "   ")
 _WORD = re.compile(r"[^\s,;]+")
@@ -29,10 +34,8 @@ def find_genepop(sheet: Sheet, layout: Layout, patience: float = 100) -> list[Li
     above: list[Line] = []
     n_listing = 0
     for (line, text), (_, following) in itertools.pairwise(sheet.lines()):
-        if above and _POP.fullmatch(text):
-            _, comma, calls = following.partition(",")
-            if comma and re.match(r'[\s,;"]*\d', calls):
-                return above
+        if above and _POP.fullmatch(text) and _SAMPLE.search(following):
+            return above
         above.append((line, text))
         # A line for each locus is short; many long lines are the rows of some other table.
         n_listing += len(_WORD.findall(text[:200])) > 3
@@ -52,6 +55,7 @@ def read_genepop(sheet: Sheet, layout: Layout) -> xr.Dataset:
     samples = _samples(sheet, above[-1][0])
     first = next(samples)
     loci = _locus_names(sheet, above, first[0], len(first[1]) - 2)
+    _refuse_shorn(sheet, first[0], first[1][2:])
     coder = AlleleCoder(sheet, loci, ["0", *(layout.missing_codes or ())])
     rows = (_packed(sheet, *sample, len(loci)) for sample in itertools.chain([first], samples))
     headings, columns = ["", "population", *loci], np.arange(2, len(loci) + 2)
@@ -95,7 +99,7 @@ def _samples(sheet: Sheet, start: int) -> Iterator[tuple[int, list[str]]]:
             continue
         name, comma, calls = text.partition(",")
         if pop := _POP.fullmatch(text):
-            label = (pop[1] or "").strip() or str(len(names) + 1)
+            label = pop[1].strip() or str(len(names) + 1)
             population = label if label not in names else f"{label}#{len(names) + 1}"
             names.add(population)
         elif comma:
@@ -137,13 +141,24 @@ def _locus_names(sheet: Sheet, above: list[Line], first_sample: int, n_calls: in
     raise sheet.fault(first_sample, f"the sample has {found}, but {named} follow the title")
 
 
+def _refuse_shorn(sheet: Sheet, line: int, calls: list[str]) -> None:
+    """Without its leading zeros, the homozygote 001001 would pass for alleles 10 and 01."""
+    called = [call for call in calls if _digits(call)]
+    if len(called) > 3 and all(map(_SHORN.fullmatch, called)):
+        cause = f"every call is like {called[0]}, as if {called[0]:0>6} had lost its leading zeros"
+        raise sheet.fault(line, f"{cause}. {_LOST_ZEROS}")
+
+
 def _digits(call: str) -> int:
-    return len(call) if call.strip("0") else 0
+    """The length of a call, or 0 if it is missing."""
+    return len(call) if call.strip("0") and call.casefold() not in NO_VALUE else 0
 
 
 def _split(call: str) -> tuple[str, str]:
     if not _digits(call):
         return "0", "0"
+    if call.isdecimal() and len(call) == 5:
+        raise CellFault(f"{call!r} has five digits, as if a leading 0 were lost. {_LOST_ZEROS}")
     if not call.isdecimal() or len(call) not in (2, 3, 4, 6):
         raise CellFault(f"{call!r} is not two alleles of two or three digits each")
     half = len(call) // 2
