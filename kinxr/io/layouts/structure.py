@@ -14,7 +14,7 @@ import xarray as xr
 from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import cell_blocks
 from kinxr.io.layouts.options import Layout, find_column
-from kinxr.io.layouts.structure_columns import MOST_LEADING, count_leading
+from kinxr.io.layouts.structure_columns import MOST_LEADING, count_leading, heads_leading_column
 from kinxr.io.layouts.two_column import pair_headings
 from kinxr.io.layouts.wide import gather, header_note, loci_note, with_descriptions
 from kinxr.io.samples import SAMPLE_HEADING
@@ -126,6 +126,11 @@ def read_structure(sheet: Sheet, layout: Layout) -> xr.Dataset:
         lines = block.lines[:: shape.rows].copy()
         coder.add(labels.reshape(len(lines), -1, 2), lines)
         parts.append((leading[:: shape.rows], lines))
+    calls = coder.finish()
+    for locus, lowest in zip(loci, calls["variant_allele"].to_numpy()[:, 0], strict=True):
+        if lowest and not _NUMBER.fullmatch(lowest):
+            cause = f"{locus} holds text such as {lowest!r}. Move such columns before the loci"
+            raise sheet.fault(shape.header.line or shape.first_line, cause)
     notes = [
         header_note(sheet, shape.header),
         f"{('one row', 'two rows')[shape.rows - 1]} for each sample",
@@ -133,7 +138,7 @@ def read_structure(sheet: Sheet, layout: Layout) -> xr.Dataset:
     ]
     stated = find_column(sheet, headings, layout.id_column)
     id_column = stated if stated is not None or not n_leading else 0
-    return with_descriptions(coder.finish(), gather(sheet, headings, parts), id_column, notes)
+    return with_descriptions(calls, gather(sheet, headings, parts), id_column, notes)
 
 
 def _rows(sheet: Sheet, shape: Shape) -> Iterator[tuple[int, str]]:
@@ -150,16 +155,24 @@ def _rows(sheet: Sheet, shape: Shape) -> Iterator[tuple[int, str]]:
 def _headings(sheet: Sheet, shape: Shape, layout: Layout) -> tuple[list[str], list[str]]:
     """The headings of the leading columns, and the names of the loci."""
     names, each = shape.header.cells, 2 // shape.rows
-    paired = pair_headings(names) if each == 2 else {}
-    if 2 * len(paired) == len(names):
-        names = list(paired.values())
     complete = len(names) == shape.width
+    # Some head only the first columns, or give one name to both columns of a locus.
+    labelled = not complete and names and SAMPLE_HEADING.fullmatch(heading_key(names[0]))
+    given = list(itertools.takewhile(heads_leading_column, names)) if labelled else []
+    names = names[len(given) :]
+    paired = pair_headings(names) if each * len(names) > shape.width else {}
+    if 2 * len(paired) == len(names):
+        names, complete = list(paired.values()), False
     known = names if complete else [""] * shape.width
     n_leading = find_column(sheet, known, layout.first_locus)
     if n_leading is None and names and not complete:
         n_leading = shape.width - each * len(names)
         # A header that lacks a name would otherwise pass off the first locus as two labels.
-        if each == 2 and n_leading > 2 and _infer_leading(sheet, shape, known) < n_leading:
+        if (
+            each == 2
+            and n_leading > 2
+            and _infer_leading(sheet, shape, known, n_leading) < n_leading
+        ):
             cause = (
                 f"the header names {counted(len(names), 'locus', 'loci')}, but more seem to follow"
             )
@@ -175,15 +188,16 @@ def _headings(sheet: Sheet, shape: Shape, layout: Layout) -> tuple[list[str], li
         raise sheet.fault(shape.header.line or shape.first_line, cause)
     if complete:
         return names[:n_leading], names[n_leading:]
-    usual = ["", "population", *(f"column_{n}" for n in range(3, n_leading + 1))][:n_leading]
-    return usual, names if len(names) == n_loci else [f"locus_{n + 1}" for n in range(n_loci)]
+    usual = ["", "population", *(f"column_{n}" for n in range(3, n_leading + 1))]
+    leading = (given + usual[len(given) :])[:n_leading]
+    return leading, names if len(names) == n_loci else [f"locus_{n + 1}" for n in range(n_loci)]
 
 
-def _infer_leading(sheet: Sheet, shape: Shape, headings: list[str]) -> int:
+def _infer_leading(sheet: Sheet, shape: Shape, headings: list[str], expected: int = 0) -> int:
     n_rows = min(2000, max(40, _SAMPLE_CELLS // shape.width))
     rows = itertools.islice(_rows(sheet, shape), n_rows)
     sample = [packed.split(CELL_END, 100)[:100] for _, packed in rows]
-    return count_leading(sheet, shape.first_line, sample, headings, shape.rows)
+    return count_leading(sheet, shape.first_line, sample, headings, shape.rows, expected)
 
 
 def _check_pairs(sheet: Sheet, leading: np.ndarray, lines: np.ndarray, stated: bool) -> None:
