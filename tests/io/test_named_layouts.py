@@ -33,6 +33,16 @@ class TestGenepop:
             "B",
         ]
 
+    @pytest.mark.parametrize("mark", ["Pop7", "POP_7", "Population 7", "pop\t7"])
+    def test_population_named_on_its_line(self, saved, mark):
+        cohort = kinxr.open_dataset(saved(f"T\nA\nPop2\n{mark}\nx, NA 0102\ny, 0303 0202\n"))
+        assert (ids(cohort, "variant_id"), ids(cohort, "population")) == (["A", "Pop2"], [7, 7])
+        assert labelled(cohort) == [[None, ["01", "02"]], [["03", "03"], ["02", "02"]]]
+
+    def test_three_digits_without_their_zeros_are_not_two(self, saved):
+        text = "T\nA,B,C,D,E\nPop\nx, 1001 1002 0 2002 3004\ny, 1001 2002 1001 2002 4004\n"
+        assert "line 4: every call is like 1001, as if 001001" in refusal(saved(text))
+
     def test_many_loci_before_the_first_pop(self, saved):
         panel = random_panel(n_samples=3, n_loci=300)
         assert labelled(kinxr.open_dataset(saved(panels.genepop(panel)))) == panel.expected()
@@ -46,6 +56,8 @@ class TestGenepop:
             ("x, 101 1010\ny, 102 1011\n", "dropped their leading zeros"),
             ("x, 01 02\ny, 01 01\n", "not diploid"),
             ("x, 0101 0101\ny, 0101 01O1\n", "line 6: under B, '01O1' is not two alleles"),
+            ("x, 101103 98100\n", "line 5: under B, '98100' has five digits"),
+            ("x 0101 0101\ny 0101 0101\n", "line 5: a comma should follow"),
             ("x, 0101 0101\ny 0101 0101\n", "line 6: a comma should follow"),
         ],
     )
@@ -102,10 +114,62 @@ class TestStructure:
         names, *rows = write(panel)
         rows = [[row[0], *([] if extra is None else [row[1], *extra]), *row[2:]] for row in rows]
         cohort = kinxr.open_dataset(saved([names] * header + rows, " "))
-        if kind == "numbered" and extra == ["1"] and not header and len(rows) > 24:
-            # A flag that is 1 throughout cannot be told from a locus with one allele.
-            cohort = cohort.isel(variants=slice(1, None))
         assert (ids(cohort), labelled(cohort)) == (panel.samples, panel.expected())
+
+    @pytest.mark.parametrize("kind", ["sizes", "numbered"])
+    def test_scattered_flag_before_a_location(self, saved, kind):
+        panel = random_panel(kind=kind)
+        rows = panels.structure_one_row(panel)[1:]
+        rows = [[*r[:2], str(n % 3 // 2), str(1 + n // 4), *r[2:]] for n, r in enumerate(rows)]
+        assert labelled(kinxr.open_dataset(saved(rows, " "))) == panel.expected()
+
+    def test_one_population_and_a_flag_under_locus_names(self, saved):
+        panel = random_panel(kind="numbered")
+        for row in panel.calls:
+            row[3] = ("1", "1")
+        names, *rows = panels.structure_one_row(panel)
+        rows = [[row[0], "1", "1", *row[2:]] for row in rows]
+        assert labelled(kinxr.open_dataset(saved([names, *rows], " "))) == panel.expected()
+
+    @pytest.mark.parametrize("write", [panels.structure_one_row, panels.structure_two_rows])
+    def test_first_locus_is_not_taken_for_names(self, saved, write):
+        panel = random_panel()
+        rows = [row[2:] for row in write(panel)[1:]]
+        path, n_rows = saved(rows, " "), len(rows) // len(panel.samples)
+        assert "column 1 could hold names or alleles" in refusal(path, rows=n_rows)
+        assert labelled(kinxr.open_dataset(path, rows=n_rows, first_locus=1)) == panel.expected()
+
+    def test_samples_numbered_within_each_population(self, saved):
+        panel = random_panel()
+        panel.samples = [str(1 + n % 6) for n in range(24)]
+        path = saved(panels.structure_two_rows(panel)[1:], " ")
+        assert labelled(kinxr.open_dataset(path)) == panel.expected()
+
+    @pytest.mark.parametrize(
+        ("write", "given"),
+        [(panels.structure_one_row, ["ID", "Pop"]), (panels.structure_two_rows, ["ID"])],
+    )
+    def test_headings_before_the_list_of_loci(self, saved, write, given):
+        panel = random_panel()
+        names, *rows = write(panel)
+        cohort = kinxr.open_dataset(saved([given + names, *rows], " "))
+        assert (ids(cohort, "variant_id"), labelled(cohort)) == (panel.loci, panel.expected())
+
+    def test_loci_that_share_a_name_are_not_paired(self, saved):
+        panel = random_panel(kind="numbered")
+        rows = [["."] * 6, ["-1", *"55555"], *panels.structure_one_row(panel, missing="0")[1:]]
+        cohort = kinxr.open_dataset(saved(rows, " "), format="structure")
+        assert labelled(cohort) == panel.expected()
+
+    def test_slip_in_one_of_two_populations(self, saved):
+        rows = panels.structure_two_rows(random_panel())[1:]
+        rows[2][1] = "2"
+        assert "line 3: column 2 differs" in refusal(saved(rows, " "))
+
+    def test_remarks_after_the_loci_are_no_locus(self, saved):
+        names, *rows = panels.structure_two_rows(random_panel(n_loci=12))
+        path = saved([[*names, "Remarks"], *([*row, "fine"] for row in rows)], " ")
+        assert "line 1: Remarks holds text such as 'fine'" in refusal(path)
 
     def test_first_locus_without_variation_is_kept(self, saved):
         panel = random_panel()
@@ -209,10 +273,54 @@ class TestDart:
         assert f"line {line}: " in refusal(saved(rows))
 
     def test_samples_named_like_metrics_or_starred_in_one_row(self, saved, panel):
-        panel.samples[3] = "Chromis_4"
+        panel.samples[3:5] = "Chromis_4", "PIC"
         rows = panels.dart(panel)
         cohort = kinxr.open_dataset(saved([["*"] * 6 + panel.groups[2:], *rows]))
         assert (ids(cohort), labelled(cohort)) == (panel.samples, panel.expected())
+
+    def test_blanks_in_place_of_stars(self, saved, panel):
+        rows = panels.dart(panel)
+        rows = [[*row[:4], "1", *row[4:]] for row in rows]
+        rows[0][:5], rows[1][4] = [""] * 5, "Passed"
+        cohort = kinxr.open_dataset(saved(rows))
+        assert (ids(cohort), labelled(cohort)) == (panel.samples, panel.expected())
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "MarkerName,Variant,CallRate,a,b,c,d\nm1,-:AT>-,1,0,2,1,-\n",
+            "MarkerName,Variant,CallRate,a,b,c,d\nm1,-,1,1,1,0,-\nm1,-:AT>-,1,0,1,1,-\n",
+        ],
+    )
+    def test_targeted_report(self, saved, text):
+        calls = [[["AT", "AT"]], [["-", "AT"]], [["-", "-"]], [None]]
+        assert labelled(kinxr.open_dataset(saved(text))) == calls
+
+    def test_dose_report_counts_the_reference_allele(self, saved):
+        text = "*,*,*,*,*,P1,P1,P1\nMarkerID,AvgCountRef,AvgCountSnp,Chrom,ChromPos,a,b,c\n"
+        text += "m1,9,8,1,2,2,1,0\n"
+        assert ids(kinxr.open_dataset(saved(text)), "call_genotype") == [[[0, 0], [0, 1], [1, 1]]]
+        assert "line 4: under a, '4' is not a score" in refusal(saved(text + "m2,9,8,1,5,4,1,0\n"))
+
+    @pytest.mark.parametrize("groups", [[1, 1, 2, 2], ["up", "up", "low", "low"]])
+    def test_dartr_export_counts_the_other_allele(self, saved, groups):
+        rows = [
+            ["AlleleID", "SNP", "uid", *"abcd"],
+            ["*", "*", "*", *map(str, groups)],
+            ["5|F|0--7:A>G", "7:A>G", "5-7", "0", "1", "2", "NA"],
+        ]
+        cohort = kinxr.open_dataset(saved(rows))
+        assert labelled(cohort) == [[["A", "A"]], [["A", "G"]], [["G", "G"]], [None]]
+        assert ids(cohort, "dart_row_1") == groups
+
+    def test_recoded_scores_are_shown_up_by_their_frequencies(self, saved):
+        def report(scores):
+            rows = (f"{n}|F|0--7:A>G,7:A>G,0,0.5,{scores}\n" for n in range(4))
+            return saved("AlleleID,SNP,FreqHomSnp,FreqHets,a,b\n" + "".join(rows))
+
+        assert labelled(kinxr.open_dataset(report("0,2")))[1][0] == ["A", "G"]
+        assert "line 1: FreqHets gives the share of 1s" in refusal(report("0,1"))
+        assert labelled(kinxr.open_dataset(report("0,1"), rows=1))[1][0] == ["G", "G"]
 
     def test_read_counts_are_refused(self, saved, panel):
         rows = panels.dart(panel, 2)
