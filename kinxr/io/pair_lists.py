@@ -29,18 +29,17 @@ _SPELLINGS = (
 
 
 def read_pair_names(pair_list: PairList) -> np.ndarray:
-    if (
-        isinstance(pair_list, str | os.PathLike)
-        and (stored := _stored_result(pair_list)) is not None
-    ):
-        pair_list = stored
+    """The (pairs, 2) sample ids."""
+    if isinstance(pair_list, str | os.PathLike):
+        stored = _stored_result(pair_list)
+        return _read_table(pair_list) if stored is None else read_pair_names(stored)
     if isinstance(pair_list, pd.DataFrame) and set(_COLUMNS) <= set(pair_list.columns):
         return as_text(pair_list[list(_COLUMNS)].to_numpy(dtype=object))
     if isinstance(pair_list, xr.Dataset):
         if any(name not in pair_list for name in _COLUMNS):
             raise KinxrError("A list of pairs needs the variables sample_0 and sample_1.")
         return np.column_stack([read_text(pair_list, name) for name in _COLUMNS])
-    if isinstance(pair_list, str | os.PathLike | pd.DataFrame):
+    if isinstance(pair_list, pd.DataFrame):
         return _read_table(pair_list)
     pairs: list[Any] = list(pair_list)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):

@@ -24,7 +24,7 @@ CELL_END = "\0"
 _PREVIEW_ROWS = 60
 _FEWEST_ROWS = 16
 _PREVIEW_CELLS = 2**16
-_CONTENT = re.compile(r'[^\s,;|"\0]')
+_CONTENT = re.compile(r'[^\s,;|"\0\x1a]')  # DOS programs end a file with Ctrl-Z
 _QUOTED = re.compile(r'"[^"]*"')
 
 

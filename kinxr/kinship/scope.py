@@ -1,5 +1,6 @@
 """Which pairs are compared."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -167,8 +168,12 @@ def find_pairs(scope: Scope, pair_list: PairList) -> np.ndarray:
     names = read_pair_names(pair_list)
     sides = (scope.first, scope.second)
     labels = scope.cohort[[name for name in ("sample_id", "sample_name") if name in scope.cohort]]
-    found = [
-        side[find_samples(labels.isel(samples=side), column)]
-        for side, column in zip(sides, names.T, strict=True)
-    ]
+    try:
+        found = [
+            side[find_samples(labels.isel(samples=side), column)]
+            for side, column in zip(sides, names.T, strict=True)
+        ]
+    except KinxrError as error:
+        where = pair_list if isinstance(pair_list, str | os.PathLike) else "The list of pairs"
+        raise KinxrError(f"{where}: {error}") from None
     return np.column_stack(found).astype(np.int64)

@@ -1,5 +1,6 @@
 """Λ as a random sum over loci, for pairs of one true relationship."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,10 +56,10 @@ class LocusSum:
     is_of_classes: bool = False
     """Whether the outcomes are classes of evidence, which are many and stand for a continuum."""
 
-    @property
+    @functools.cached_property
     def possible(self) -> np.ndarray:
         """Which outcomes can occur."""
-        return self.chances[:, np.unique(self.walk.kinds)].sum(axis=1) > 0
+        return np.any([self.chances[:, kind] > 0 for kind in np.unique(self.walk.kinds)], axis=0)
 
     def only(self, outcomes: np.ndarray) -> "LocusSum":
         """The part of the distribution in which only some outcomes occur, with finite scores."""

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import kinxr
@@ -375,3 +376,23 @@ class TestLong:
     )
     def test_faults(self, saved, write, change, message):
         assert message in refusal(saved(as_text(change(write(random_panel(missing=0))))))
+
+
+@pytest.mark.parametrize("names", [["a_1", "a_2", "b_1", "b_2"], ["s_1", "s_2", "s_3", "s_4"]])
+def test_two_rows_under_headings_that_pair_are_not_two_samples(saved, names):
+    copies = np.random.default_rng(0).integers(1, 5, (12, 2, 4))
+    rows = [[f"fish{n}", "1", *map(str, own)] for n, both in enumerate(copies) for own in both]
+    path = saved([["ind", "pop", *names], *rows])
+    if names[0] == "a_1":
+        assert "--format structure" in refusal(path)
+    cohort = kinxr.open_dataset(path, format="structure" if names[0] == "a_1" else None)
+    assert cohort["variant_id"].values.tolist() == names
+    assert cohort.sizes["samples"] == 12
+    repeats = saved([["ind", "pop", "a", "a", "b", "b"], *(r for r in rows[::2] for _ in "12")])
+    assert kinxr.open_dataset(repeats).sizes["samples"] == 24
+
+
+def test_the_ends_that_programs_add_are_no_samples(saved):
+    rows = "".join(f"fish{n} 1 101 {103 + n % 2} 200 {200 + n % 3}\n" for n in range(12))
+    assert kinxr.open_dataset(saved(rows + "\x1a")).sizes["samples"] == 12
+    assert "line 13: 'Total' is a summary" in refusal(saved(rows + "Total 1 12 12 12 12\n"))

@@ -93,9 +93,11 @@ def _recognise(sheet: Sheet, layout: Layout) -> str | None:
 
 def _is_paired_by_chance(sheet: Sheet, layout: Layout, pairs: WideTable) -> bool:
     """Whether a header is STRUCTURE's list of loci, in which 7_1 and 7_2 are two SNPs."""
+    below = sheet.below(pairs.header)
     named = filled_width(pairs.headings) + 1 if len(pairs.loci) == 1 else len(pairs.headings)
-    narrow = all(filled_width(cells) > named for cells in sheet.below(pairs.header))
-    if not narrow and pairs.columns.size >= len(pairs.headings) - 2:
+    narrow = all(filled_width(cells) > named for cells in below[1:] or below)
+    all_paired, halves = pairs.columns.size >= len(pairs.headings) - 2, _are_gene_copies(below)
+    if all_paired and not (narrow or halves):
         return False
     try:
         shape = find_structure(sheet, layout)
@@ -103,4 +105,22 @@ def _is_paired_by_chance(sheet: Sheet, layout: Layout, pairs: WideTable) -> bool
         return False
     if shape is None:
         return False
-    return narrow or (shape.rows == 2 and len(shape.header.cells) < shape.width)
+    if narrow or (shape.rows == 2 and len(shape.header.cells) < shape.width):
+        return True
+    if halves and all_paired:
+        raise sheet.fault(
+            pairs.header.line,
+            "the headings come in pairs, and so do the rows. Use --format structure if each sample "
+            "has two rows, and --format two-column if each locus has two columns",
+        )
+    return halves
+
+
+def _are_gene_copies(rows: list[list[str]]) -> bool:
+    """Whether every name has two rows, which differ more than a repeated genotyping would."""
+    twos = list(zip(rows[::2], rows[1::2], strict=False))
+    names = {upper[0] for upper, lower in twos if upper[0] == lower[0]}
+    if not len(names) == len(twos) >= 3:
+        return False
+    differ = [a != b for upper, lower in twos for a, b in zip(upper, lower, strict=False)]
+    return sum(differ) > 0.08 * len(differ)

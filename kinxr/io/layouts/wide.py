@@ -140,7 +140,6 @@ def read_wide(
         raise KinxrError(f"{sheet.source}: column {stated + 1} holds a locus, not sample names.")
     n_leading = int(np.searchsorted(others, table.columns.min()))
     id_column = _id_column(described, n_leading) if stated is None else list(others).index(stated)
-    _refuse_summary_row(described)
     each = "two columns each" if split is None else "one column each"
     notes = [header_note(sheet, table.header), f"{loci_note(table.loci)}, {each}"]
     return with_descriptions(coder.finish(), described, id_column, notes)
@@ -151,7 +150,11 @@ def gather(sheet: Sheet, headings: list[str], parts: list[tuple[np.ndarray, np.n
     if not parts:
         raise KinxrError(f"{sheet.source} has a header but no samples.")
     cells, lines = map(np.concatenate, zip(*parts, strict=True))
-    return Table(str(sheet.source), headings, cells, lines, sheet.separator)
+    table = Table(str(sheet.source), headings, cells, lines, sheet.separator)
+    for cell in cells[-1, :1]:
+        if _SUMMARY_ROW.fullmatch(heading_key(cell)):
+            raise table.fault(-1, f"{cell!r} is a summary and not a sample. Delete the row")
+    return table
 
 
 def with_descriptions(
@@ -223,9 +226,3 @@ def _id_column(table: Table, n_leading: int) -> int | None:
 
     best = max(columns, key=rank, default=None)
     return best if best is not None and rank(best) else None
-
-
-def _refuse_summary_row(table: Table) -> None:
-    for cell in table.cells[-1, :1]:
-        if _SUMMARY_ROW.fullmatch(heading_key(cell)):
-            raise table.fault(-1, f"{cell!r} is a summary and not a sample. Delete the row")
