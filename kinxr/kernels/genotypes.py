@@ -35,8 +35,9 @@ def pair_probabilities(frequencies: np.ndarray, errors: np.ndarray) -> np.ndarra
 
     # Given what they share, the two observations are independent.
     def joint(prior: np.ndarray, observed: np.ndarray) -> np.ndarray:
-        product = observed.transpose(0, 2, 1) @ (prior[:, :, None] * observed)
-        return (product + product.transpose(0, 2, 1)) / 2  # symmetric to the last bit
+        # A matrix times its own transpose takes half the time, and is symmetric to the last bit.
+        rooted = np.sqrt(prior)[:, :, None] * observed
+        return rooted.transpose(0, 2, 1) @ rooted
 
     return np.stack(
         [

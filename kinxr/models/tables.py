@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
+from kinxr.blocks.budget import process_memory
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_small, read_text
 from kinxr.blocks.tiling import joined_along, split_by_cost
@@ -28,6 +29,8 @@ from kinxr.models.errors import Error, ErrorModel, OwnMatrix, assign_error_model
 from kinxr.models.opening import as_model
 
 _CHUNK_CELLS = 2**18
+# At its peak, a search or an error rate holds this much for each cell of a locus with many alleles.
+_CELL_BYTES, _MANY_ALLELES = 72, 20
 
 
 def with_tables(
@@ -128,7 +131,9 @@ def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
 def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
     """The (populations, cells, columns) of one of a model's tables at some loci."""
     starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
-    sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")[loci])) ** 2
+    n_alleles = count_alleles(read_text(model, "variant_allele")[loci])
+    sizes = count_genotypes(n_alleles) ** 2
+    _check_memory(model, loci, n_alleles, sizes)
     first, end = int(starts.min()), int((starts + sizes).max())
     table = (
         model[name]
@@ -139,6 +144,21 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
     return dask.delayed(gather_cells)(
         joined_along(table, table.ndim - 2), opaque((starts - first, sizes))
     )
+
+
+def _check_memory(
+    model: xr.Dataset, loci: np.ndarray, n_alleles: np.ndarray, sizes: np.ndarray
+) -> None:
+    cells = int(sizes[n_alleles > _MANY_ALLELES].sum()) * model.sizes.get("populations", 1)
+    if process_memory(needed := _CELL_BYTES * cells) < needed:
+        widest = np.argsort(-n_alleles, kind="stable")[:3]
+        ids = read_text(model, "variant_id")[loci[widest]]
+        named = ", ".join(f"{name} has {n}" for name, n in zip(ids, n_alleles[widest], strict=True))
+        raise KinxrError(
+            f"The loci with the most alleles ({named}) need about {needed / 1e9:.1f} GB for their "
+            "tables, which is more than the memory budget leaves. Raise --memory, pool their "
+            "rarest alleles, or leave them out."
+        )
 
 
 def gather_cells(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

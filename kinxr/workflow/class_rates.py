@@ -15,7 +15,8 @@ from kinxr.rates.scenario import Scenario
 from kinxr.workflow.fit import HALF_SIBS, Fit
 from kinxr.workflow.stages import CLASSES, HAN, HS, TESTS, UNRELATED, Stages, finite
 
-_DRAWN_LOCI, _DRAWS = 2e7, (2500, 20_000)
+# Each block of draws first goes through every cell, which tells at loci with many alleles.
+_DRAWN_LOCI, _DRAWN_CELLS, _DRAWS = 2e7, 2e10, (2500, 20_000)
 _FEWEST_ABOVE_MEAN, _CHROMOSOMES = 20, (2, 200)
 
 
@@ -30,7 +31,8 @@ def shifts(fit: Fit) -> np.ndarray:
 def simulate_kin(fit: Fit, model: xr.Dataset, genome: Genome | None, key: list[int]) -> np.ndarray:
     """(truths, classes, draws) Λ against U, with the population's missing calls and misfit."""
     ratios = parse_ratios(TESTS, model)
-    n_draws = int(np.clip(_DRAWN_LOCI / model.sizes["variants"], *_DRAWS))
+    affordable = min(_DRAWN_LOCI / model.sizes["variants"], _DRAWN_CELLS / model.sizes["cells"])
+    n_draws = int(np.clip(affordable, *_DRAWS))
     scenario = fit.scenario
     if genome is not None:
         scenario = dask.delayed(_spread_over)(scenario, opaque(genome))

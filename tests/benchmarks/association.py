@@ -1,27 +1,25 @@
 """Time `kinxr assoc` beside R/qtl and plink2, as whole commands on one thread.
 
-    python tests/benchmarks/association.py FOLDER [prepare] [kinxr] [prior] [rqtl] [plink2] [memory]
+Run: python -m tests.benchmarks.association FOLDER [kinxr] [prior] [rqtl] [plink2] [memory]
 
 Run a scan beforehand, so that the kernels are compiled. The cohort is simulated into FOLDER once.
 R/qtl and plink2 are left out if not installed.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import kinxr
+from tests.benchmarks.timing import KINXR, Cost, run
 
 SAMPLES, VARIANTS, RQTL_VARIANTS, DEPTH = 5_000, 40_000, 100, 4
 COVARIATES = [f"c{number}" for number in range(10)]
-ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 RQTL = """
 suppressMessages(library(qtl))
@@ -67,42 +65,27 @@ def write_dosages(values):
             block = np.rint(values[start : start + 512].to_numpy() * 1000).astype(int)
             for number, row in enumerate(block, start):
                 out.write(b"1 snp%d %d A G" % (number, number + 1) + cells[row].tobytes() + b"\n")
-    timed(["plink2", "--data", "dosages", "ref-first", "--make-pgen", "--out", "dosages"])
+    run("plink2", "--data", "dosages", "ref-first", "--make-pgen", "--out", "dosages")
     Path("dosages.gen").unlink()
 
 
-def timed(command):
-    """Seconds and peak resident megabytes."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, env=ONE_THREAD, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
-def report(label, variants, seconds, megabytes=None):
-    memory = f"{megabytes:6.0f} MB" if megabytes else ""
-    print(f"{label:<44}{seconds:7.2f} s {variants / seconds:8.1f} variants/s {memory}", flush=True)
+def report(label, variants, cost):
+    print(f"{label:<44}{variants / cost.seconds:8.1f} variants/s ({cost})", flush=True)
 
 
 def time_kinxr(store, trait, *options, variants=VARIANTS):
-    command = [sys.executable, "-m", "kinxr", "assoc", f"{store}.vcz", "--samples", "samples.csv"]
+    command = [KINXR, "assoc", f"{store}.vcz", "--samples", "samples.csv"]
     command += [f"--covariate={name}" for name in COVARIATES]
     command += ["--trait", trait, "--threads", "1", "-q", "-o", "scan.csv", "--overwrite", *options]
-    report(f"kinxr, {store}, {trait} {' '.join(options)}", variants, *timed(command))
+    report(f"kinxr, {store}, {trait} {' '.join(options)}", variants, run(*command))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*")
-    arguments = parser.parse_args()
-    parts = arguments.parts or ["prepare", "kinxr", "prior", "rqtl", "plink2", "memory"]
-    arguments.folder.mkdir(exist_ok=True)
-    os.chdir(arguments.folder)
-    if "prepare" in parts:
-        prepare()
+    parts = sys.argv[2:] or ["kinxr", "prior", "rqtl", "plink2", "memory"]
+    Path(sys.argv[1]).mkdir(exist_ok=True)
+    os.chdir(sys.argv[1])
+    prepare()
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     if "memory" in parts:
         time_kinxr("tenth", "normal", variants=VARIANTS // 10)
     for trait in ("normal", "binary"):
@@ -114,13 +97,13 @@ def main():
         if "rqtl" in parts and shutil.which("Rscript"):
             script = RQTL.format(variants=RQTL_VARIANTS, trait=trait)
             Path("scan.R").write_text(script)
-            seconds = subprocess.check_output(["Rscript", "scan.R"], env=ONE_THREAD)
-            report(f"R/qtl, scanone alone, {trait}", RQTL_VARIANTS, float(seconds))
+            seconds = subprocess.check_output(["Rscript", "scan.R"])
+            report(f"R/qtl, scanone alone, {trait}", RQTL_VARIANTS, Cost(float(seconds), np.nan))
         if "plink2" in parts and shutil.which("plink2"):
             command = ["plink2", "--pfile", "dosages", "--glm", "hide-covar", "--threads", "1"]
             command += ["--pheno", "samples.tsv", "--pheno-name", trait, "--1"]
             command += ["--covar", "samples.tsv", "--covar-name", *COVARIATES]
-            report(f"plink2 --glm, dosages, {trait}", VARIANTS, *timed(command))
+            report(f"plink2 --glm, dosages, {trait}", VARIANTS, run(*command))
 
 
 if __name__ == "__main__":

@@ -22,27 +22,10 @@ def king_cohort(folder):
 
 def king(folder):
     bed = king_cohort(folder)
-    ours = [
-        KINXR,
-        "pairs",
-        bed,
-        "--test",
-        "HS/U",
-        "--threads",
-        2,
-        "-q",
-        "-o",
-        folder / "pairs.csv",
-        "--overwrite",
-    ]
-    theirs = [
-        "plink2",
-        "--bfile",
-        bed.with_suffix(""),
-        "--make-king-table",
-        "--king-table-filter",
-        0.09,
-    ]
+    ours = [KINXR, "pairs", bed, "--test", "HS/U", "--threads", 2, "-q"]
+    ours += ["-o", folder / "pairs.csv", "--overwrite"]
+    theirs = ["plink2", "--bfile", bed.with_suffix(""), "--make-king-table"]
+    theirs += ["--king-table-filter", 0.09]
     run(*ours)
     cost, peer = run(*ours, repeats=3), run(*theirs, "--threads", 2, "--out", folder / "king")
     rate = 16_384 * 16_383 / 2 * 8_192 / cost.seconds / 1e9
@@ -67,14 +50,8 @@ def alleles(folder):
 
 def small(folder):
     kelp = Path(os.environ["KINXR_TEST_DATA"], "kin/kelp")
-    search = [
-        KINXR,
-        "pairs",
-        kelp / "kelp_genos_used_two_col.csv.gz",
-        "--samples",
-        kelp / "samples.csv",
-        "-q",
-    ]
+    search = [KINXR, "pairs", kelp / "kelp_genos_used_two_col.csv.gz", "-q"]
+    search += ["--samples", kelp / "samples.csv"]
     search += ["--test", "PO/U", "--between", "stage=adult", "stage=juvenile"]
     run(*search)
     imports = run(sys.executable, "-c", "import xarray, dask.array, zarr, numba", repeats=5)

@@ -1,6 +1,6 @@
 """Check by simulation that `p` holds its level, and compare estimators.
 
-    python tests/validation/association.py [SCENARIO...]
+Run: python -m tests.validation.association [SCENARIO...]
 
 Without arguments every scenario runs. The exit status is 1 if `p` rejects a true null more than
 1.5 times as often as it should.
