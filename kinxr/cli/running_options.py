@@ -81,9 +81,11 @@ _RESOURCES = {
 
 @contextmanager
 def _running(quiet: bool, **resources: Any) -> Iterator[None]:
+    from kinxr.blocks.compiling import announcing_compilation
+
     logger.setLevel(logging.ERROR if quiet else logging.INFO)
     try:
-        with kinxr.resources(**resources, progress=not quiet):
+        with kinxr.resources(**resources, progress=not quiet), announcing_compilation():
             yield
     finally:
         logger.setLevel(logging.NOTSET)

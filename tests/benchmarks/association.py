@@ -98,7 +98,7 @@ def main():
             script = RQTL.format(variants=RQTL_VARIANTS, trait=trait)
             Path("scan.R").write_text(script)
             seconds = subprocess.check_output(["Rscript", "scan.R"])
-            report(f"R/qtl, scanone alone, {trait}", RQTL_VARIANTS, Cost(float(seconds), np.nan))
+            report(f"R/qtl, scanone alone, {trait}", RQTL_VARIANTS, Cost(float(seconds)))
         if "plink2" in parts and shutil.which("plink2"):
             command = ["plink2", "--pfile", "dosages", "--glm", "hide-covar", "--threads", "1"]
             command += ["--pheno", "samples.tsv", "--pheno-name", trait, "--1"]

@@ -23,10 +23,10 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 @dataclass
 class Cost:
     seconds: float
-    megabytes: float
+    megabytes: float | None = None
 
     def __str__(self):
-        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
 
 
 def run(*command, repeats=1):

@@ -85,6 +85,29 @@ def test_an_interrupted_command_finishes_the_rest(
     ]
 
 
+@pytest.mark.parametrize("kind", ["linked", "likelihoods", "classify"])
+def test_the_other_searches_resume_too(kind, store, run, tmp_path, monkeypatch):
+    command, name = ["pairs", store, "--test", "HS/U", "--threshold", -5], "out.csv"
+    if kind == "linked":
+        command.append("--linked")
+    elif kind == "likelihoods":
+        command[1] = tmp_path / "reads.vcz"
+        kinxr.save(kinxr.simulate_sequencing(150, 200, depth=2), command[1])
+    else:
+        command, name = ["classify", store], "out"
+    tasks, whole, resumed = (
+        Counting(monkeypatch, Journal, "keep"),
+        tmp_path / f"a{name}",
+        tmp_path / name,
+    )
+    n_tasks = tasks.during(lambda: run(*command, "-o", whole))
+    tasks.during(lambda: run(*command, "-o", resumed, status=1), KeyboardInterrupt())
+    assert not resumed.exists()
+    assert tasks.during(lambda: run(*command, "-o", resumed)) == n_tasks - 3
+    tables = [(own, resumed / own.name) for own in whole.glob("*.csv")] or [(whole, resumed)]
+    assert all(first.read_bytes() == second.read_bytes() for first, second in tables)
+
+
 @pytest.mark.parametrize("change", ["setting", "input", "damaged journal"])
 def test_stale_work_is_not_used(change, store, run, tmp_path, monkeypatch):
     own = shutil.copytree(store, tmp_path / "cohort.vcz")

@@ -1,0 +1,21 @@
+"""Saying why a first run pauses."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from numba.core import event
+
+from kinxr.messages import logger
+
+
+class _Announcer(event.Listener):
+    def on_start(self, compilation: Any) -> None:
+        logger.info("Compiling kernels for later runs too. This may take a minute.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+def announcing_compilation() -> AbstractContextManager[Any]:
+    """A context in which a kernel that is not in numba's cache is announced as it is compiled."""
+    return event.install_listener("numba:compile", _Announcer())
