@@ -10,7 +10,10 @@ import xarray as xr
 from kinxr.messages import KinxrError
 from kinxr.version import __version__
 
-_MODEL_SETTINGS = ("error", "frequencies", "population", "map", "evidence", "stated_prior")
+_MODEL_SETTINGS = (
+    "error", "frequencies", "population", "map", "evidence", "stated_prior", "keep_sex_chromosomes",
+    "loci_with_null_alleles",
+)  # fmt: skip
 _COLUMN_NAMES: dict[Hashable, str] = {"populations": "population", "variants": "locus"}
 _MOST_EXPANDED_ROWS = 10_000_000
 

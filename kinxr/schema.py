@@ -20,6 +20,8 @@ BATCH = "sample_batch"
 CALLS = "call_genotype"
 LIKELIHOODS = "call_genotype_likelihood"
 POSTERIORS = "call_genotype_probability"
+GENOTYPE_PRIOR = "variant_genotype_prior"
+"""The prior inside the posteriors, where it is known."""
 EVIDENCE = (CALLS, LIKELIHOODS, POSTERIORS)
 CALL_DIMS = ("variants", "samples", "ploidy")
 STATE_DIMS = ("variants", "samples", "genotypes")
@@ -30,7 +32,7 @@ SPECIFICATION = {
     LIKELIHOODS: (STATE_DIMS, "f"),
     POSTERIORS: (STATE_DIMS, "f"),
     "variant_copy_number": (("variants",), "b"),
-    "variant_genotype_prior": (("variants", "genotypes"), "f"),
+    GENOTYPE_PRIOR: (("variants", "genotypes"), "f"),
     "sample_id": (("samples",), ""),
     "variant_id": (("variants",), ""),
     "variant_allele": (("variants", "alleles"), ""),

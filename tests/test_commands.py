@@ -146,6 +146,22 @@ def test_power_defaults_to_the_threshold_of_a_full_search(run, store):
     )
 
 
+def test_a_true_error_rate_keeps_the_error_model(run, store):
+    command = ("power", store, "--error-model", "microhaplotype", "--dropout", 0.1, "--fpr", 1e-9)
+    assumed, restated, worse = (
+        table(run(*command, "--error", 0.01, *more))["fnr"][0]
+        for more in ((), ("--true-error", 0.01), ("--true-error", 0.05))
+    )
+    assert assumed == pytest.approx(restated, rel=1e-9, abs=0)
+    assert worse > assumed
+
+
+def test_an_empty_result_serves_as_a_pair_list(run, store, tmp_path):
+    run("pairs", store, "--threshold", 1e4, "-o", tmp_path / "none.csv")
+    for command in ("pairs", "relate"):
+        assert table(run(command, store, "--pair-list", tmp_path / "none.csv")).empty
+
+
 def test_design_ranks_loci_and_sizes_panels(run, store):
     assert table(run("design", store))["information"].is_monotonic_decreasing
     assert table(run("design", store, "--loci", 30, "--loci", 60, "--fpr", 1e-3))[
@@ -163,6 +179,8 @@ def test_design_ranks_loci_and_sizes_panels(run, store):
         (["pairs", "--error", "5"], "from 0 to 0.5"),
         (["pairs", "-o", "pairs.xlsx"], ".csv, .tsv"),
         (["pairs", "--frequencies", "absent.csv"], "no file absent.csv"),
+        (["pairs", "--chromosomes", "5", "--cm-per-mb", "2"], "goes with no map"),
+        (["classify", "--min-parent-age", "5"], "need birth years"),
         (["power", "--test", "HFC/U", "--fpr", "2"], "between 0 and 1"),
     ],
 )

@@ -15,10 +15,11 @@ ORDER = [
     "cli", "__init__", "__main__",
 ]  # fmt: skip
 TILES_AND_KERNELS = r"numba|kinxr\.(kernels|kinship\.(tiles|tile_scores|scoring|scan)$)"
+TABLES_AND_STAGING = "files|results|staging|pair_lists|samples"
 FORBIDDEN = {
     "checks|labels|schema|results": r"dask|distributed",
     "kernels": r"dask|distributed|xarray|pandas|kinxr\.(?!kernels)",
-    "rates|kinship|association": r"zarr|fsspec|kinxr\.io\.(?!(files|results|staging|pair_lists)$)",
+    "rates|kinship|association": rf"zarr|fsspec|kinxr\.io\.(?!({TABLES_AND_STAGING})$)",
     "workflow|plots|report": TILES_AND_KERNELS,
     "cli|accessor": TILES_AND_KERNELS + "|numpy|scipy|dask",
 }

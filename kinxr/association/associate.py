@@ -8,6 +8,7 @@ import xarray as xr
 from kinxr.association.codings import Coding
 from kinxr.association.planning import plan_scan
 from kinxr.association.request import Request
+from kinxr.io.files import TableSource
 
 
 def associate(
@@ -25,6 +26,7 @@ def associate(
     intercept: float | None = None,
     sigma: float | None = None,
     score_only: bool = False,
+    keep: TableSource | None = None,
 ) -> xr.Dataset:
     """Test and fit every variant, summing the trait's likelihood over its possible genotypes.
 
@@ -60,6 +62,8 @@ def associate(
         Values to fix the intercept and a normal trait's standard deviation at.
     score_only
         Give ``p`` without fitting an effect.
+    keep
+        A table of the samples to use, such as the ``unrelated`` of ``classify``.
 
     Returns
     -------
@@ -67,6 +71,6 @@ def associate(
     """
     request = Request(
         covariates, categorical, family, case, coding, method, prior, stated_prior, intercept,
-        sigma, score_only,
+        sigma, score_only, keep,
     )  # fmt: skip
     return plan_scan(cohort, trait, request).lazy()

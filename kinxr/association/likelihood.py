@@ -17,6 +17,9 @@ from kinxr.association.weights import Evidence, harden
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.selection import in_order_of
+from kinxr.io.files import TableSource
+from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError, some
 from kinxr.results import provenance
 
@@ -62,6 +65,7 @@ def mixture_terms(
     method: str = "mixture",
     prior: str | None = None,
     stated_prior: Any = None,
+    keep: TableSource | None = None,
 ) -> xr.Dataset:
     """The parts of the likelihood at given parameters, lazily.
 
@@ -89,7 +93,7 @@ def mixture_terms(
     evidence, coding = Evidence(cohort, request.prior, stated_prior), request.coding
     measured = read_trait(cohort, trait, request.families([trait], sigma is not None)[0], case)
     adjusters = read_covariates(cohort, covariates, categorical)
-    samples = usable_samples(cohort, measured, adjusters)
+    samples = usable_samples(cohort, measured, adjusters, kept_samples(cohort, keep))
     terms, matrix = adjusters.design(samples), coding_matrix(coding, evidence.n_states)
     ids, genotypic = read_text(cohort, "variant_id"), is_genotypic(coding)
     effects = [f"beta_{state + 1}" for state in range(len(matrix))] if genotypic else ["beta"]
@@ -157,15 +161,14 @@ def _in_order(gamma: Any, terms: list[str], ids: np.ndarray) -> Any:
 
 def _per_variant(name: str, value: Any, ids: np.ndarray, width: int | None = None) -> np.ndarray:
     """A parameter as (variants, width). One that is labelled by variant is joined by label."""
+    if isinstance(value, xr.DataArray) and "variants" in value.dims:
+        value = in_order_of(value, ids, name).transpose("variants", ...)
     try:
-        if isinstance(value, xr.DataArray) and "variants" in value.dims:
-            value = value.sel(variants=ids) if "variants" in value.coords else value
-            value = value.transpose("variants", ...)
         values = np.asarray(value, dtype=np.float64)
         if width is None:
             return np.broadcast_to(values, len(ids))[:, None]
         return np.broadcast_to(values, (len(ids), width))
-    except (KeyError, ValueError):
+    except ValueError:
         each = "one number" if width is None else f"{width} numbers"
         raise KinxrError(
             f"{name} needs {each}, for all variants or for each of the {len(ids):,}."

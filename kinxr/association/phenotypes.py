@@ -98,14 +98,16 @@ def read_trait(cohort: xr.Dataset, name: str, family: str | None, case: object =
     return Trait(name, family, values)
 
 
-def usable_samples(cohort: xr.Dataset, trait: Trait, covariates: Covariates) -> np.ndarray:
-    """The positions of the samples that have the trait and every covariate."""
-    measured = ~np.isnan(trait.values)
+def usable_samples(
+    cohort: xr.Dataset, trait: Trait, covariates: Covariates, kept: np.ndarray
+) -> np.ndarray:
+    """The positions of the ``kept`` samples that have the trait and every covariate."""
+    measured = kept & ~np.isnan(trait.values)
     usable = measured & covariates.complete
     causes = [
         f"{count:,} without {what}"
         for count, what in [
-            ((~measured).sum(), "the trait"),
+            ((kept & ~measured).sum(), "the trait"),
             ((measured & ~usable).sum(), "a covariate"),
         ]
         if count
@@ -113,9 +115,9 @@ def usable_samples(cohort: xr.Dataset, trait: Trait, covariates: Covariates) -> 
     if not usable.any():
         raise KinxrError(f"No sample is left for {trait.name}: {' and '.join(causes)}.")
     if causes:
-        dropped = read_text(cohort, "sample_id")[~usable]
+        dropped = read_text(cohort, "sample_id")[kept & ~usable]
         notice(
-            f"Dropped {counted(len(dropped), 'sample')} of {len(usable):,} for {trait.name}: "
+            f"Dropped {counted(len(dropped), 'sample')} of {kept.sum():,} for {trait.name}: "
             f"{' and '.join(causes)} ({some(dropped, 3)})."
         )
     return np.flatnonzero(usable)

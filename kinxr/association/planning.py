@@ -8,6 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.tokenize import tokenize
 
 from kinxr.association.codings import coding_matrix, is_genotypic
 from kinxr.association.null_model import fit_null_model, prior_design
@@ -19,7 +20,9 @@ from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import as_names
 from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError
+from kinxr.models.stated_prior import describe_stated_prior
 from kinxr.results import provenance
 
 _COLUMNS = (
@@ -42,6 +45,17 @@ class PlannedScan:
     blocks: list[np.ndarray]
     labels: xr.Dataset
     single: bool
+
+    def token(self) -> str:
+        """Changes with the settings, the traits, the variants, and the first few of their calls."""
+        plan = self.plan
+        # Rounded, since BLAS may order the null fits' sums by its number of threads.
+        models = [
+            (group.samples, null.model.y.round(6), f"{null.fit.loglik:.10g}")
+            for group in plan.groups
+            for null in group.nulls.values()
+        ]
+        return tokenize(repr(self.labels.attrs), str(plan.record), models, plan.evidence.token())
 
     def lazy(self) -> xr.Dataset:
         sizes = tuple(map(len, self.blocks))
@@ -85,11 +99,12 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
     )
     adjusters = read_covariates(cohort, request.covariates, request.categorical)
 
+    kept = kept_samples(cohort, request.keep)
     groups: dict[bytes, SampleGroup] = {}
     found, dropped = [], []
     for name, family in zip(names, families, strict=True):
         measured = read_trait(cohort, name, family, request.case)
-        samples = usable_samples(cohort, measured, adjusters)
+        samples = usable_samples(cohort, measured, adjusters, kept)
         terms = adjusters.design(samples)
         group = SampleGroup(samples, prior_design(terms), list(terms.columns), {})
         group = groups.setdefault(samples.tobytes(), group)
@@ -97,8 +112,10 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
             measured, samples, terms, request.intercept, request.sigma
         )
         found.append(measured.family)
-        dropped.append(cohort.sizes["samples"] - len(samples))
+        dropped.append(int(kept.sum()) - len(samples))
 
+    if request.case is not None and "binary" not in found:
+        raise KinxrError(f"A case is named, and {names[0]} is {found[0]}, not binary.")
     all_terms = list(dict.fromkeys(term for group in groups.values() for term in group.terms))
     columns = list(_COLUMNS)
     if not request.score_only:
@@ -121,6 +138,10 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
         covariate_columns=list(adjusters.columns),
         coding=request.coding if isinstance(request.coding, str) else coding[0].tolist(),
         method=request.method,
+        prior=request.prior,
+        stated_prior=describe_stated_prior(request.stated_prior),
+        case=None if request.case is None else str(request.case),
+        categorical=as_names(request.categorical) or None,
         fixed_intercept=request.intercept,
         fixed_sigma=request.sigma,
     )

@@ -8,6 +8,7 @@ from kinxr.association.codings import CODINGS, Coding
 from kinxr.association.phenotypes import FAMILIES
 from kinxr.association.weights import PRIORS
 from kinxr.checks import check_number, check_positive, choose
+from kinxr.io.files import TableSource
 from kinxr.messages import KinxrError
 
 METHODS = ("mixture", "dosage", "hard-call")
@@ -28,6 +29,7 @@ class Request:
     intercept: float | None = None
     sigma: float | None = None
     score_only: bool = False
+    keep: TableSource | None = None
 
     def __post_init__(self) -> None:
         self.method = choose("method", self.method, METHODS)

@@ -12,6 +12,7 @@ from kinxr.association.planning import PlannedScan, plan_scan
 from kinxr.association.request import Request
 from kinxr.association.scan import scan_block
 from kinxr.association.tables import scan_table
+from kinxr.blocks.journal import active_journal
 from kinxr.blocks.run import Job, opaque
 from kinxr.blocks.spill import Spill
 from kinxr.cohorts.cohort import as_cohort
@@ -38,11 +39,8 @@ class FinishedScan:
         def keep(position: int, records: np.ndarray) -> None:
             self._records.add(position, records.astype(flat).view(self._records.dtype).ravel())
 
-        nulls = [
-            f"{null.fit.loglik:.10g}" for group in scan.plan.groups for null in group.nulls.values()
-        ]
         sizes = list(map(len, scan.blocks))
-        identity = tokenize(repr(scan.labels.attrs), str(record), nulls, sizes)
+        identity = tokenize(scan.token(), sizes) if active_journal() else None
         Job("Scanning", scan_block, opaque(scan.plan), scan.blocks, sizes, identity).run(keep)
 
     def frames(self) -> Iterator[pd.DataFrame]:

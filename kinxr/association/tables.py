@@ -40,9 +40,10 @@ def scan_table(scan: xr.Dataset) -> pd.DataFrame:
 
 def each_trait(scan: xr.Dataset) -> Iterator[xr.Dataset]:
     """The scan of each trait alone."""
-    if "traits" not in scan.dims:
-        yield scan.assign_attrs(trait=scan["traits"].item()) if "traits" in scan.coords else scan
+    if "traits" not in scan.coords:
+        yield scan
         return
+    scan = scan if "traits" in scan.dims else scan.expand_dims("traits")
     families = dict(zip(scan.attrs["trait"], scan.attrs["family"], strict=True))
     for trait in scan["traits"].to_numpy():
         yield scan.sel(traits=trait, drop=True).assign_attrs(trait=trait, family=families[trait])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 import xarray as xr
+from dask.tokenize import tokenize
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.reader import BlockReader
@@ -16,8 +17,8 @@ from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_wei
 from kinxr.kernels.state_weights import condition, normalise_block
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
-from kinxr.models.stated_prior import StatedPrior, read_stated_prior
-from kinxr.schema import ABSENT, CALLS, LIKELIHOODS, MISSING, POSTERIORS
+from kinxr.models.stated_prior import read_stated_prior
+from kinxr.schema import ABSENT, CALLS, GENOTYPE_PRIOR, LIKELIHOODS, MISSING, POSTERIORS
 
 PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}
 
@@ -34,6 +35,8 @@ class RawBlock(NamedTuple):
     variants: np.ndarray
     values: np.ndarray
     kinds: np.ndarray
+    priors: np.ndarray
+    """(variants, states): the prior inside any posteriors, if that is to be replaced."""
 
 
 class Strip(NamedTuple):
@@ -65,9 +68,9 @@ class Evidence:
             if _POSTERIORS not in self._readers:
                 raise KinxrError("A stated prior is one inside posteriors, and there are none.")
         elif _POSTERIORS in self._readers:
-            stated_prior = cohort.get("variant_genotype_prior")
-        self._stated: StatedPrior | None = None
-        if stated_prior is not None:
+            stated_prior = cohort.get(GENOTYPE_PRIOR)
+        self._replaces_prior, self._stated = stated_prior is not None, None
+        if self._replaces_prior:
             self._stated = read_stated_prior(cohort, stated_prior)
         elif prior and _POSTERIORS in self._readers and _LIKELIHOODS not in self._readers:
             raise KinxrError(
@@ -97,7 +100,7 @@ class Evidence:
     def describe(self, kinds: np.ndarray) -> np.ndarray:
         """Where the weights came from, for each of some kinds of evidence."""
         prior = PRIORS[self._prior]
-        replaced = "as supplied" if self._stated is None else f"with prior replaced by {prior}"
+        replaced = f"with prior replaced by {prior}" if self._replaces_prior else "as supplied"
         labels = [f"likelihoods with {prior}", f"posteriors {replaced}", "calls"]
         return np.array(labels, dtype=object)[kinds]
 
@@ -114,8 +117,23 @@ class Evidence:
                 part = self._read(kind, variants[blank], samples)
                 values = values.astype(np.result_type(values, part))
                 values[blank], kinds[blank] = part, kind
-        block = RawBlock(variants, values, kinds)
+        block = RawBlock(variants, values, kinds, self._priors(variants))
         return self._with_bare_calls(block, samples) if _CALLS in others else block
+
+    def _priors(self, variants: np.ndarray) -> np.ndarray:
+        if not self._replaces_prior:
+            return np.ones((len(variants), self.n_states))
+        if self._stated is not None:
+            return self._stated[variants]
+        # The caller saw every sample, whichever of them are analysed.
+        everyone = self._read(_POSTERIORS, variants, np.arange(len(self._sample_ids)))
+        with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
+            return np.array([np.nansum(own, axis=0, dtype=np.float64) for own in everyone])
+
+    def token(self) -> str:
+        """Changes with the variants, any stated prior, and the first few of the calls."""
+        first = next(iter(self._readers.values()))
+        return tokenize(self._variant_ids, self._stated, first.fingerprint())
 
     def _read(self, kind: int, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
         values = self._readers[kind].read(variants, samples)
@@ -147,25 +165,39 @@ class Evidence:
         design = design if self._prior == "covariates" else design[:0]
         for start in range(0, n_variants, size):
             rows = slice(start, min(start + size, n_variants))
-            variants, values, kinds = (part[rows] for part in block)
+            variants, values, kinds, priors = (part[rows] for part in block)
             weights, called = (buffer[: len(variants)] for buffer in buffers)
             faulty, sample = normalise_block(values, kinds != _LIKELIHOODS, weights, called)
             if faulty >= 0:
                 raise self._fault(variants[faulty], samples[sample], values[faulty, sample])
             settled = np.ones(len(variants), dtype=bool)
             for v, (variant, kind) in enumerate(zip(variants, kinds, strict=True)):
+                if kind == _POSTERIORS and self._replaces_prior:
+                    self._divide_out(variant, priors[v], weights[v])
                 if kind != _CALLS:
-                    settled[v] = self._finish(variant, kind, weights[v], called[v], design)
+                    lacks_prior = kind == _LIKELIHOODS or self._replaces_prior
+                    settled[v] = self._finish(variant, lacks_prior, weights[v], called[v], design)
             yield Strip(rows, weights, called, settled)
 
+    def _divide_out(self, variant: int, prior: np.ndarray, weights: np.ndarray) -> None:
+        """Turn one variant's (states, samples) posteriors into likelihoods."""
+        if weights[prior == 0].max(initial=0) > 1e-3:
+            raise KinxrError(
+                f"The stated prior of {self._variant_ids[variant]} rules out a state that its "
+                "posteriors allow, so it is not the prior that made them."
+            )
+        weights /= np.where(prior > 0, prior, np.inf)[:, None]
+        weights /= np.maximum(weights.sum(axis=0), 1e-300)
+
     def _finish(
-        self, variant: int, kind: int, weights: np.ndarray, called: np.ndarray, design: np.ndarray
+        self,
+        variant: int,
+        lacks_prior: bool,
+        weights: np.ndarray,
+        called: np.ndarray,
+        design: np.ndarray,
     ) -> bool:
         """Give one variant's weights exactly one prior, and one state per number of copies."""
-        lacks_prior = kind == _LIKELIHOODS
-        if kind == _POSTERIORS and self._stated is not None:
-            self._stated.divide_out(variant, weights)
-            lacks_prior = True
         if (n_alleles := self._n_alleles[variant]) > 2:
             _pool_alternates(weights, n_alleles, lacks_prior and self._prior != "flat")
             called[:] = np.where(called > n_alleles, 3, np.minimum(called, 2))

@@ -1,5 +1,6 @@
 """Computing lazy results with progress, and keeping their costly parts in the journal."""
 
+import itertools
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,11 +16,12 @@ from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, lazy_progress
 
 _KEPT = "kept-"
+_numbers = itertools.count()
 
 
 def kept_key(name: str) -> str:
     """The key of a task whose arrays a resumed run takes from the journal, under this name."""
-    return f"{_KEPT}{name}-{uuid.uuid4().hex}"
+    return f"{_KEPT}{name}-{next(_numbers)}-{uuid.uuid4().hex}"
 
 
 def compute(description: str, *lazy: Any) -> tuple[Any, ...]:
@@ -30,10 +32,14 @@ def compute(description: str, *lazy: Any) -> tuple[Any, ...]:
 def compute_resumably(description: str, lazy: Any) -> Any:
     """Compute one result, with the tasks that have a ``kept_key`` going through the journal."""
     graph = dict(lazy.__dask_graph__() or {})
-    names = {key: key.rpartition("-")[0] for key in graph if str(key).startswith(_KEPT)}
-    if not names:
+    kept = [key for key in graph if str(key).startswith(_KEPT)]
+    if not kept:
         return compute(description, lazy)[0]
     journal = active_journal()
+    job = journal.name_job("") if journal else ""
+    # Tasks of one name are told apart by the order in which they were made.
+    kept.sort(key=lambda key: int(key.split("-")[-2]))
+    names = {key: f"{job}{key.rsplit('-', 2)[0]}-{rank}" for rank, key in enumerate(kept)}
     for key, name in list(names.items()):
         if journal and (result := journal.load(name)) is not None:
             graph[key] = DataNode(key, result)

@@ -21,7 +21,13 @@ class Journal:
 
     def __init__(self, filesystem: Any, folder: str) -> None:
         self.filesystem, self.folder = filesystem, folder
+        self._n_jobs = 0
         self._names = set(filesystem.ls(folder, detail=False) if filesystem.isdir(folder) else ())
+
+    def name_job(self, identity: str) -> str:
+        """A name for the next job. Two of one run never share one, however alike they look."""
+        self._n_jobs += 1
+        return f"{self._n_jobs}-{identity}"
 
     def place(self, name: str) -> str:
         """A path in the journal's folder."""

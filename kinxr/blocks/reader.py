@@ -14,6 +14,7 @@ import numpy as np
 from dask.core import get
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
+from dask.tokenize import tokenize
 
 from kinxr.blocks.budget import reuse_freed_memory
 
@@ -62,6 +63,11 @@ class BlockReader:
                 else:
                     block[row_place, column_place] = part
         return self._empty(rows, columns) if block is None else block
+
+    def fingerprint(self) -> str:
+        """A token of the first few values, which tells most arrays of one shape apart."""
+        corner = (np.arange(min(sizes[0], 256)) for sizes in self.chunks[:2])
+        return tokenize(self.shape, self.read(*corner))
 
     def each_chunk(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Every stored chunk in turn, with the rows and columns that it holds."""

@@ -54,9 +54,9 @@ class Job:
         client = active_client()
         with Progress(self.description, costs) as progress, single_threaded_blas():
             journal = active_journal() if self.identity else None
-            unfinished = []
+            name, unfinished = journal.name_job(self.identity or "") if journal else "", []
             for position in range(len(self.tasks)):
-                kept = journal.load(f"{self.identity}-{position}") if journal else None
+                kept = journal.load(f"{name}-{position}") if journal else None
                 if kept is None:
                     unfinished.append(position)
                 else:
@@ -77,7 +77,7 @@ class Job:
             def finish(position: int, result: Any) -> None:
                 receive(position, result)
                 if journal:
-                    journal.keep(f"{self.identity}-{position}", result)
+                    journal.keep(f"{name}-{position}", result)
                 progress.reach(position, 1.0)
 
             if client is None:

@@ -56,8 +56,9 @@ class _Commands(click.Group):
 def main() -> None:
     """Likelihood inference on genotype cohorts larger than memory.
 
-    INPUT is a genotype file in any format that kinxr reads, or several to be joined. Results go to
-    a file or standard output; progress and notices go to standard error.
+    INPUT is a genotype file in any format that kinxr reads, or in most commands several
+    to be joined. Results go to a file or standard output; progress and notices go to
+    standard error.
     """
 
 

@@ -25,6 +25,10 @@ _TRAITS = {
         help="[default: binary for a trait with two values, otherwise normal]",
     ),
     "case": option("--case", metavar="VALUE", help="What marks a case in a binary trait."),
+    "keep": option(
+        "--keep", metavar="FILE",
+        help="Use only the samples that this file lists, such as classify's unrelated.csv.",
+    ),
 }  # fmt: skip
 _MODEL = {
     "coding": option(
@@ -57,10 +61,6 @@ _MODEL = {
     help="A sample column to scan. Repeatable.",
 )  # fmt: skip
 @option_group("scanning", given, {"Options": _TRAITS, "Model": _MODEL})
-@click.option(
-    "--keep", metavar="FILE",
-    help="Use only the samples that this file lists, such as classify's unrelated.csv.",
-)  # fmt: skip
 @click.option("--plot", metavar="FILE", help="Draw Manhattan and QQ plots.")
 @output_options
 @reading_options
@@ -69,7 +69,6 @@ _MODEL = {
 def assoc(
     sources: tuple[str, ...],
     traits: tuple[str, ...],
-    keep: str | None,
     plot: str | None,
     scanning: dict[str, Any],
     reading: dict[str, Any],
@@ -82,13 +81,10 @@ def assoc(
     """
     from kinxr.association.request import Request
     from kinxr.association.streaming import run_scan
-    from kinxr.io.samples import keep_samples
     from kinxr.plots.association import scan_figure
 
     output.check_picture(plot)
     request, cohort = Request(**scanning), kinxr.open_dataset(sources, **reading)
-    if keep:
-        cohort = keep_samples(cohort, keep)
     finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, request)
     output.write(finished.frames())
     scan = finished.overview()

@@ -90,7 +90,7 @@ def relate(
 @inputs_argument
 @click.option("--max-r2", default=0.1, show_default=True, help="The most between loci kept.")
 @output_options
-@model_options(*RELATIONSHIPS, "prune")
+@model_options(*RELATIONSHIPS, "chromosomes", "morgans", "prune")
 @reading_options
 @resource_options
 def prune(

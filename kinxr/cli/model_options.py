@@ -1,5 +1,6 @@
 """The options that describe a model."""
 
+import dataclasses
 from typing import Any
 
 import click
@@ -95,6 +96,8 @@ def _arguments(
 ) -> dict[str, Any]:
     relationships: dict[str, Any] = dict(map(_kappa, kappa))
     relationships |= {name: kinxr.Pedigree.read(path, pair) for name, path, *pair in pedigree}
+    if len(relationships) < len(kappa) + len(pedigree):
+        raise click.UsageError("Two relationships have the same name.")
     lengths = given(chromosomes=chromosomes, morgans=morgans)
     return given(
         error=None if error is None else _error(error, error_model, dropout),
@@ -102,6 +105,17 @@ def _arguments(
         genome=kinxr.Genome(**lengths) if lengths else None,
         **others,
     )
+
+
+def with_true_error(conditions: dict[str, Any], modelling: dict[str, Any]) -> dict[str, Any]:
+    """The conditions, with any true rate put into the error model in place of --error."""
+    if "true_error" not in conditions:
+        return conditions
+    assumed = modelling["error"]
+    rate = dataclasses.fields(assumed)[0].name
+    return conditions | {
+        "true_error": dataclasses.replace(assumed, **{rate: conditions["true_error"]})
+    }
 
 
 def _kappa(text: str) -> tuple[str, list[float]]:

@@ -6,7 +6,7 @@ import click
 
 import kinxr
 from kinxr.cli.groups import choice, command, given, option, option_group
-from kinxr.cli.model_options import model_options
+from kinxr.cli.model_options import model_options, with_true_error
 from kinxr.cli.reading_options import optional_inputs_argument, reading_options
 from kinxr.cli.resuming import resumes
 from kinxr.cli.running_options import Output, output_options, resource_options
@@ -95,7 +95,7 @@ def power(
     from kinxr.plots.rates import power_figure
 
     output.check_picture(plot)
-    model = _model(sources, reading, modelling)
+    model, conditions = _model(sources, reading, modelling), with_true_error(conditions, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)
     output.write(table)
@@ -140,6 +140,7 @@ def design(
     """
     from kinxr.results import as_frame
 
+    conditions = with_true_error(conditions, modelling)
     if maf:
         if sources or not loci or modelling.keys() & {"frequencies", "population", "map"}:
             raise click.UsageError(
@@ -152,7 +153,7 @@ def design(
         model = _model(sources, reading, modelling)
         rates = kinxr.power_by_loci(model, test, loci, **targets, **conditions)
         output.write(kinxr.rates_table(rates))
-    elif targets:
+    elif targets or any(conditions.get(key) for key in ("linked", "true_error")):
         raise click.UsageError("Error rates are for panels. Give their sizes with --loci.")
     else:
         ranked = kinxr.locus_information(_model(sources, reading, modelling), test)

@@ -1,5 +1,6 @@
 """Joining cohorts by the labels of their samples, loci and alleles."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,20 @@ from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.alleles import renumber_alleles
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.evidence import is_copy_number
-from kinxr.cohorts.states import compare_states
+from kinxr.cohorts.states import compare_states, stated_priors, under_prior
 from kinxr.labels import count_alleles, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import ABSENT, CALL_DIMS, CALLS, EVIDENCE, MAX_ALLELES, MISSING, STATE_DIMS
+from kinxr.schema import (
+    ABSENT,
+    CALL_DIMS,
+    CALLS,
+    EVIDENCE,
+    GENOTYPE_PRIOR,
+    MAX_ALLELES,
+    MISSING,
+    POSTERIORS,
+    STATE_DIMS,
+)
 
 
 def combine(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -59,11 +70,11 @@ def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
         if any(name in cohort for cohort in cohorts):
             parts = [_or_missing(cohort, name) for cohort in ordered]
             variables[name] = _concatenate(parts, "variants")
-    if all("variant_genotype_prior" in cohort for cohort in cohorts):
-        priors = [cohort["variant_genotype_prior"].variable for cohort in cohorts]
+    if all(GENOTYPE_PRIOR in cohort for cohort in cohorts):
+        priors = [cohort[GENOTYPE_PRIOR].variable for cohort in cohorts]
         width = max(prior.shape[1] for prior in priors)
         priors = [prior.pad(genotypes=(0, width - prior.shape[1])) for prior in priors]
-        variables["variant_genotype_prior"] = xr.Variable.concat(priors, "variants")
+        variables[GENOTYPE_PRIOR] = xr.Variable.concat(priors, "variants")
     return xr.Dataset(_equally_wide(variables), attrs=cohorts[0].attrs)
 
 
@@ -104,6 +115,10 @@ def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = Fal
                 _at_loci(cohort, name, np.where(comparable, at, -1))
                 for cohort, at in zip(cohorts, found, strict=True)
             ]
+            if name == POSTERIORS and (priors := stated_priors(cohorts, found)):
+                common = functools.reduce(lambda a, b: np.where(np.isnan(a), b, a), priors)
+                parts = [under_prior(*own, common) for own in zip(parts, priors, strict=True)]
+                variables[GENOTYPE_PRIOR] = xr.Variable(("variants", "genotypes"), common)
             variables[name] = _concatenate(parts, "samples")
     else:
         loci = loci.drop_vars("variant_copy_number", errors="ignore")

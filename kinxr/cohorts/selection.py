@@ -1,4 +1,4 @@
-"""The ways a user names some of a cohort's samples."""
+"""The ways a user names some of a cohort's samples, or gives values to its loci."""
 
 from collections.abc import Collection
 from typing import TypeAlias
@@ -69,3 +69,14 @@ def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:
             raise KinxrError(f"No sample has {column}={value}; the values are {listed}.")
         chosen += spellings(value)
     return np.flatnonzero(np.isin(groups, chosen))
+
+
+def in_order_of(values: xr.DataArray, ids: np.ndarray, subject: str) -> xr.DataArray:
+    """Values that are labelled along ``variants``, joined to some loci by label. Others stay."""
+    label = next((name for name in ("variants", "variant_id") if name in values.coords), None)
+    if label is None or "variants" not in values.dims:
+        return values
+    found = positions(ids, as_text(read_small(values[label])))
+    if (lacking := ids[found < 0]).size:
+        raise KinxrError(f"{subject} lacks {counted(len(lacking), 'variant')}: {some(lacking)}.")
+    return values.isel(variants=found)

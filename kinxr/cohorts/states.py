@@ -14,7 +14,7 @@ from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.labels import count_alleles, match_alleles
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import LIKELIHOODS
+from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS
 
 
 def compare_states(
@@ -63,6 +63,35 @@ def _check_places(cohort: xr.Dataset, at: np.ndarray, loci: xr.Dataset) -> None:
             f"The inputs put {some(read_text(loci, 'variant_id')[moved], 3)} at different places, "
             "so one id names different variants. Genotype every sample at one list of sites."
         )
+
+
+def stated_priors(cohorts: Sequence[xr.Dataset], found: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The prior inside each cohort's posteriors at the joined loci, if they state theirs."""
+    stating = [GENOTYPE_PRIOR in cohort for cohort in cohorts]
+    if not any(stating):
+        notice("The inputs' posteriors are taken to hold one prior, as from one reference panel.")
+        return []
+    if not all(stating):
+        raise KinxrError(
+            f"Posteriors are joined under one prior, and only some have {GENOTYPE_PRIOR}."
+        )
+    priors = np.full(
+        (len(cohorts), len(found[0]), max(c.sizes["genotypes"] for c in cohorts)), np.nan
+    )
+    for out, cohort, at in zip(priors, cohorts, found, strict=True):
+        out[at >= 0, : cohort.sizes["genotypes"]] = read_small(cohort[GENOTYPE_PRIOR])[at[at >= 0]]
+    return list(priors)
+
+
+def under_prior(posteriors: xr.Variable, own: np.ndarray, wanted: np.ndarray) -> xr.Variable:
+    """Posteriors as they would be had their caller used another (variants, states) prior."""
+    width = posteriors.shape[2]
+    if np.allclose(own, np.where(np.isnan(own), np.nan, wanted), equal_nan=True):
+        return posteriors
+    ratios = np.divide(wanted, own, out=np.zeros_like(own), where=own > 0)[:, :width]
+    weights = posteriors * xr.Variable(("variants", "genotypes"), ratios.astype(posteriors.dtype))
+    totals = weights.sum("genotypes")
+    return weights / totals.where(totals > 0)
 
 
 def count_blank_calls(evidence: Sequence[xr.DataArray]) -> int:

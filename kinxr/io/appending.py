@@ -28,6 +28,8 @@ def append(store: Source, source: Sources | xr.Dataset, **reading: Any) -> xr.Da
     old = open_dataset(store) if is_store(store) else None
     if old is None or VERSION_KEY not in old.attrs:
         raise KinxrError(f"{store} is not a store that kinxr wrote. Make one with kinxr convert.")
+    if isinstance(source, xr.Dataset) and reading:
+        raise KinxrError(f"{next(iter(reading))} is for reading a file, and this is a dataset.")
     new = as_cohort(source) if isinstance(source, xr.Dataset) else open_dataset(source, **reading)
     _check(old, new, store)
     batches = read_small(old[BATCH]) if BATCH in old else np.zeros(old.sizes["samples"], int)

@@ -8,7 +8,8 @@ import xarray as xr
 
 from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, likelihood_scale, to_linear
 from kinxr.io.files import Source
-from kinxr.io.oxford import row_values, sample_labels
+from kinxr.io.oxford import row_values
+from kinxr.io.sample_files import sample_labels
 from kinxr.io.spool import Spool
 from kinxr.io.text import Sheet
 from kinxr.kernels.genotypes import hardy_weinberg

@@ -14,7 +14,7 @@ from numcodecs import Zstd
 
 from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, in_diploid_order
 from kinxr.io.files import Source, locate
-from kinxr.io.oxford import sample_labels
+from kinxr.io.sample_files import sample_labels
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.messages import KinxrError
 
@@ -38,6 +38,8 @@ class _File:
 
 
 def read_bgen(source: Source, encoding: Encoding, sample_file: Source | None) -> xr.Dataset:
+    if encoding.scale not in (None, "linear"):
+        raise KinxrError(f"{source} is BGEN, whose values are always on the linear scale.")
     filesystem, path = locate(source)
     try:
         with filesystem.open(path, "rb") as stream:

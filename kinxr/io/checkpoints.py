@@ -24,7 +24,8 @@ def checkpoint(
 ) -> Iterator[None]:
     """Keep finished blocks of work in a folder, so that running the same code again resumes.
 
-    It covers ``pairs``, ``write_pairs``, ``write_scan``, ``rates_table``, ``convert`` and ``save``.
+    It covers ``pairs``, ``write_pairs``, ``write_scan``, ``rates_table``,
+    ``probabilities_table``, ``qc``, ``classify``, ``convert``, ``append`` and ``save``.
     The folder is removed when the ``with`` block succeeds.
 
     Parameters

@@ -9,7 +9,8 @@ from kinxr.io.beagle import is_beagle_header, read_beagle
 from kinxr.io.bgen import is_bgen, read_bgen
 from kinxr.io.evidence import Encoding
 from kinxr.io.files import Source, read_head
-from kinxr.io.oxford import is_sample_file, leading_columns, read_gen, trimmed
+from kinxr.io.oxford import leading_columns, read_gen, trimmed
+from kinxr.io.sample_files import is_sample_file
 from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import read_store
 from kinxr.io.text import Sheet

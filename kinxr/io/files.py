@@ -9,9 +9,10 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeAlias, TypeVar
 
 import fsspec
+import pandas as pd
 from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 _storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
+TableSource: TypeAlias = Source | pd.DataFrame
 
 
 def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from kinxr.io.tables import Table, TableSource, read_table
+from kinxr.io.files import TableSource
+from kinxr.io.tables import Table, read_table
 from kinxr.labels import NO_VALUE
 from kinxr.messages import KinxrError
 

@@ -14,15 +14,22 @@ from kinxr.cohorts.combine import combine
 from kinxr.io import pgen, plink
 from kinxr.io.evidence import Encoding
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
-from kinxr.io.files import Source, check_output, exists, is_folder, read_head, takes_storage_options
+from kinxr.io.files import (
+    Source,
+    TableSource,
+    check_output,
+    exists,
+    is_folder,
+    read_head,
+    takes_storage_options,
+)
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.recognition import LAYOUTS, read_layout
-from kinxr.io.oxford import is_sample_file
+from kinxr.io.sample_files import is_sample_file
 from kinxr.io.samples import with_samples
 from kinxr.io.saving import save
 from kinxr.io.store import is_store
-from kinxr.io.tables import TableSource
 from kinxr.messages import KinxrError
 
 Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]

@@ -1,7 +1,7 @@
 """Lists of pairs: a table, an earlier result, or pairs of sample ids."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.small import read_text
-from kinxr.io.files import Source, exists, read_head
+from kinxr.io.files import Source, TableSource, exists, open_bytes, read_head
 from kinxr.io.store import is_store, read_store
-from kinxr.io.tables import TableSource, read_table
+from kinxr.io.tables import read_table
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 
@@ -28,11 +28,11 @@ _SPELLINGS = (
 )
 
 
-def read_pair_names(pair_list: PairList) -> np.ndarray:
-    """The (pairs, 2) sample ids."""
+def read_pair_names(pair_list: PairList, known: Set[str] = frozenset()) -> np.ndarray:
+    """The (pairs, 2) sample ids. The ``known`` ones tell a first pair from a header."""
     if isinstance(pair_list, str | os.PathLike):
         stored = _stored_result(pair_list)
-        return _read_table(pair_list) if stored is None else read_pair_names(stored)
+        return _read_table(pair_list, known) if stored is None else read_pair_names(stored, known)
     if isinstance(pair_list, pd.DataFrame) and set(_COLUMNS) <= set(pair_list.columns):
         return as_text(pair_list[list(_COLUMNS)].to_numpy(dtype=object))
     if isinstance(pair_list, xr.Dataset):
@@ -40,16 +40,16 @@ def read_pair_names(pair_list: PairList) -> np.ndarray:
             raise KinxrError("A list of pairs needs the variables sample_0 and sample_1.")
         return np.column_stack([read_text(pair_list, name) for name in _COLUMNS])
     if isinstance(pair_list, pd.DataFrame):
-        return _read_table(pair_list)
+        return _read_table(pair_list, known)
     pairs: list[Any] = list(pair_list)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise KinxrError("List pairs as two sample ids each, such as [('a', 'b'), ('a', 'c')].")
     return as_text(np.array(pairs, dtype=object).reshape(-1, 2))
 
 
-def _read_table(source: TableSource) -> np.ndarray:
+def _read_table(source: TableSource, known: Set[str]) -> np.ndarray:
     required = dict(zip(_COLUMNS, zip(*_SPELLINGS, strict=True), strict=True))
-    table = read_table(source, required, unheaded=[_COLUMNS])
+    table = read_table(source, required, [_COLUMNS], values=known, may_be_empty=True)
     for spellings in _SPELLINGS:
         if None not in (columns := [table.find([name]) for name in spellings]):
             names = table.cells[:, np.array(columns)]
@@ -66,4 +66,5 @@ def _stored_result(source: Source) -> xr.Dataset | None:
     if not exists(source) or read_head(source, 4) != b"PAR1":
         return None
     import_extra("pyarrow", "parquet", "Reading Parquet")
-    return pd.read_parquet(os.fspath(source)).to_xarray()
+    with open_bytes(source) as stream:
+        return pd.read_parquet(stream).to_xarray()

@@ -2,8 +2,9 @@
 
 import os
 
+from kinxr.io.files import TableSource
 from kinxr.io.plink_tables import FAM_COLUMNS
-from kinxr.io.tables import Table, TableSource, read_table, retyped
+from kinxr.io.tables import Table, read_table, retyped
 from kinxr.io.text import Sheet
 from kinxr.labels import NO_VALUE, fold
 

@@ -12,7 +12,8 @@ import xarray as xr
 
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.io.tables import Table, TableSource, plain_text, retyped
+from kinxr.io.files import TableSource
+from kinxr.io.tables import Table, plain_text, retyped
 from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
 from kinxr.labels import as_text, heading_key, make_unique, positions
 from kinxr.messages import KinxrError, counted, notice, some
@@ -62,8 +63,10 @@ def with_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
     )
 
 
-def keep_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
-    """The samples of a cohort that a table lists, with or without a header."""
+def kept_samples(cohort: xr.Dataset, table: TableSource | None) -> np.ndarray:
+    """A mask of the samples that a table lists, with or without a header. Without one, of all."""
+    if table is None:
+        return np.ones(cohort.sizes["samples"], dtype=bool)
     ids = _composed(cohort, "sample_id")
     rows = _read(table, set(ids), needs_header=False)
     id_column = _id_column(rows, set(ids))
@@ -75,7 +78,7 @@ def keep_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
         raise rows.fault(int(unknown.argmax()), cause)
     if (found < 0).all():
         raise KinxrError(f"{rows.name} lists no samples.")
-    return cohort.isel(samples=np.unique(found[found >= 0]))
+    return np.isin(np.arange(len(ids)), found)
 
 
 def variable_names(table: Table, columns: Iterable[int]) -> dict[str, int]:

@@ -2,20 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from kinxr.io.files import Source
+from kinxr.io.files import TableSource
 from kinxr.io.grids import frame_grid
 from kinxr.io.text import CELL_END, Row, Sheet, filled_width, only_sheet, open_sheets
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
-
-TableSource: TypeAlias = Source | pd.DataFrame
 
 FORMULA = re.compile(r"'*\s*[=+\-@]")
 """The start of text that is written after an apostrophe, so that no spreadsheet runs it."""
@@ -175,14 +172,20 @@ def read_table(
     source: TableSource,
     required: Mapping[str, Sequence[str]],
     unheaded: Sequence[Sequence[str]] = (),
+    *,
+    values: Set[str] = frozenset(),
+    may_be_empty: bool = False,
 ) -> Table:
     """A table whose header has one of the spellings of each required column.
 
     A file with no such heading at all has the one of the ``unheaded`` layouts that is as wide.
+    A row that holds only known ``values`` is no header, however it is spelt.
     """
     columns = [[name, *spellings] for name, spellings in required.items()]
 
     def matches(row: Row) -> int:
+        if set(filter(None, row.cells)) <= values:
+            return 0
         return sum(find_heading(row.cells, spellings) is not None for spellings in columns)
 
     def likeness(row: Row) -> tuple[int, int]:
@@ -206,7 +209,7 @@ def read_table(
             )
     for spellings in columns:
         table.require(spellings)
-    if not len(table.cells):
+    if not len(table.cells) and not may_be_empty:
         raise KinxrError(f"There are no rows in {table.name}.")
     return table
 

@@ -14,11 +14,10 @@ from kinxr.io.evidence import Encoding, describe_sites
 from kinxr.io.files import Source, is_local, locate, read_head
 from kinxr.io.spool import Spool
 from kinxr.io.vcf_fields import RecordEvidence
-from kinxr.io.vcf_text import tidy_copy
+from kinxr.io.vcf_text import FIXED_COLUMNS, tidy_copy
 from kinxr.messages import KinxrError, import_extra
 from kinxr.schema import ABSENT, CALL_DIMS, CALLS, MAX_ALLELES, MISSING
 
-_FIXED_COLUMNS = 9
 _BGZF_START = b"\x1f\x8b\x08\x04"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -102,7 +101,7 @@ def _records(reader: Any, source: Source) -> Iterator[Any]:
             except Exception as error:  # cyvcf2 raises nothing more specific
                 raise KinxrError(
                     f"{source}: record {count + 1:,}, after {last}, is malformed or cut short. "
-                    f"Each needs {_FIXED_COLUMNS + len(reader.samples):,} tab-separated columns."
+                    f"Each needs {FIXED_COLUMNS + len(reader.samples):,} tab-separated columns."
                 ) from error
             # FORMAT first: asking a blank or partial line for its REF crashes cyvcf2.
             if not record.FORMAT or not record.REF or record.POS < 0:

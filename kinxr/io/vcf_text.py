@@ -13,7 +13,7 @@ from kinxr.blocks.progress import progress_bar
 from kinxr.io.files import Source, open_bytes
 from kinxr.messages import KinxrError, counted
 
-_FIXED_COLUMNS = 9
+FIXED_COLUMNS = 9
 _VERSION_LINE = b"##fileformat=VCF"
 _INTEGER_GT = re.compile(rb"\A(##FORMAT=<ID=GT,[^>]*?Type=)Integer")
 
@@ -29,7 +29,7 @@ def tidy_copy(source: Source, copy: Path) -> list[str] | None:
                 out.write(_VERSION_LINE + b"v4.2\n")
             if text.startswith(b"#CHROM"):
                 numbers = [b"%d" % number for number in range(len(names))]
-                text = b"\t".join(text.split(b"\t")[:_FIXED_COLUMNS] + numbers)
+                text = b"\t".join(text.split(b"\t")[:FIXED_COLUMNS] + numbers)
             out.write(_INTEGER_GT.sub(rb"\1String", text).rstrip() + b"\n")
     return names
 
@@ -66,12 +66,12 @@ def _check(source: Source) -> tuple[list[str], bool]:
             f"{source}, line {line}: the last call seems cut short. If it is whole, end the file "
             "with a line break."
         )
-    names = [name.decode(errors="backslashreplace").strip() for name in columns[_FIXED_COLUMNS:]]
+    names = [name.decode(errors="backslashreplace").strip() for name in columns[FIXED_COLUMNS:]]
     return names, is_tidy and len(set(names)) == len(names)
 
 
 def _ends_early(text: bytes) -> bool:
     """Whether a record's last call has fewer parts than each of its others."""
-    calls = [call for call in text.split(b"\t")[_FIXED_COLUMNS:] if call.strip(b"./|")]
+    calls = [call for call in text.split(b"\t")[FIXED_COLUMNS:] if call.strip(b"./|")]
     parts = [len(re.findall(rb"[^/|:,]+", call)) for call in calls]
     return len(parts) > 1 and text.endswith(calls[-1]) and parts[-1] < min(parts[:-1])

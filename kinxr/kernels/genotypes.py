@@ -2,6 +2,9 @@
 
 import numpy as np
 
+SUM_TOLERANCE = 0.05
+"""How far from 1 the sum of rounded posteriors may be."""
+
 
 def count_genotypes(n_alleles: np.ndarray) -> np.ndarray:
     """How many unordered genotypes the alleles of each locus form."""

@@ -6,12 +6,11 @@ Beside the weights goes ``called``: how many states exist for each call, or 0 if
 import numpy as np
 
 from kinxr.kernels.dense import add_up, dot
+from kinxr.kernels.genotypes import SUM_TOLERANCE
 from kinxr.kernels.jit import jit
 from kinxr.kernels.score_tests import moments
 from kinxr.kernels.state_priors import fit_prior
 
-SUM_TOLERANCE = 0.05
-"""How far from 1 the sum of rounded posteriors may be."""
 _NEGLIGIBLE = 1e-100
 
 

@@ -15,7 +15,6 @@ from kinxr.kinship.listed import population_of_pairs
 from kinxr.kinship.panel import STATE_ALLELES, Panel
 from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.kinship.uncertain import log_ratios_by_locus
-from kinxr.messages import KinxrError
 from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios
 from kinxr.results import provenance
@@ -41,8 +40,8 @@ def contributions(
     """
     model = as_model(model)
     ratios = parse_ratios(tests, model)
-    if mixtures := [str(ratio) for ratio in ratios if ratio.is_mixture]:
-        raise KinxrError(f"{mixtures[0]} is not a sum over loci. Ask for its components instead.")
+    for ratio in ratios:
+        ratio.require_sum_over_loci()
     scope = Scope.of(cohort, against=against)
     join = Join.of(scope.cohort, model)
     listed = find_pairs(scope, pair_list)
@@ -70,6 +69,7 @@ def contributions(
 
 def _fields_of_block(rows: np.ndarray, loci: np.ndarray, panel: Panel, n_fields: int) -> np.ndarray:
     fields = np.zeros((n_fields, len(rows), len(loci)))
+    fields[: -len(_FLAGS), rows[:, 2] < 0] = np.nan
     block = slice(loci[0], loci[-1] + 1)
     n_states = panel.n_states(block)
     for population in np.unique(rows[rows[:, 2] >= 0, 2]):

@@ -26,6 +26,7 @@ from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.likelihood_fits import lazy_weigher, likelihoods_for
 from kinxr.models.maps import map_order, require_real_map
+from kinxr.models.null_alleles import refuse_null_alleles
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus, required_chain
 from kinxr.models.tables import lazy_pair_probability
@@ -62,6 +63,8 @@ class Join:
                 f"the model has {some(known, 3)}."
             )
         loci = diploid_loci(cohort, loci)
+        if is_uncertain(cohort):
+            refuse_null_alleles(model)
         if not model.attrs.get("keep_sex_chromosomes"):
             loci = autosomal_loci(contig_names(cohort), loci)
         if linked:

@@ -122,10 +122,10 @@ class Panel:
         return Ranges(np.concatenate(largest, axis=1), impossible)
 
     def token(self) -> str:
-        """Changes with anything here that decides a score, bar the calls themselves."""
-        tables = (self.pair_probability, self.kappas, self._allele_maps)
-        tables += (self.morgans, self.weigher and self.weigher.prior)  # type: ignore[assignment]
-        return tokenize(*tables, self.loci, self.calls.shape, list(map(str, self.ratios)))
+        """Changes with anything here that decides a score, and with the first few calls."""
+        tables = (self.pair_probability, self.kappas, self._allele_maps, self.morgans)
+        prior, tests = self.weigher and self.weigher.prior, list(map(str, self.ratios))
+        return tokenize(*tables, prior, tests, self.loci, self.calls.fingerprint())
 
     def n_states(self, block: slice) -> np.ndarray:
         return self.n_genotypes[block] + 1

@@ -22,7 +22,7 @@ from kinxr.kinship.panel import Panel
 from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.opening import as_model
+from kinxr.models.opening import as_model, model_token
 from kinxr.models.ratios import parse_ratios, terms_of
 from kinxr.models.relationships import find_relationship
 from kinxr.results import provenance
@@ -70,7 +70,7 @@ def relationship_probabilities(
     log_priors = _log_priors(priors, names, model, len(listed))
     panel = join.lazy_panel(parse_ratios([f"{name}/U" for name in names], model))
     batches = batch_pairs(join, listed)
-    identity = (model.attrs, dict(model.sizes), names)
+    identity = tokenize(model_token(model), names, read_text(scope.cohort, "sample_id"))
     parts = [
         dask.delayed(_score_batch)(
             panel, opaque(batch), dask_key_name=kept_key(tokenize(identity, batch.pairs))

@@ -51,11 +51,11 @@ class Request:
             check_positive("histogram's bin width", self.histogram)
         if self.pair_list is None:
             return
-        limited = any(option is not None for option in (self.best, self.between, self.within))
-        if limited or self.histogram or self.new:
+        of_a_search = (self.best, self.between, self.within, self.screen, self.max_pairs)
+        if any(option is not None for option in of_a_search) or self.histogram or self.new:
             raise KinxrError(
                 "Every listed pair is scored and kept, so a list of pairs cannot be combined with "
-                "best, between, within, new or a histogram."
+                "best, between, within, new, a screen, a limit or a histogram."
             )
         if self.threshold is not None:
             notice("Every listed pair is kept, whatever the threshold.")

@@ -165,7 +165,7 @@ def _have_same_calls(cohort: xr.Dataset, left: np.ndarray, right: np.ndarray) ->
 
 def find_pairs(scope: Scope, pair_list: PairList) -> np.ndarray:
     """The (pairs, 2) positions of listed pairs. Between two cohorts, one comes from each."""
-    names = read_pair_names(pair_list)
+    names = read_pair_names(pair_list, set(read_text(scope.cohort, "sample_id")))
     sides = (scope.first, scope.second)
     labels = scope.cohort[[name for name in ("sample_id", "sample_name") if name in scope.cohort]]
     try:

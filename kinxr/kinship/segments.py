@@ -38,7 +38,7 @@ def shared_copies(
     *,
     against: xr.Dataset | None = None,
 ) -> xr.DataArray:
-    """The lazy (pairs, variants, copies) posterior that each pair shares 0, 1 or 2 copies.
+    """The lazy (pairs, variants, shared_copies) posterior that each pair shares 0, 1 or 2 copies.
 
     It assumes one ``relationship``, or one for each pair, and is NaN for a pair that cannot have
     it. Variants are in map order, with ``contig`` and ``cm``; pruned ones are kept,
@@ -73,9 +73,9 @@ def shared_copies(
         "variants": read_text(scope.cohort, "variant_id")[join.loci],
         "contig": ("variants", read_text(model, "contig_id")[contig]),
         "cm": ("variants", cm),
-        "copies": [0, 1, 2],
+        "shared_copies": [0, 1, 2],
     }
-    dims = ("pairs", "variants", "copies")
+    dims = ("pairs", "variants", "shared_copies")
     return xr.DataArray(posterior, coords, dims, "probability", provenance(model, **join.attrs))
 
 
@@ -105,7 +105,7 @@ def _posterior_block(
 def shared_segments(posterior: xr.DataArray) -> pd.DataFrame:
     """The stretches over which a pair most probably shares 1 or 2 copies, from ``shared_copies``.
 
-    A row has the pair, ``relationship``, ``contig``, ``copies``, ``first_locus``,
+    A row has the pair, ``relationship``, ``contig``, ``shared_copies``, ``first_locus``,
     ``last_locus``, ``start_cm``, ``end_cm``, ``n_loci``, and the mean ``probability`` of that
     many copies. Loci without a position are left out.
     """
@@ -124,14 +124,14 @@ def segment_frames(posterior: xr.DataArray) -> Iterator[pd.DataFrame]:
 
 def checked_posterior(posterior: xr.DataArray) -> xr.DataArray:
     """A result of ``shared_copies`` with a ``pairs`` dimension, at the loci with positions."""
-    if not isinstance(posterior, xr.DataArray) or {"cm", "copies"} - set(posterior.coords):
+    if not isinstance(posterior, xr.DataArray) or {"cm", "shared_copies"} - set(posterior.coords):
         raise KinxrError("Expected the result of kinxr.shared_copies.")
     if "pairs" not in posterior.dims:
         labels = {name: posterior[name].expand_dims("pairs").variable for name in _PAIR_LABELS}
         posterior = posterior.expand_dims("pairs").assign_coords(labels)
     placed = np.isfinite(posterior["cm"].to_numpy())
     return (posterior if placed.all() else posterior[:, placed]).transpose(
-        "pairs", "variants", "copies"
+        "pairs", "variants", "shared_copies"
     )
 
 
@@ -151,7 +151,7 @@ def _segments(posterior: xr.DataArray) -> pd.DataFrame:
         {
             **{name: posterior[name].to_numpy()[pair] for name in _PAIR_LABELS},
             "contig": contig[first],
-            "copies": copies[pair, first],
+            "shared_copies": copies[pair, first],
             "first_locus": ids[first],
             "last_locus": ids[last],
             "start_cm": cm[first],

@@ -14,8 +14,8 @@ from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
+from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
-from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.contigs import autosomal_loci
@@ -41,6 +41,7 @@ from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
 from kinxr.models.opening import open_model
 from kinxr.models.relationships import Relationship, relationship_variables
+from kinxr.models.stated_prior import describe_stated_prior
 from kinxr.models.tables import with_tables
 from kinxr.schema import POSTERIORS
 
@@ -161,7 +162,7 @@ def _with_evidence(
     if PRIOR not in built:
         built = with_prior(built, prior_for(cohort, source, built, every, stated_prior))
     if stated_prior is not None:
-        built.attrs["stated_prior"] = stated_prior if isinstance(stated_prior, str) else "given"
+        built.attrs["stated_prior"] = describe_stated_prior(stated_prior)
     if built.attrs["frequencies"] == "counted":
         built.attrs["frequencies"] = "estimated by EM"
     weigher = lazy_weigher(cohort, source, built, every)
@@ -197,8 +198,8 @@ def _check_sample_sizes(groups: np.ndarray, population: str | None, min_samples:
     if population is None:
         cause = f"The cohort has {counted(len(groups), 'sample')}"
     else:
-        cause = "The population " + some([f"{name} has {size}" for name, size in small.items()])
-        cause += " samples"
+        sizes = [f"{name} has {counted(size, 'sample')}" for name, size in small.items()]
+        cause = f"In the column {population}, {some(sizes)}"
     raise KinxrError(
         f"{cause}, and allele frequencies counted in fewer than {min_samples} would bias every "
         "likelihood ratio. Give frequencies from a larger sample with --frequencies."

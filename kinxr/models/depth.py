@@ -23,7 +23,7 @@ from kinxr.models.likelihoods import Likelihoods
 from kinxr.models.missingness import SAMPLE_PATTERNS, choose_samples
 from kinxr.models.weigher import Weigher
 
-CLASSES = "evidence_class_probability"
+EVIDENCE_CLASSES = "evidence_class_probability"
 """The variable in which a model keeps P(class of evidence | genotype)."""
 FEWEST_SAMPLES = 20
 """Fewer than this do not show how the evidence at a locus is distributed."""
@@ -124,7 +124,7 @@ def depth_variables(
     shape = (n_groups, len(source.loci), SAMPLE_PATTERNS)
     called = da.from_delayed(dask.delayed(_patterns)(weigher, classes, chosen), shape, bool)
     return {
-        CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
+        EVIDENCE_CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
         "pattern_called": (("populations", "variants", "patterns"), called),
         "pattern_samples": (
             ("populations", "patterns"),

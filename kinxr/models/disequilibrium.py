@@ -47,11 +47,15 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     ``r2_limit`` is ``max_r2``, or more if the samples are too few to tell that from chance. Where
     weaker disequilibrium remains, kept loci are also at least ``spacing_cm`` apart.
 
-    A chromosome on which many samples have one copy, such as an X named 23, is not kept.
+    A chromosome on which many samples have one copy, such as an X named 23, is not kept. Without
+    a map, each locus is compared with the 32 kept before it in the file.
     r² is between dosages of the commonest allele, within populations, in at most 1,024 samples.
     """
     check_rate("largest r²", max_r2)
     cohort, model = as_cohort(cohort), as_model(model)
+    if not model.attrs["map_is_real"]:
+        together = ("variants", np.zeros(model.sizes["variants"], dtype=np.int32))
+        model = model.assign(variant_contig=together, variant_cm=("variants", together[1] * 0.0))
     found = positions(read_text(model, "variant_id"), read_text(cohort, "variant_id"))
     pruned = lazy_pruning(cohort, model, found, sample_populations(cohort, model), max_r2)
     along = {"kept": bool, "r2": float, "partner": int}

@@ -13,8 +13,8 @@ from kinxr.blocks.tiling import map_stored_chunks
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.evidence import diploid_calls
+from kinxr.io.files import TableSource
 from kinxr.io.frequencies import read_frequencies
-from kinxr.io.tables import TableSource
 from kinxr.kernels.calls import count_copies
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some

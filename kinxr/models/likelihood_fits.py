@@ -20,7 +20,7 @@ from kinxr.models.likelihoods import Likelihoods, is_flat
 from kinxr.models.stated_prior import read_stated_prior
 from kinxr.models.tables import lazy_cells
 from kinxr.models.weigher import Weigher
-from kinxr.schema import POSTERIORS
+from kinxr.schema import GENOTYPE_PRIOR, POSTERIORS
 
 PRIOR = "posterior_prior"
 """The variable in which a model keeps the prior that its cohort's posteriors hold."""
@@ -104,8 +104,8 @@ def lazy_prior(cohort: xr.Dataset, source: Likelihoods, stated: Any, frequencies
     if POSTERIORS not in source.readers:
         return None
     width = int(count_genotypes(source.n_alleles).max())
-    stated = cohort.get("variant_genotype_prior") if stated is None else stated
-    if stated is None or (table := read_stated_prior(cohort, stated).table) is None:
+    stated = cohort.get(GENOTYPE_PRIOR) if stated is None else stated
+    if stated is None or (table := read_stated_prior(cohort, stated)) is None:
         arguments = (opaque(source), as_one_node(frequencies), width, stated is None)
         return over_blocks(_judge_prior, source, cohort.sizes["samples"], (width,), *arguments)
     prior = np.zeros((len(source.loci), width))
@@ -154,7 +154,7 @@ def prior_for(
     cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray, stated: Any = None
 ) -> Any:
     """The prior to divide out at some loci of a model: its own, or one the cohort states."""
-    if PRIOR in model and ("variant_genotype_prior" not in cohort or "stated_prior" in model.attrs):
+    if PRIOR in model and (GENOTYPE_PRIOR not in cohort or "stated_prior" in model.attrs):
         return model[PRIOR].data[loci]
     frequencies = None if "populations" in model.dims else model["allele_frequency"].data[loci]
     return lazy_prior(cohort, source, stated, frequencies)

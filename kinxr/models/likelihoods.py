@@ -12,7 +12,7 @@ from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.small import read_text
 from kinxr.blocks.tiling import slices_along_chunks
 from kinxr.cohorts.evidence import KINDS, evidence_names
-from kinxr.kernels.genotypes import count_genotypes, genotype_alleles
+from kinxr.kernels.genotypes import SUM_TOLERANCE, count_genotypes, genotype_alleles
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.likelihoods import FLAT, SET_ASIDE, gather_likelihoods
 from kinxr.labels import count_alleles, match_alleles
@@ -21,7 +21,6 @@ from kinxr.schema import CALLS, POSTERIORS
 
 STRIP_LOCI = 32
 """The loci handled at once: few enough to stay in a cache, and one word of ``pack_called``."""
-_SUM_TOLERANCE = 0.05
 
 
 class Strip(NamedTuple):
@@ -109,7 +108,7 @@ class Likelihoods:
         faulty, cause = (values < 0).reshape(len(values), -1).any(axis=1), "are negative"
         if name == POSTERIORS and not faulty.any():
             totals = np.fmax(values, 0) @ np.ones(values.shape[2], values.dtype)
-            faulty = ((totals > 0) & (np.abs(totals - 1) > _SUM_TOLERANCE)).any(axis=1)
+            faulty = ((totals > 0) & (np.abs(totals - 1) > SUM_TOLERANCE)).any(axis=1)
             cause = "do not sum to 1"
         if faulty.any():
             raise KinxrError(

@@ -10,8 +10,8 @@ import xarray as xr
 from kinxr.blocks.small import read_small
 from kinxr.checks import check_positive, check_whole
 from kinxr.cohorts.cohort import contig_names
+from kinxr.io.files import TableSource
 from kinxr.io.maps import read_map
-from kinxr.io.tables import TableSource
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
 from kinxr.models.contigs import bare_name
@@ -75,24 +75,27 @@ def map_variables(
     """A model's map. Positions that the user ``stated`` are believed; a cohort's are judged."""
     if cm_per_mb is not None:
         check_positive("rate in cM per Mb", cm_per_mb)
+    if genome is not None and (stated or cm_per_mb is not None):
+        raise KinxrError("A genome stands in for positions, so it goes with no map or rate in cM.")
     contig, names = pd.factorize(places["chrom"])
     placed = places[~np.isin([bare_name(name) for name in names], list(_UNPLACED))[contig]]
-    found = None if genome and not stated else _centimorgans(placed, len(places), stated, cm_per_mb)
+    found = None if genome else _centimorgans(placed, len(places), stated, cm_per_mb)
     if found is not None:
         cm, source = found[0].reindex(places.index).to_numpy(), found[1]
     elif stated or cm_per_mb is not None:
         raise KinxrError("The loci have no positions that differ along a chromosome.")
     else:
-        genome = genome or Genome()
-        chromosomes, cm = genome.spread(len(places))
+        chromosomes, cm = (genome or Genome()).spread(len(places))
         contig, names = pd.factorize(chromosomes)
-        source = f"no map, so loci are spread over a typical genome of {genome}"
+        which = f"genome of {genome}" if genome else f"typical genome of {Genome()}"
+        source = f"no map, so loci are spread over a {which}"
     variables = {
         "variant_contig": ("variants", contig.astype(np.int32)),
         "variant_cm": ("variants", cm),
         "contig_id": ("contigs", as_text(names)),
     }
-    return xr.Dataset(variables, attrs={"map": source, "map_is_real": int(found is not None)})
+    flags = {"map_is_real": found is not None, "map_is_guessed": found is None and genome is None}
+    return xr.Dataset(variables, attrs={"map": source} | {k: int(v) for k, v in flags.items()})
 
 
 def _centimorgans(

@@ -53,7 +53,7 @@ def with_null_alleles(
     lazy = da.from_delayed(cells, table.shape, float).rechunk(table.chunks or -1, method="tasks")
     return model.assign(
         {"pair_probability": (table.dims, lazy), NULL_FREQUENCY: ("variants", null)}
-    )
+    ).assign_attrs(loci_with_null_alleles=int((null > 0).sum()))
 
 
 def _by_locus(frequency: Any, loci: np.ndarray) -> np.ndarray:
@@ -87,3 +87,16 @@ def _rewrite(
                 errors[population][places].reshape(-1, size, size),
             ).reshape(len(loci), -1, 3)
     return table
+
+
+def refuse_null_alleles(model: xr.Dataset) -> None:
+    """Likelihoods are weighed by frequencies and errors, and not by the tables that hold nulls."""
+    if null_frequencies(model).any():
+        raise KinxrError(
+            "Null alleles are modelled for hard calls only, and these are likelihoods."
+        )
+
+
+def null_frequencies(model: xr.Dataset) -> pd.Series:
+    null = read_small(model[NULL_FREQUENCY]) if NULL_FREQUENCY in model else 0.0
+    return pd.Series(null, read_text(model, "variant_id"))

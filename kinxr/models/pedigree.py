@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinxr.io.files import TableSource
 from kinxr.io.pedigrees import read_parents
-from kinxr.io.tables import TableSource
 from kinxr.messages import KinxrError
 
 MAX_MEIOSES = 18

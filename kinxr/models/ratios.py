@@ -61,6 +61,10 @@ class Ratio:
             return [(self.numerator.names[0], self.denominator.names[0])]
         return [(name, "U") for name in self.numerator.names + self.denominator.names]
 
+    def require_sum_over_loci(self) -> None:
+        if self.is_mixture:
+            raise KinxrError(f"{self} is not a sum over loci. Ask for its components instead.")
+
     def combine(self, sums: np.ndarray) -> np.ndarray:
         """Λ from the sums of the terms, which lie along the first axis."""
         if not self.is_mixture:

@@ -1,7 +1,6 @@
 """The prior that a caller put into its posteriors, as the user states it."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 
 from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.evidence import is_copy_number
+from kinxr.cohorts.selection import in_order_of
 from kinxr.io.files import exists
 from kinxr.io.priors import read_priors
 from kinxr.kernels.genotypes import hardy_weinberg
@@ -17,31 +17,20 @@ from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, some
 
 
-@dataclass(frozen=True)
-class StatedPrior:
-    table: np.ndarray | None
-    """(variants, states), or None where the prior is the mean of the posteriors."""
-    variant_ids: np.ndarray
-
-    def divide_out(self, variant: int, weights: np.ndarray) -> None:
-        """Turn one variant's (states, samples) posteriors into likelihoods."""
-        prior = weights.sum(axis=1) if self.table is None else self.table[variant]
-        if weights[prior == 0].max(initial=0) > 1e-3:
-            raise KinxrError(
-                f"The stated prior of {self.variant_ids[variant]} rules out a state that its "
-                "posteriors allow, so it is not the prior that made them."
-            )
-        weights /= np.where(prior > 0, prior, np.inf)[:, None]
-        weights /= np.maximum(weights.sum(axis=0), 1e-300)
+def describe_stated_prior(stated: Any) -> str | None:
+    return stated if stated is None or isinstance(stated, str) else "given"
 
 
-def read_stated_prior(cohort: xr.Dataset, stated: Any) -> StatedPrior:
-    """Any of the forms that ``associate`` documents for ``stated_prior``."""
+def read_stated_prior(cohort: xr.Dataset, stated: Any) -> np.ndarray | None:
+    """The (variants, states) prior, or None where it is the mean of the cohort's posteriors.
+
+    It takes any of the forms that ``associate`` documents for ``stated_prior``.
+    """
     ids, n_states = read_text(cohort, "variant_id"), cohort.sizes["genotypes"]
     if isinstance(stated, str):
-        if stated == "cohort":
-            return StatedPrior(None, ids)
-        if stated == "flat":
+        if stated.casefold() == "cohort":
+            return None
+        if stated.casefold() == "flat":
             stated = np.ones(n_states)
         elif stated in cohort:
             stated = cohort[stated]
@@ -50,6 +39,7 @@ def read_stated_prior(cohort: xr.Dataset, stated: Any) -> StatedPrior:
     if isinstance(stated, str | os.PathLike | pd.DataFrame):
         stated = read_priors(stated, ids)
     if isinstance(stated, xr.DataArray):
+        stated = in_order_of(stated, ids, "The stated prior")
         is_frequency = stated.dims == ("variants",)
         values = read_small(stated.transpose("variants", ..., missing_dims="ignore"))
     else:
@@ -66,7 +56,7 @@ def read_stated_prior(cohort: xr.Dataset, stated: Any) -> StatedPrior:
     valid = (table >= 0).all(axis=1) & (table > 0).any(axis=1) & np.isfinite(table).all(axis=1)
     if not valid.all():
         raise KinxrError(f"The stated prior is missing or out of range at {some(ids[~valid])}.")
-    return StatedPrior(table, ids)
+    return table
 
 
 def _listed_numbers(text: str) -> np.ndarray:

@@ -25,7 +25,15 @@ from kinxr.kernels.genotypes import (
 )
 from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError
-from kinxr.models.errors import Error, ErrorModel, OwnMatrix, assign_error_models, genotype_labels
+from kinxr.models.errors import (
+    TGIE,
+    Error,
+    ErrorModel,
+    OwnMatrix,
+    assign_error_models,
+    genotype_labels,
+)
+from kinxr.models.null_alleles import NULL_FREQUENCY, null_frequencies, with_null_alleles
 from kinxr.models.opening import as_model
 
 _CHUNK_CELLS = 2**18
@@ -56,16 +64,17 @@ def with_tables(
         meta=np.empty((0, 0, 0)),
     ).rechunk({1: _CHUNK_CELLS}, method="tasks")
     cells = cells if outer else cells[0]
-    described = repr(rules[0]) if len(rules) == 1 else "given by locus"
-    return (
-        model.drop_vars(["error_matrix", "pair_probability"], errors="ignore")
-        .assign(
-            variant_first_cell=("variants", table_starts(n_genotypes)),
-            error_matrix=((*outer, "cells"), cells[..., 3]),
-            pair_probability=((*outer, "cells", "shared_copies"), cells[..., :3]),
-        )
-        .assign_attrs(error=described)
+    attrs = {name: value for name, value in model.attrs.items() if name != "error_rate"}
+    attrs["error"] = repr(rules[0]) if len(rules) == 1 else "given by locus"
+    if len(rules) == 1 and isinstance(rules[0], TGIE):
+        attrs["error_rate"] = float(rules[0].rate)
+    model = model.drop_vars(["error_matrix", "pair_probability"], errors="ignore").assign(
+        variant_first_cell=("variants", table_starts(n_genotypes)),
+        error_matrix=((*outer, "cells"), cells[..., 3]),
+        pair_probability=((*outer, "cells", "shared_copies"), cells[..., :3]),
     )
+    model.attrs = attrs
+    return with_null_alleles(model, null_frequencies(model)) if NULL_FREQUENCY in model else model
 
 
 def _check_rules(

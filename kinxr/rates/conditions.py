@@ -15,10 +15,11 @@ from kinxr.checks import check_whole
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
-from kinxr.models.depth import CLASSES, FEWEST_SAMPLES, Outcomes
+from kinxr.models.depth import EVIDENCE_CLASSES, FEWEST_SAMPLES, Outcomes
 from kinxr.models.disequilibrium import INDEPENDENT, report_pruning
 from kinxr.models.errors import Error
 from kinxr.models.missingness import Patterns, pair_patterns
+from kinxr.models.null_alleles import refuse_null_alleles
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus
 from kinxr.models.tables import lazy_pair_probability, with_tables
@@ -53,7 +54,9 @@ class Conditions:
         return Linkage.of(model, sorted(drawn), not self.unlinked)
 
     def attrs(self, model: xr.Dataset, linkage: Linkage) -> dict[str, Any]:
-        calls = "as in the cohort, at its depth" if CLASSES in model else "as in the cohort"
+        calls = (
+            "as in the cohort, at its depth" if EVIDENCE_CLASSES in model else "as in the cohort"
+        )
         return {
             "linkage": linkage.description,
             "linked": int(self.linked),
@@ -66,7 +69,7 @@ class Conditions:
         loci = np.arange(model.sizes["variants"])
         n_genotypes = opaque(count_genotypes(count_alleles(read_text(model, "variant_allele"))))
         actual = assumed = lazy_pair_probability(model, loci)
-        if is_of_classes := not self.complete and CLASSES in model:
+        if is_of_classes := not self.complete and EVIDENCE_CLASSES in model:
             outcomes = _lazy_classes(model, self.true_error)
             n_genotypes, assumed = outcomes.sizes, outcomes.pair_probability
             actual = assumed
@@ -91,12 +94,13 @@ class Conditions:
 def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Delayed:
     if true_error is not None:
         raise KinxrError("A true error rate is for hard calls; likelihoods state their own errors.")
+    refuse_null_alleles(model)
     if model.attrs["smallest_population"] < FEWEST_SAMPLES:
         raise KinxrError(
             f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each locus "
             "is. Use a larger cohort, or --complete for the rates of complete hard calls."
         )
-    both = model[["allele_frequency", CLASSES]]
+    both = model[["allele_frequency", EVIDENCE_CLASSES]]
     both = both if "populations" in both.dims else both.expand_dims("populations")
     tables = (own.transpose("populations", "variants", ...).data for own in both.data_vars.values())
     return dask.delayed(Outcomes.of_classes)(*map(as_node, tables))

@@ -36,8 +36,7 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     """
     model = as_model(model)
     ratio = parse_ratio(test, model)
-    if ratio.is_mixture:
-        raise KinxrError(f"{ratio} is not a sum over loci. Ask for its components instead.")
+    ratio.require_sum_over_loci()
     linkage = Linkage.of(model, [], linked=False)
     scenarios = Conditions(complete=True).scenarios(model, ratio.terms[0], linkage)
     shape = (len(_MEASURES), model.sizes["variants"])

@@ -16,7 +16,7 @@ from kinxr.checks import choose
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.errors import Error
-from kinxr.models.opening import as_model
+from kinxr.models.opening import as_model, model_token
 from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
 from kinxr.rates.answers import SIMULATED, Inquiry
@@ -122,7 +122,7 @@ def error_rates(
     names = {*drawn, *names_in(ratios), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
     scenarios = conditions.scenarios(model, names, linkage)
-    identity = tokenize(model.attrs, dict(model.sizes), linkage, complete, repr(true_error))
+    identity = tokenize(model_token(model), linkage, complete, repr(true_error))
     answers = [
         Inquiry(pair, targets, method, simulation).answer(
             scenario, linkage.changes(pair[0].ratio), f"{identity}{number}"

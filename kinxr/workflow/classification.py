@@ -128,6 +128,8 @@ def classify(
     settings["strata"] = columns or None
     if birth_year:
         settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
+    elif (min_parent_age, max_parent_age) != (1, None):
+        raise KinxrError("A parent's ages need birth years. Name their column with --birth-year.")
     with joined(cohort, model) as join:
         found = inspect(join, sexes, chosen, seed, refuse_structure=not allow_structure)
         quality = summarise(join, found, settings | asdict(chosen))
@@ -197,7 +199,7 @@ def _linkage(
     """A genome to replace the typical one, from the population with the most half sibs."""
     description = search.join.model.attrs["map"]
     half_sibs = kin.only(_classes(search, kin, stages) == HS)
-    if description.endswith(f"genome of {Genome()}") and len(half_sibs.pairs):
+    if search.join.model.attrs.get("map_is_guessed") and len(half_sibs.pairs):
         populations = search.population_of(half_sibs.pairs)
         own = half_sibs.only(populations == (number := int(np.bincount(populations).argmax())))
         whole = own.scores[HS] * len(search.join.loci) / own.counts[0]

@@ -1,6 +1,5 @@
 """The genotyping error rate, from the calls that duplicates and parents should have matched."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +29,6 @@ class ErrorEstimate:
 
     def contradicts(self, assumed: float) -> bool:
         return self.rate > max(1.5 * assumed, assumed + 3 * self.se)
-
-
-def assumed_rate(model: xr.Dataset) -> float | None:
-    """The rate of a model whose error is TGIE."""
-    found = re.fullmatch(r"TGIE\(rate=(?:np\.\w+\()?([\d.e-]+)\)+", model.attrs.get("error", ""))
-    return float(found[1]) if found else None
 
 
 def estimate_error(cohort: xr.Dataset, model: xr.Dataset, found: Scored) -> ErrorEstimate:

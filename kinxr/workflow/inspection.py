@@ -24,11 +24,11 @@ from kinxr.kinship.sample_checks import (
 from kinxr.kinship.structure import describe_structure, populations_in_list
 from kinxr.kinship.sweep import Catch, sweep
 from kinxr.messages import KinxrError, notice, some
-from kinxr.models.null_alleles import NULL_FREQUENCY, with_null_alleles
+from kinxr.models.null_alleles import null_frequencies, with_null_alleles
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.tables import with_tables
 from kinxr.workflow.fit import HALF_SIBS, FirstLook, Fit, first_looks, fit_populations, regions_of
-from kinxr.workflow.genotyping_error import ErrorEstimate, assumed_rate, estimate_error
+from kinxr.workflow.genotyping_error import ErrorEstimate, estimate_error
 from kinxr.workflow.groups import duplicate_sets
 from kinxr.workflow.locus_checks import check_loci
 from kinxr.workflow.options import Filters
@@ -87,14 +87,11 @@ def inspect(
     search = _search(join.cohort, model, filters, seed)
     sound = search.scored.only(search.is_sound(search.scored.pairs))
     error = estimate_error(join.cohort, model.isel(variants=plain), sound)
-    assumed = assumed_rate(model)
+    assumed = model.attrs.get("error_rate")
     if filters.revise_error and assumed is not None and error.contradicts(assumed):
         rate = min(float(f"{error.rate:.2g}"), 0.5)
         notice(f"Close kin show an error rate of {rate:g}, not {assumed:g}, so {rate:g} is used.")
-        revised = with_tables(model, rate)
-        if NULL_FREQUENCY in model:
-            revised = with_null_alleles(revised, _null_frequencies(model))
-        search = _search(join.cohort, revised, filters, seed)
+        search = _search(join.cohort, with_tables(model, rate), filters, seed)
     if not structure:
         search, pooled = _without_outsiders(search, filters)
         structure = _name_structure(pooled, join, refuse_structure)
@@ -116,11 +113,6 @@ def _name_structure(groups: list[np.ndarray], join: Join, refuse: bool) -> str:
     return message
 
 
-def _null_frequencies(model: xr.Dataset) -> pd.Series:
-    null = model[NULL_FREQUENCY].to_numpy() if NULL_FREQUENCY in model else 0.0
-    return pd.Series(null, model["variant_id"].to_numpy())
-
-
 def _filtered(join: Join, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
     """The model of the loci that are kept, and a mask of those that have no null allele."""
     kept = (loci["reason"] == "").to_numpy()
@@ -128,7 +120,7 @@ def _filtered(join: Join, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
         causes = some(sorted(set(loci["reason"])))
         raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
     model = join.model.isel(variants=join.model_loci[kept])
-    given = _null_frequencies(model)
+    given = null_frequencies(model)
     estimated = (loci["null_frequency"] * loci["null_modelled"]).to_numpy()[kept]
     null = given.where(given > 0, estimated)
     if (null != given).any():

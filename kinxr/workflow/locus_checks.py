@@ -105,12 +105,6 @@ def _two_sided(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 def _disequilibrium(join: Join, max_r2: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     model: xr.Dataset = join.model.isel(variants=join.model_loci)
-    if not model.attrs["map_is_real"]:
-        # Without a map, each locus is compared with those before it in the file.
-        together = np.zeros(model.sizes["variants"], dtype=np.int32)
-        model = model.assign(
-            variant_contig=("variants", together), variant_cm=("variants", together * 0.0)
-        )
     (found,) = compute("Measuring LD", prune_ld(join.cohort, model, max_r2=max_r2))
     r2, partner = found["r2"].to_numpy(), found["partner"].to_numpy()
     names = np.where(partner >= 0, read_text(model, "variant_id")[partner], "")

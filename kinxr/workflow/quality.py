@@ -16,13 +16,14 @@ from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import diploid_calls
+from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.join import Join
 from kinxr.kinship.sample_checks import UNSCANNED
 from kinxr.kinship.scope import Scope
 from kinxr.kinship.sweep import Net, sweep
-from kinxr.messages import KinxrError, each_notice_once
+from kinxr.messages import KinxrError, each_notice_once, notice
+from kinxr.models.depth import EVIDENCE_CLASSES
 from kinxr.models.frequencies import frequency_table
 from kinxr.models.opening import as_model
 from kinxr.results import provenance
@@ -92,13 +93,16 @@ def called_cohort(cohort: xr.Dataset) -> xr.Dataset:
             "posteriors. `kinxr pairs` can search those."
         )
     diploid_calls(cohort)
+    if is_uncertain(cohort):
+        notice("qc and classify use the called genotypes, and not the likelihoods or posteriors.")
     return cohort.drop_vars(EVIDENCE[1:], errors="ignore")
 
 
 @contextmanager
 def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
     """A cohort that reads well, joined to a model whose alleles are counted once."""
-    model = as_model(model).drop_vars(["pattern_called", "pattern_samples"], errors="ignore")
+    unused = ["pattern_called", "pattern_samples", EVIDENCE_CLASSES]
+    model = as_model(model).drop_vars(unused, errors="ignore").assign_attrs(evidence="calls")
     with lazy_progress("Counting alleles"):
         model = model.persist()
     with well_chunked(cohort) as readable, each_notice_once():

@@ -84,6 +84,24 @@ def test_the_command(cohort, run, tmp_path):
     assert "Did you mean 'height'" in run(*start, "--trait", "hieght", status=1).stderr
 
 
+def test_kept_samples_are_scanned_as_if_alone(cohort):
+    kept = pd.DataFrame({"sample": cohort.sample_id.values[::2]})
+    expected = scan(cohort.isel(samples=slice(None, None, 2)), "case")
+    found = scan(cohort, "case", keep=kept)
+    xr.testing.assert_equal(found, expected)
+    assert found.attrs["dropped_samples"] == 5
+
+
+def test_one_trait_of_several_is_described_as_if_alone(cohort):
+    chosen = scan(cohort, TRAITS).sel(traits="height")
+    assert kinxr.describe_scan(chosen) == kinxr.describe_scan(scan(cohort, "height"))
+
+
+def test_a_case_is_refused_for_a_normal_trait(cohort):
+    with pytest.raises(kinxr.KinxrError, match="height is normal"):
+        scan(cohort, "height", case="tall")
+
+
 def test_a_result_can_be_saved(cohort, tmp_path):
     result = cohort.kin.associate(TRAITS, covariates="ancestry")
     kinxr.save(result, tmp_path / "scan.zarr")

@@ -87,6 +87,22 @@ def test_the_cohorts_own_prior_can_be_stated(both):
     assert_allclose(fit.beta, scan(likelihoods, covariates="ancestry").beta, atol=5e-3)
 
 
+def test_the_cohorts_prior_is_that_of_all_its_samples(both):
+    cohort = both[1].assign(y=both[1].y.where(both[1].ancestry > 0.3))
+    mean = cohort.call_genotype_probability.mean("samples").values
+    expected = scan(cohort, stated_prior=mean).beta
+    assert_allclose(scan(cohort, stated_prior="Cohort").beta, expected, atol=1e-5)
+
+
+def test_a_labelled_prior_is_joined_by_label(both):
+    cohort = both[1]
+    prior = cohort.variant_frequency.assign_coords(variants=cohort.variant_id.values)
+    expected = scan(cohort, stated_prior=prior).beta
+    assert_allclose(scan(cohort, stated_prior=prior[::-1]).beta, expected)
+    with pytest.raises(kinxr.KinxrError, match="lacks 1 variant: snp0"):
+        scan(cohort, stated_prior=prior[1:])
+
+
 def test_a_prior_cannot_be_stated_for_likelihoods(both):
     with pytest.raises(kinxr.KinxrError, match="there are none"):
         scan(both[0], stated_prior="flat")

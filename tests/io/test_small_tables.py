@@ -8,7 +8,7 @@ import xarray as xr
 
 import kinxr
 from kinxr.io.results import write_table
-from kinxr.io.samples import keep_samples
+from kinxr.io.samples import kept_samples
 from kinxr.io.tables import read_table
 from tests.io.panels import ids
 from tests.io.test_layout_properties import SAVINGS, changed
@@ -106,12 +106,12 @@ def test_a_column_of_numbers_is_not_taken_for_the_ids(saved):
     ],
 )
 def test_lists_to_keep(saved, cohort, text):
-    assert ids(keep_samples(cohort, saved(text))) == ["007", "Zoë"]
+    assert ids(cohort.isel(samples=kept_samples(cohort, saved(text)))) == ["007", "Zoë"]
 
 
 def test_list_of_names_with_spaces(saved):
     cohort = kinxr.open_dataset(saved("id,L,L\na b,1,2\nb,1,1\nc d,2,2\n"))
-    assert ids(keep_samples(cohort, saved("a b\nc d\n"))) == ["a b", "c d"]
+    assert ids(cohort.isel(samples=kept_samples(cohort, saved("a b\nc d\n")))) == ["a b", "c d"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_list_of_names_with_spaces(saved):
 )
 def test_faulty_lists_to_keep(saved, cohort, text, message):
     with pytest.raises(kinxr.KinxrError, match=message):
-        keep_samples(cohort, saved(text))
+        kept_samples(cohort, saved(text))
 
 
 def test_frames(cohort):

@@ -133,6 +133,21 @@ def test_every_listed_pair_is_scored_and_kept(form, tmp_path):
     )
 
 
+def test_samples_named_like_headings_are_not_taken_for_them(tmp_path):
+    names = [f"sample_{number}" for number in range(COHORT.sizes["samples"])]
+    (tmp_path / "list.csv").write_text("sample_5,sample_6\nsample_1,sample_2\nsample_3,sample_4\n")
+    cohort = COHORT.assign(sample_id=("samples", names))
+    found = cohort.kin.pairs("HS/U", MODEL, pair_list=tmp_path / "list.csv")
+    assert sorted(found["sample_0"].values) == ["sample_1", "sample_3", "sample_5"]
+
+
+def test_a_pair_across_populations_has_no_contributions():
+    cohort = COHORT.assign(site=("samples", np.arange(COHORT.sizes["samples"]) % 2))
+    model = cohort.kin.model(population="site", min_samples=10)
+    parts = cohort.kin.contributions("PO/U", model, [("s0", "s1"), ("s0", "s2")])
+    assert parts["PO_U"].isnull().all("variants").values.tolist() == [True, False]
+
+
 def test_contributions_are_each_locus_alone():
     found = COHORT.kin.pairs("PO/U", MODEL, best=1)
     parts = COHORT.chunk(variants=7).kin.contributions(["PO/U", "FS/HS"], MODEL, found).compute()

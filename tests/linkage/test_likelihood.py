@@ -110,7 +110,7 @@ def test_segments_are_where_the_copies_are():
     model = model_of(np.full((300, 8), 1 / 8), np.arange(300) / 2)
     posterior = cohort_of(calls).kin.shared_copies(model, [("s0", "s1")], "FS")
     segments = kinxr.shared_segments(posterior)
-    assert segments["copies"].tolist() == [1, 2]
+    assert segments["shared_copies"].tolist() == [1, 2]
     np.testing.assert_allclose(segments[["start_cm", "end_cm"]], [[25, 49.5], [50, 74.5]], atol=1.5)
     assert (segments["probability"] > 0.95).all()
     pd.testing.assert_frame_equal(kinxr.shared_segments(posterior[0]), segments)

@@ -152,6 +152,12 @@ def test_r2_is_the_squared_correlation_with_the_partner():
     assert 10 < len(kept) < 50
 
 
+def test_without_a_map_loci_are_pruned_in_file_order():
+    copies = np.random.default_rng(0).integers(0, 2, (30, 200, 2))
+    cohort = cohort_of(copies.repeat(2, axis=0))
+    assert cohort.kin.prune_ld(cohort.kin.model())["kept"].values.tolist() == [True, False] * 30
+
+
 def test_weak_disequilibrium_between_all_neighbours_is_thinned():
     rng = np.random.default_rng(1)
     blocks = rng.integers(0, 2, (100, 150, 2)).repeat(10, axis=0)
@@ -188,7 +194,7 @@ def test_the_commands(panel, run, tmp_path):
     np.testing.assert_allclose(
         table["HS_U"], pd.read_csv(tmp_path / "pairs.csv")["HS_U"], rtol=1e-9
     )
-    assert set(pd.read_csv(tmp_path / "segments.csv")["copies"]) == {1, 2}
+    assert set(pd.read_csv(tmp_path / "segments.csv")["shared_copies"]) == {1, 2}
     assert (tmp_path / "segments.png").stat().st_size > 5000
     assert "Kept 900 of 900 loci" in run("prune", store).stderr
     rates = run("power", store, "--test", "HS/GP", "--linked", "--threshold", 0, "--draws", 1000)

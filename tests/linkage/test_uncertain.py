@@ -128,6 +128,26 @@ def test_the_prior_of_posteriors_is_divided_out(reads):
     )
 
 
+def test_two_cohorts_each_lose_their_own_prior(reads):
+    halves = []
+    for samples, prior in ((slice(30), [0.1, 0.2, 0.7]), (slice(30, 60), [0.5, 0.3, 0.2])):
+        prior = np.tile(prior, (200, 1))
+        half = posteriors_of(reads.isel(samples=samples), prior)
+        halves.append(half.assign(variant_genotype_prior=(("variants", "genotypes"), prior)))
+    given = {"frequencies": truth_of(reads)}
+    model = halves[0].kin.model(**given)
+    expected = reads.kin.log_lr("FS/U", reads.kin.model(**given))[:30, 30:]
+    found = halves[0].kin.log_lr("FS/U", model, against=halves[1])
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    with pytest.raises(kinxr.KinxrError, match="only some have"):
+        halves[0].kin.log_lr("FS/U", model, against=halves[1].drop_vars("variant_genotype_prior"))
+
+
+def test_null_alleles_are_refused_rather_than_ignored(reads):
+    with pytest.raises(kinxr.KinxrError, match="hard calls only"):
+        reads.kin.pairs("PO/U", reads.kin.model().kin.with_null_alleles(0.3), pair_list=LISTED)
+
+
 def test_alleles_are_joined_by_label(reads):
     model = reads.kin.model()
     swapped = reads.isel(alleles=[1, 0], genotypes=[2, 1, 0])

@@ -28,6 +28,14 @@ def test_thresholds_for_comparisons_are_never_below_zero():
     assert rates["fpr"][1] == pytest.approx(1e-22, rel=1e-3)
 
 
+def test_a_true_error_keeps_the_models_null_alleles():
+    model = model_of(FREQUENCIES[:40], error=0.01).kin.with_null_alleles(0.15)
+    plain, restated = (
+        model.kin.error_rates("PO/U", thresholds=2, true_error=error) for error in (None, 0.01)
+    )
+    xr.testing.assert_allclose(restated[["fpr", "fnr"]], plain[["fpr", "fnr"]])
+
+
 @pytest.mark.parametrize("method", ["auto", "importance"])
 def test_rates_below_the_smallest_float_survive_as_logs(method):
     model = model_of(np.tile(FREQUENCIES, (10, 1)))
@@ -97,7 +105,7 @@ def test_linkage_is_on_by_default_and_says_where_its_map_is_from():
         MODEL.kin.error_rates("HS/U", thresholds=0, **kw) for kw in ({}, {"unlinked": True})
     )
     assert linked["fnr"] > 3 * unlinked["fnr"]
-    assert "typical genome of 5 chromosomes and 6 Morgans" in linked.attrs["linkage"]
+    assert "a genome of 5 chromosomes and 6 Morgans" in linked.attrs["linkage"]
 
 
 def test_a_users_pedigree_is_linked_and_bare_kappas_say_they_are_not(caplog):

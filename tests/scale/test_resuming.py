@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import dask
 import pytest
@@ -179,3 +180,29 @@ def test_a_checkpoint_never_deletes_a_folder_of_other_things(tmp_path):
     ):
         pass
     assert (tmp_path / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("kind", ["rates", "scans"])
+def test_jobs_that_look_alike_keep_their_own_results(kind, tmp_path):
+    reads = kinxr.simulate_sequencing(80, 20).compute()
+    reads["y"] = reads["true_copies"][0] + reads["ancestry"]
+
+    def results():
+        if kind == "rates":
+            rates = kinxr.snp_panel_power(
+                "PO/U", [50], [0.05, 0.5], thresholds=3, method="vanilla", draws=2000
+            )
+            return kinxr.rates_table(rates)["fnr"].tolist()
+        halves = (reads.isel(variants=slice(start, start + 10)) for start in (0, 10))
+        return [
+            kinxr.write_scan(half, "y", tmp_path / "scan.csv", overwrite=True)["p"].values.tolist()
+            for half in halves
+        ]
+
+    with suppress(KeyboardInterrupt), kinxr.checkpoint(tmp_path / "work", []):
+        results()
+        raise KeyboardInterrupt
+    with kinxr.checkpoint(tmp_path / "work", []):
+        resumed = results()
+    assert resumed == results()
+    assert resumed[0] != resumed[1]

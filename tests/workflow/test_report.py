@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import kinxr
-from kinxr.io.samples import keep_samples
+from kinxr.io.samples import kept_samples
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=1+1", "{{ 7*7 }}", "007", "魚 $x^$"]
 
@@ -63,7 +63,7 @@ def test_classify_writes_a_folder_in_which_names_stay_text(run, tmp_path, monkey
     assert "'=1+1" in (tmp_path / "out/kin/pairs.csv").read_text("utf-8")
     assert json.loads((tmp_path / "out/kin/settings.json").read_text())["population"] == "site"
     assert "--overwrite" in run(*command, status=1).stderr
-    assert keep_samples(cohort, "out/kin/unrelated.csv").sizes["samples"] == 117
+    assert kept_samples(cohort, "out/kin/unrelated.csv").sum() == 117
     scan = ("assoc", "in.vcz", "--trait", "height", "--keep", "out/kin/loci.csv")
     assert "must list samples" in run(*scan, status=1).stderr
 
