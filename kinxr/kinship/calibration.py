@@ -10,6 +10,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
@@ -37,7 +38,7 @@ from kinxr.rates.thresholds import (
 )
 
 _CHECKED_SAMPLES = 256
-_AMPLE_LOCI = 20_000
+_AMPLE_LOCI, _AMPLE_LINKED_LOCI = 20_000, 4_000
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,14 @@ def calibrate(
             for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
         )
         threshold = dask.delayed(_choose)(fpr, sum(sizes))
-        return dask.compute(threshold, fpr(threshold), fnr(threshold), fits), linkage
+        lazy = (threshold, fpr(threshold), fnr(threshold), fits)
+        return compute("Choosing a threshold", *lazy), linkage
 
     # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
-    step = 1 if join.linked or is_uncertain(join.cohort) else len(join.loci) // _AMPLE_LOCI or 1
+    step = (
+        int(n_scored.max()) // _AMPLE_LINKED_LOCI if join.linked else len(join.loci) // _AMPLE_LOCI
+    )
+    step = 1 if is_uncertain(join.cohort) else max(step, 1)
     (found, fpr, fnr, checked), linkage = solve(step)
     if step > 1 and found > 0:
         (found, fpr, fnr, checked), linkage = solve(step := 1)

@@ -96,11 +96,12 @@ class Panel:
         """For each population, what a scan must know of the first test's tables."""
 
     def thinned(self, step: int) -> "Panel":
-        """Every so many loci of an unlinked panel of calls."""
-        plan, own = self._plan, slice(None, None, step)
+        """Every so many of the loci of a panel of calls."""
+        plan, own, used = self._plan, slice(None, None, step), self.used[::step]
         cells = self.first_cells[:-1][own], self.n_genotypes[own] ** 2
-        fields = {name: getattr(plan, name)[own] for name in ("loci", "n_genotypes", "allele_map")}
-        plan = replace(plan, model_loci=np.arange(len(self.loci))[own], **fields)
+        fields = {name: getattr(plan, name)[used] for name in ("loci", "n_genotypes", "allele_map")}
+        places = [values[used] for values in plan.places]
+        plan = replace(plan, model_loci=np.arange(len(self.loci))[own], places=places, **fields)
         return Panel(
             plan, gather_cells(self.pair_probability, cells), self.kappas, None, None, None
         )

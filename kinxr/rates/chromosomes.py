@@ -25,6 +25,9 @@ from kinxr.rates.sums import LocusSum, Walk
 
 BATCHES = 10
 """A pool is drawn in this many independent parts, whose spread gives its standard error."""
+LEAST_RATE = 1e-250
+"""A pool gives no rate below this, having left out the chromosomes that floats cannot weigh."""
+_LEAST_CHANCE = 1e-260
 _MOST_RUNS, _BLOCK_LOCI = 32, 64
 _PATTERNS_IF_ALIKE, _PATTERNS = 6, 12
 
@@ -50,6 +53,7 @@ class Pool:
         n_patterns, n_runs, n_draws = scored.shape[1:]
         chances = np.exp(actual[self.names.index(truth)] - np.logaddexp.reduce(actual))
         chances /= chances.sum(axis=2, keepdims=True)
+        chances[chances < _LEAST_CHANCE] = 0
         sides = [[self.names.index(name) for name in side] for side in zip(*terms, strict=True)]
         with np.errstate(invalid="ignore"):  # impossible under both is NaN
             scores = (scored[sides[0]] - scored[sides[1]]).reshape(len(terms), -1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinxr.rates.chromosomes import Pool
+from kinxr.rates.chromosomes import LEAST_RATE, Pool
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation
 from kinxr.rates.thresholds import best_engine
@@ -40,7 +40,7 @@ def _with_error(rate: Rate, of_batches: list[Rate], simulation: Simulation) -> R
     method = f"{simulation.method} by chromosome"
     if rate.status == "upper bound":
         return replace(rate, method=method)
-    if rate.log == -np.inf:
+    if rate.log < np.log(LEAST_RATE):
         return Rate(np.nan, method, np.nan, 0.0, "out of reach")
     logs = np.array([-np.inf if own.status == "upper bound" else own.log for own in of_batches])
     error = float(np.exp(np.minimum(logs - rate.log, 50)).std(ddof=1) / np.sqrt(len(logs)))

@@ -22,7 +22,7 @@ _FIRST = (
 _MEANINGS = {
     "upper bound": "no draw was a hit, so the rate shown is a 95% upper bound",
     "withheld": "the proposal's weights cannot support an estimate; the default tilt can",
-    "out of reach": "no combination of the simulated chromosomes passes the threshold",
+    "out of reach": "the simulated chromosomes never pass the threshold, or at a rate below 1e-250",
     "few draws": "few draws carry the estimate, so its standard error is unreliable",
 }
 

@@ -54,6 +54,28 @@ def test_the_automatic_threshold_is_that_of_the_linked_statistic(panel):
     assert rates["fnr"].item() == pytest.approx(found.attrs["fnr"], rel=0.05)
 
 
+def test_a_share_of_a_dense_panel_may_settle_the_threshold(monkeypatch):
+    cohort = kinxr.simulate_cohort(30, 4000, kin={"HS": 2}).compute()
+    model = cohort.kin.model(frequencies=cohort).compute()
+    monkeypatch.setattr("kinxr.kinship.calibration.DRAWS", 1000)
+    whole = cohort.kin.pairs("HS/U", model, linked=True)
+    monkeypatch.setattr("kinxr.kinship.calibration._AMPLE_LINKED_LOCI", 2000)
+    found = cohort.kin.pairs("HS/U", model, linked=True)
+    assert found.equals(whole)
+    assert (found.attrs["threshold"], found.attrs["rates"]) == (0, "upper bounds")
+    assert all(whole.attrs[rate] < found.attrs[rate] < 1e-4 for rate in ("fpr", "fnr"))
+
+
+def test_chromosomes_too_dense_for_floats_still_give_rates():
+    model = model_of(np.full((20_000, 2), 0.5), np.linspace(0, 150, 20_000))
+    thresholds = np.array([0, 20, 200, 2000])
+    rates = model.kin.error_rates("HS/U", thresholds=thresholds, linked=True, draws=4000).compute()
+    # On one dense chromosome, half sibs are missed only if they share none of it.
+    assert rates["fnr"][0] == pytest.approx(np.exp(-2 * 1.5) / 2, rel=0.2)
+    assert (rates["log_fpr"][:3] < -thresholds[:3]).all()
+    assert rates["fpr_status"][3] == "out of reach"
+
+
 @pytest.mark.parametrize(
     ("test", "truth", "options"),
     [("HS/U", "U", {}), ("HS/GP", "AN", {"true_error": 0.1}), ("FS+HS/U", "FC", {}),
