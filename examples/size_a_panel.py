@@ -9,4 +9,5 @@ rates = kinxr.snp_panel_power(
     comparisons=20_000 * 19_999 / 2,
     genome=kinxr.Genome(chromosomes=24, morgans=18),
 )
-print(kinxr.rates_table(rates).pivot(index="loci", columns="maf", values="fnr"))
+# A threshold is never below 0, so the best panels have a lower FPR than these comparisons need.
+print(kinxr.rates_table(rates)[["loci", "maf", "threshold", "fpr", "fnr"]])

@@ -190,6 +190,33 @@ def test_mistakes_get_a_message_and_no_table(arguments, message, run, store):
     assert not result.stdout
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("pairs in.csv -o in.csv", "is an input"),
+        ("export in.csv ./in.csv", "is an input"),
+        ("qc in.csv --samples samples.csv -o .", "is an input"),
+        ("convert in.csv out.vcf", "kinxr export"),
+        ("matrix in.csv -o out.csv", "writes a Zarr store"),
+        ("qc in.csv -o report.html", "writes a folder"),
+    ],
+)
+def test_outputs_spare_the_inputs_and_keep_their_names_promise(
+    command, message, run, store, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    cohort = kinxr.open_dataset(store).isel(variants=slice(20))
+    cohort.kin.export("in.csv")
+    cohort[["sample_id", "site"]].to_pandas().to_csv("samples.csv", index=False)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in run(*command.split(), "--overwrite", status=1).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_test_that_needs_linkage_says_so(run, store):
+    assert "Try --linked" in run("pairs", store, "--test", "HS/GP", "--threshold", 0).stderr
+
+
 def test_the_demo_finds_what_it_planted(run, tmp_path):
     assert "False pairs: 0" in run("demo", "-o", tmp_path / "demo").stdout
     found, planted = (

@@ -13,6 +13,7 @@ import kinxr
 from kinxr.models import pedigree
 
 ROOT = Path(__file__).parents[1]
+TUTORIALS = ("tutorial.md", "association-tutorial.md")
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -21,12 +22,17 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_docs_runs(page, tmp_path, monkeypatch):
+def test_code_in_the_docs_runs(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(compile(block, str(page), "exec"), namespace)
     assert "kinxr" in namespace
+    if page.name in TUTORIALS:
+        commands = re.findall(r"^kinxr (.*)", page.read_text(), re.MULTILINE)
+        assert commands
+        for command in commands:
+            run(*command.split())
 
 
 @pytest.mark.parametrize(

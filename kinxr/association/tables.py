@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.association.significance import genomic_inflation
+from kinxr.checks import as_names
 from kinxr.messages import counted
 
 _LEADING = ("variant", "trait", "n", "beta", "se", "p", "loglik", "loglik_null", "status")
@@ -44,7 +45,7 @@ def each_trait(scan: xr.Dataset) -> Iterator[xr.Dataset]:
         yield scan
         return
     scan = scan if "traits" in scan.dims else scan.expand_dims("traits")
-    families = dict(zip(scan.attrs["trait"], scan.attrs["family"], strict=True))
+    families = dict(zip(*(as_names(scan.attrs[key]) for key in ("trait", "family")), strict=True))
     for trait in scan["traits"].to_numpy():
         yield scan.sel(traits=trait, drop=True).assign_attrs(trait=trait, family=families[trait])
 

@@ -32,7 +32,7 @@ def info(sources: tuple[str, ...], as_json: bool, reading: dict[str, Any]) -> No
 
 
 @command
-@inputs_argument
+@click.argument("sources", metavar="INPUT...", nargs=-1)
 @click.argument("store")
 @overwrite_option
 @reading_options
@@ -40,6 +40,8 @@ def info(sources: tuple[str, ...], as_json: bool, reading: dict[str, Any]) -> No
 @resumes("store")
 def convert(sources: tuple[str, ...], store: str, reading: dict[str, Any], overwrite: bool) -> None:
     """Write genotype files to a Zarr store."""
+    if not sources:
+        raise click.UsageError("Give the input, and then the store to write, such as cohort.vcz.")
     sizes = kinxr.convert(sources, store, overwrite=overwrite, **reading).sizes
     samples, variants = counted(sizes["samples"], "sample"), counted(sizes["variants"], "variant")
     logger.info(f"Wrote {samples} by {variants} to {store}.")
@@ -74,7 +76,7 @@ _COLONY = {
 
 @command
 @click.argument("source", metavar="INPUT")
-@click.argument("output")
+@click.argument("path", metavar="OUTPUT")
 @click.option(
     "--to", type=choice("vcf", "plink", "ckmrsim", "colony"),
     help="The format.  [default: by the suffix of OUTPUT]",
@@ -85,7 +87,7 @@ _COLONY = {
 @reading_options
 @resource_options
 def export(
-    source: str, output: str, colony: dict[str, Any], reading: dict[str, Any], **options: Any
+    source: str, path: str, colony: dict[str, Any], reading: dict[str, Any], **options: Any
 ) -> None:
     """Write genotypes for another program.
 
@@ -94,6 +96,6 @@ def export(
     """
     from kinxr.io.exports.exporting import check_export
 
-    check_export(output, options["to"], options["overwrite"])
-    written = kinxr.export(kinxr.open_dataset(source, **reading), output, **options, **colony)
+    check_export(path, options["to"], options["overwrite"])
+    written = kinxr.export(kinxr.open_dataset(source, **reading), path, **options, **colony)
     logger.info(f"Wrote {', '.join(written)}.")

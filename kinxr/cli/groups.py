@@ -2,13 +2,16 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import click
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
+
+OUTPUTS = ("path", "plot", "histogram_path", "per_locus", "segments")
+"""The parameters that name what a command writes."""
 
 
 class Option(click.Option):
@@ -20,6 +23,14 @@ class Option(click.Option):
 
 
 class _Command(click.Command):
+    def invoke(self, context: click.Context) -> Any:
+        from kinxr.io.files import protecting
+
+        inputs = [value for name, value in context.params.items() if name not in OUTPUTS]
+        # A store may be converted or appended to in place.
+        with protecting(set(words(inputs)) - {context.params.get("store")}):
+            return super().invoke(context)
+
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
         for parameter in self.get_params(context):
@@ -87,3 +98,12 @@ def option_group(
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user gave, so that the function's own defaults hold for the rest."""
     return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def words(value: Any) -> Iterator[str]:
+    """Every word in some parameters' values, since any of them may name a file."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from words(item)

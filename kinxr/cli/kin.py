@@ -12,9 +12,17 @@ from kinxr.cli.resuming import command_settings, resumes
 from kinxr.cli.running_options import Output, output_options, overwrite_option, resource_options
 from kinxr.messages import counted, logger
 
+
+def _two_groups(context: Any, parameter: Any, groups: tuple[str, str] | None) -> Any:
+    if groups and groups[1].startswith("-"):
+        raise click.BadParameter("it takes two groups, as in stage=adult stage=juvenile")
+    return groups
+
+
 _SCOPE = {
     "between": option(
-        "--between", metavar="COLUMN=A COLUMN=B", nargs=2, help="Compare two groups of samples."
+        "--between", metavar="COLUMN=A COLUMN=B", nargs=2, callback=_two_groups,
+        help="Compare two groups of samples.",
     ),
     "within": option("--within", metavar="COLUMN=A", help="Compare the samples of one group."),
     "against": option("--against", metavar="FILE", help="Compare INPUT with another cohort."),
@@ -24,7 +32,7 @@ _SCOPE = {
     "pair_list": option(
         "--pair-list", metavar="FILE", help="Score these pairs (sample_0, sample_1), and keep all."
     ),
-}
+}  # fmt: skip
 _linked_option = click.option(
     "--linked", is_flag=True, help="Use the exact likelihood along the map, which must be real."
 )
@@ -71,7 +79,13 @@ def pairs(
     output: Output,
     **search: Any,
 ) -> None:
-    """Find pairs of kin, best first."""
+    """Find pairs of kin, best first.
+
+    A test A/B gives each pair its Λ: the natural log of the likelihood ratio of two relationships.
+    These are MZ (duplicates), PO (parent and offspring), FS and HS (full and half sibs), GP
+    (grandparent), AN and HAN (aunt and half aunt), FC, DFC and HFC (first cousins, double and
+    half), and U (unrelated).
+    """
     from kinxr.kinship.request import Request
     from kinxr.kinship.search import list_pairs
     from kinxr.results import as_frame

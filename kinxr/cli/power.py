@@ -90,21 +90,24 @@ def power(
     """Give the false-positive and false-negative rates of tests.
 
     By default they are given at the threshold for comparing all the samples of INPUT. With
-    --frequencies, INPUT may be left out.
+    --frequencies, INPUT may be left out. `kinxr pairs --help` lists the relationships.
     """
+    from kinxr.kinship.fit_check import report_misfit
     from kinxr.plots.rates import power_figure
 
     output.check_picture(plot)
-    model, conditions = _model(sources, reading, modelling), with_true_error(conditions, modelling)
+    cohort = kinxr.open_dataset(sources, **reading) if sources else None
+    model, conditions = kinxr.model(cohort, **modelling), with_true_error(conditions, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)
     output.write(table)
     logger.info(
         f"Linkage: {rates.attrs['linkage']}. Missing calls: {rates.attrs['missing_calls']}."
     )
+    if cohort is not None:
+        report_misfit(cohort, model, conditions["linked"], conditions["seed"])
     if plot:
-        figure = power_figure(model, tests[0], truth, table["threshold"][:1], **conditions)
-        output.draw(figure, plot)
+        output.draw(power_figure(model, table, **conditions), plot)
 
 
 @command

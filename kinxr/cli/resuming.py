@@ -1,20 +1,16 @@
 """Letting a command that writes to a file carry on where it was interrupted."""
 
 import functools
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
 import click
 
 import kinxr
-from kinxr.cli.groups import given
+from kinxr.cli.groups import OUTPUTS, given, words
 
 # These change how a command runs or where it writes, and never its result.
-_NO_EFFECT = {
-    "threads", "memory", "scheduler", "quiet", "overwrite", "path", "plot", "histogram_path",
-    "per_locus", "segments",
-}  # fmt: skip
+_NO_EFFECT = {"threads", "memory", "scheduler", "quiet", "overwrite", *OUTPUTS}
 
 
 def command_settings() -> dict[str, Any]:
@@ -31,7 +27,7 @@ def resumes(output: str = "path") -> Any:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
             target, settings = click.get_current_context().params[output], command_settings()
-            inputs = _texts(list(settings["options"].values()))
+            inputs = words(list(settings["options"].values()))
             folder = f"{target}".rstrip("/") + ".resume"
             with nullcontext() if target is None else kinxr.checkpoint(folder, inputs, settings):
                 command(**arguments)
@@ -39,12 +35,3 @@ def resumes(output: str = "path") -> Any:
         return run
 
     return decorate
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Every word of the command line, since any of them may name a file."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)

@@ -6,9 +6,10 @@ import lzma
 import os
 import uuid
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import PurePath
 from typing import IO, Any, TypeAlias, TypeVar
 
 import fsspec
@@ -23,7 +24,12 @@ Source = str | os.PathLike[str]
 Result = TypeVar("Result")
 
 _storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
+_protected: ContextVar[Collection[str]] = ContextVar("protected", default=())
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "xz"}
+_FILE_SUFFIXES = (
+    ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".html", ".vcf", ".bcf", ".bed", ".pgen", ".gz",
+    ".zip",
+)  # fmt: skip
 TableSource: TypeAlias = Source | pd.DataFrame
 
 
@@ -98,10 +104,28 @@ def holds_group(filesystem: Any, path: str) -> bool:
     return any(filesystem.exists(f"{path}/{name}") for name in (".zgroup", "zarr.json"))
 
 
+@contextmanager
+def protecting(inputs: Iterable[str]) -> Iterator[None]:
+    """A context in which no output may replace these, even if told to overwrite."""
+    token = _protected.set(set(map(os.path.realpath, inputs)))
+    try:
+        yield
+    finally:
+        _protected.reset(token)
+
+
+def check_folder_name(target: Source, what: str) -> None:
+    """Refuse to make a folder under a name that promises a file."""
+    if (suffix := PurePath(target).suffix.casefold()) in _FILE_SUFFIXES:
+        raise KinxrError(f"{target} is named as a {suffix} file, and this writes {what}.")
+
+
 def check_output(target: Source, overwrite: bool) -> None:
     """Refuse, before any work is done, an output that could not be written or must not be."""
     filesystem, path = locate(target)
     if filesystem.exists(path):
+        if os.path.realpath(target) in _protected.get():
+            raise KinxrError(f"{target} is an input, so it is not replaced. Choose another name.")
         if not overwrite:
             raise KinxrError(f"{target} exists. Choose another name, or use --overwrite.")
         if filesystem.isdir(path) and not holds_group(filesystem, path):

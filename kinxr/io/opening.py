@@ -17,6 +17,7 @@ from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise
 from kinxr.io.files import (
     Source,
     TableSource,
+    check_folder_name,
     check_output,
     exists,
     is_folder,
@@ -29,6 +30,7 @@ from kinxr.io.layouts.recognition import LAYOUTS, read_layout
 from kinxr.io.sample_files import is_sample_file
 from kinxr.io.samples import with_samples
 from kinxr.io.saving import save
+from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import is_store
 from kinxr.messages import KinxrError
 
@@ -91,6 +93,8 @@ def open_dataset(
         - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
+    if unknown := layout.keys() - vars(Layout()):
+        raise TypeError(f"open_dataset() got an unexpected keyword argument {unknown.pop()!r}")
     options = format, Layout(**layout), Encoding(field, scale, evidence)
     if len(sources) == 1 or is_sample_file(samples):
         return combine([_open(own, *options, samples) for own in sources])
@@ -106,13 +110,16 @@ def _open(
     samples: TableSource | None,
 ) -> xr.Dataset:
     name = _format_of(source, format)
+    subject = "the table" if isinstance(source, pd.DataFrame) else source
     if name not in EVIDENCE_FORMATS and encoding != Encoding():
         raise KinxrError("--field, --scale and --evidence are for likelihoods and posteriors.")
     if name in (*_READERS, *EVIDENCE_FORMATS):
+        options.refuse_all_but([], f"{subject} ({name})")
         if isinstance(source, pd.DataFrame):
-            raise KinxrError(f"A frame cannot be in the format {name}.")
-        options.refuse_all_but([], f"{source} ({name})")
-        if name in _READERS:
+            if name != "probabilities":
+                raise KinxrError(f"A frame cannot be in the format {name}.")
+            dataset = read_state_table(source, encoding).assign_attrs(format=name)
+        elif name in _READERS:
             dataset = _READERS[name](source).assign_attrs(format=name)
         else:
             dataset, samples = read_evidence(name, source, encoding, samples)
@@ -121,7 +128,7 @@ def _open(
     try:
         cohort = as_cohort(dataset)
     except KinxrError as error:
-        raise KinxrError(f"{source}: {error}") from None
+        raise KinxrError(f"{subject}: {error}") from None
     return cohort if samples is None else with_samples(cohort, samples)
 
 
@@ -129,13 +136,15 @@ def _format_of(source: Source | pd.DataFrame, stated: str | None) -> str:
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         raise KinxrError(f"Expected a path, a URL or a pandas frame, not {type(source).__name__}.")
     if stated is None:
-        return _TABLE if isinstance(source, pd.DataFrame) else _recognise(source)
+        return _recognise(source)
     name = stated.casefold().replace("_", "-")
     name = _SYNONYMS.get(name, name)
     return name if name == _TABLE else choose("format", name, FORMATS)
 
 
-def _recognise(source: Source) -> str:
+def _recognise(source: Source | pd.DataFrame) -> str:
+    if isinstance(source, pd.DataFrame):
+        return "probabilities" if is_state_header(list(map(str, source.columns))) else _TABLE
     path, worksheet = split_worksheet(source)
     if worksheet is not None and not is_folder(path) and is_workbook(path):
         return _TABLE
@@ -172,6 +181,7 @@ def convert(
     check_output(store, overwrite)
     if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
         raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
+    check_folder_name(store, "a Zarr store. `kinxr export` writes other formats")
     cohort = open_dataset(source, **reading)
     cohort.attrs["converted_from"] = cohort.attrs.pop("format")
     save(cohort, store, overwrite=overwrite)

@@ -17,7 +17,7 @@ from kinxr.blocks.budget import task_memory
 from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
-from kinxr.io.files import Source, locate, takes_storage_options, writing
+from kinxr.io.files import Source, check_folder_name, locate, takes_storage_options, writing
 from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
 from kinxr.io.store import STORE_VERSION, VERSION_KEY, zarr_store
 from kinxr.labels import as_text
@@ -53,6 +53,7 @@ def save(
     storage_options
         What fsspec needs to reach a URL, such as ``endpoint_url``, ``key`` and ``secret``.
     """
+    check_folder_name(store, "a Zarr store")
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values").assign_attrs(dataset.attrs)
     with writing(store, overwrite) as partial:

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.io.evidence import Encoding, evidence_cohort, to_linear
-from kinxr.io.files import Source
+from kinxr.io.files import TableSource
 from kinxr.io.spool import Spool
 from kinxr.io.tables import Table, find_heading
 from kinxr.io.text import Row, Sheet
@@ -43,12 +43,12 @@ def is_state_header(cells: Sequence[str]) -> bool:
     return named and bool(_state_columns(cells)[1])
 
 
-def read_state_table(source: Source, encoding: Encoding) -> xr.Dataset:
+def read_state_table(source: TableSource, encoding: Encoding) -> xr.Dataset:
     """Read rows in any order. A call without a row is missing, and an empty cell is no state."""
     sheet = Sheet(source)
     header = sheet.find_header(is_state_header)
     if header is None:
-        raise KinxrError(f"{source} needs the columns variant, sample, p0, p1, ...")
+        raise KinxrError(f"{sheet.source} needs the columns variant, sample, p0, p1, ...")
     kind, states = _state_columns(sheet.headings(header))
     kind, width = encoding.evidence or kind, max(states) + 1
     if lacking := set(range(width)) - set(states):
@@ -69,7 +69,7 @@ def read_state_table(source: Source, encoding: Encoding) -> xr.Dataset:
             parked.write(batch.tobytes())
             spans.append((batch["variant"].min(), batch["variant"].max()))
         if not spans:
-            raise KinxrError(f"There are no rows in {source}.")
+            raise KinxrError(f"There are no rows in {sheet.source}.")
         ids = {name: np.array(list(known), dtype=object) for name, known in numbers.items()}
         spool = Spool(axis=0, fill=np.nan)
         for block in _gather(sheet, parked, record, spans, ids):

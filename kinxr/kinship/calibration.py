@@ -1,6 +1,5 @@
 """The threshold for a search, from the error rates of the very comparisons it makes."""
 
-import copy
 import functools
 import math
 from dataclasses import dataclass
@@ -14,14 +13,12 @@ from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.kinship.fit_check import Checked, FitCheck, lazy_check
 from kinxr.kinship.join import Join
-from kinxr.kinship.likeness import sample_likeness
 from kinxr.kinship.listed import Batch
-from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, by_population, count_pairs
 from kinxr.kinship.scenarios import lazy_region_scenarios
-from kinxr.kinship.spread import Spread, measure_spread
-from kinxr.kinship.structure import describe_structure, populations_in_list, populations_in_sample
+from kinxr.kinship.structure import describe_structure, populations_in_list
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.ratios import Ratio
 from kinxr.rates.chromosomes import Pool, lazy_pool
@@ -37,7 +34,6 @@ from kinxr.rates.thresholds import (
     stated_threshold,
 )
 
-_CHECKED_SAMPLES = 256
 _AMPLE_LOCI, _AMPLE_LINKED_LOCI = 20_000, 4_000
 
 
@@ -47,8 +43,7 @@ class Calibration:
     fpr: float
     fnr: float
     linkage: str
-    spreads: dict[int, Spread]
-    """Of each population's unrelated pairs."""
+    fit: FitCheck
     term: tuple[str, str]
     """The part of the test whose spread was measured."""
     n_comparisons: int
@@ -56,38 +51,24 @@ class Calibration:
     """Whether the rates are those of a share of the loci, and so too high."""
 
     def attrs(self) -> dict[str, Any]:
-        misfits = [spread.width for spread in self.spreads.values() if not spread.fits]
         return {
             **{name: getattr(self, name) for name in ("threshold", "fpr", "fnr", "linkage")},
             "expected_false_pairs": self.fpr * self.n_comparisons,
             "rates": "upper bounds" if self.are_bounds else "estimates",
-            "spread": "observed" if misfits else "theoretical",
-            **({"spread_over_theory": max(misfits)} if misfits else {}),
         }
-
-    def attach(self, panel: Delayed) -> Delayed:
-        """The panel, with tail probabilities that follow the observed spread where it matters."""
-        if all(spread.fits for spread in self.spreads.values()):
-            return panel
-        return dask.delayed(_with_spreads)(panel, opaque(self.spreads)).persist()
 
     def refuse_populations(self, join: Join, panel: Delayed, pairs: np.ndarray) -> None:
         """Stop if the pairs found hold a population, too small for a sample of pairs to show."""
-        batches = [Batch(own, pairs[join.population[pairs[:, 0]] == own]) for own in self.spreads]
+        spreads = self.fit.spreads
+        batches = [Batch(own, pairs[join.population[pairs[:, 0]] == own]) for own in spreads]
         checks = [
             dask.delayed(populations_in_list)(
                 panel, opaque(batch), opaque(self.term), spread.baseline, self.n_comparisons
             )
-            for batch, spread in zip(batches, self.spreads.values(), strict=True)
+            for batch, spread in zip(batches, spreads.values(), strict=True)
             if len(batch.pairs)
         ]
         _refuse([group for groups in dask.compute(*checks) for group in groups], join)
-
-
-def _with_spreads(panel: Panel, spreads: dict[int, Spread]) -> Panel:
-    panel = copy.copy(panel)
-    panel.spreads = spreads
-    return panel
 
 
 def _refuse(groups: list[np.ndarray], join: Join) -> None:
@@ -109,7 +90,7 @@ def calibrate(
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
     populations = by_population(regions)
     sizes = list(map(count_pairs, populations.values()))
-    fits = [dask.delayed(_check_fit)(panel, opaque(own), seed) for own in populations.values()]
+    fits = [lazy_check(panel, own, seed) for own in populations.values()]
 
     def solve(step: int) -> tuple[tuple, Linkage]:
         model = join.model.isel(variants=join.model_loci[::step])
@@ -137,32 +118,20 @@ def calibrate(
     (found, fpr, fnr, checked), linkage = solve(step)
     if step > 1 and found > 0:
         (found, fpr, fnr, checked), linkage = solve(step := 1)
-    spreads, terms, groups = zip(*checked, strict=True)
-    _refuse([group for own in groups for group in own], join)
+    fit = FitCheck.of(populations, checked)
+    _refuse(fit.groups, join)
     calibration = Calibration(
         found, math.exp(fpr.log), math.exp(fnr.log), linkage.description,
-        dict(zip(populations, spreads, strict=True)), terms[0], sum(sizes), step > 1,
+        fit, checked[0][1], sum(sizes), step > 1,
     )  # fmt: skip
     _give_notice(calibration, ratio, sum(sizes))
     return calibration
 
 
-def _check_fit(
-    panel: Panel, regions: list[Region], seed: int
-) -> tuple[Spread, tuple[str, str], list[np.ndarray]]:
-    """The spread among some of the pairs, the term it is of, and any populations among them."""
-    # Unrelated pairs pass a mixture through its most distant relationship.
-    names = panel.ratios[0].numerator.names
-    term = (max(names, key=lambda name: panel.kappas[name][:, 0].mean()), "U")
-    likeness = sample_likeness(panel, regions, [term], _CHECKED_SAMPLES, seed)
-    spread = measure_spread(likeness, 0)
-    return spread, term, populations_in_sample(likeness, spread.baseline)
-
-
 def _prepare(
     sources: list[Summable],
     scenarios: list[Scenario],
-    fits: list,
+    fits: list[Checked],
     plan: tuple[Question, list[int], int, int],
 ) -> Any:
     question, sizes, seed, step = plan
@@ -197,10 +166,5 @@ def _give_notice(calibration: Calibration, ratio: Ratio, n_comparisons: int) -> 
         f"false pairs are expected in {counted(n_comparisons, 'comparison')} of unrelated samples, "
         f"and the FNR is {most}{calibration.fnr:.2g}{linkage}."
     )
-    if width := calibration.attrs().get("spread_over_theory"):
-        notice(
-            f"Unrelated pairs do not fit theory (their spread is {width:.2f} times as wide), so "
-            "the threshold, the FPR and the tail probabilities use the observed spread."
-        )
     if calibration.fnr > 0.5:
         notice(f"These loci cannot find most {ratio.numerator} pairs among so many comparisons.")

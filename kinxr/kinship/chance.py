@@ -54,9 +54,9 @@ class Chances:
         finite = np.isfinite(scores)
         edges = np.where(finite, scores, 0) - TIE
         curves = kept[:, :-1].reshape(len(kept), len(self._terms), 3, len(_TILTS))
-        if spreads := self._panel.spreads:
+        if spread := (self._panel.spreads or {}).get(self._population):
             means = curves[:, :, 1, np.argmax(_TILTS == 0)].max(axis=1)
-            edges = spreads[self._population].in_theory(edges, means)
+            edges = spread.in_theory(edges, means)
         tails = np.array(
             [saddlepoint_tails(_TILTS, own, edges)[1] for own in curves.swapaxes(0, 1)]
         )

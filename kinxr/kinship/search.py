@@ -18,6 +18,7 @@ from kinxr.io.pair_lists import PairList
 from kinxr.io.results import check_table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.calibration import calibrate, require_unrelated
+from kinxr.kinship.fit_check import check_fit
 from kinxr.kinship.join import Join
 from kinxr.kinship.linked_screen import choose_screen
 from kinxr.kinship.listed import population_of_pairs, score_pairs
@@ -30,7 +31,7 @@ from kinxr.kinship.scope import Group, Scope, find_pairs
 from kinxr.kinship.survey import survey
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.opening import as_model
-from kinxr.models.ratios import Ratio, parse_ratios
+from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
 from kinxr.results import provenance
 
 
@@ -58,8 +59,8 @@ def pairs(
     ``sample_1``, ``n_loci``, each test's Λ in double precision (``PO_U``, ...), ``n_mismatch``
     (loci at which the genotypes differ) and ``n_incompatible`` (loci with no allele in common).
     If the first test is against U, ``p_unrelated`` and ``log_p_unrelated`` give the chance that an
-    unrelated pair would score as high on the same loci. The attributes count the comparisons and
-    whatever was set aside.
+    unrelated pair would score as high on the same loci, by the observed spread of such pairs where
+    that is wider than theory. The attributes count the comparisons and whatever was set aside.
 
     Parameters
     ----------
@@ -139,6 +140,8 @@ def list_pairs(
     ratios = parse_ratios(tests, model)
     if request.chooses_threshold:
         require_unrelated(ratios[0])
+    for ratio in [] if request.linked else ratios:
+        report_equal_kappas(ratio, model)
     scope = request.scope(cohort)
     attrs = provenance(model, tests=[str(ratio) for ratio in ratios], linked=int(request.linked))
     listing = Listing(read_text(scope.cohort, "sample_id"), ratios, attrs)
@@ -149,7 +152,9 @@ def list_pairs(
         if request.pair_list is None:
             _search(listing, join, ratios, scope.without_twins(), request)
         else:
-            _score_list(listing, join, ratios, find_pairs(scope, request.pair_list))
+            _score_list(
+                listing, join, ratios, scope, find_pairs(scope, request.pair_list), request.seed
+            )
     listing.attrs["pairs"] = len(listing)
     return listing
 
@@ -178,8 +183,12 @@ def _search(
     threshold, calibration = request.threshold, None
     if request.chooses_threshold:
         calibration = calibrate(join, panel, ratios[0], regions, n_scored, request.seed)
-        threshold, panel = calibration.threshold, calibration.attach(panel)
-        listing.attrs |= calibration.attrs() | {"seed": request.seed}
+        threshold = calibration.threshold
+        listing.attrs |= calibration.attrs() | calibration.fit.attrs() | {"seed": request.seed}
+        calibration.fit.report(join, "the threshold, the FPR and p_unrelated use the observed one")
+        panel = calibration.fit.attach(panel)
+    else:
+        panel = _following_spread(listing, join, panel, ratios[0], regions, request.seed)
     listing.attrs |= provenance(threshold=threshold, best=request.best, comparisons=n_comparisons)
     listing.attrs |= choose_screen(join, panel, ratios[0], regions, n_scored, request, threshold)
     criteria = Criteria(
@@ -188,7 +197,7 @@ def _search(
     scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), criteria, len(join.population))
     scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
     listing.histogram = scan.histogram()
-    misfits = calibration and Misfits(join, calibration.spreads, listing.attrs["loci"])
+    misfits = calibration and Misfits(join, calibration.fit.spreads, listing.attrs["loci"])
     for piece in scan.candidates():
         candidates = _oriented(piece, scope)
         scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
@@ -202,6 +211,18 @@ def _search(
             misfits.add(*kept)
     if misfits:
         misfits.set_aside(listing, panel)
+
+
+def _following_spread(
+    listing: Listing, join: Join, panel: Delayed, ratio: Ratio, regions: list[Region], seed: int
+) -> Delayed:
+    """The panel, with the tail probabilities that a search choosing its threshold would give."""
+    if not ratio.is_against_unrelated:
+        return panel
+    fit = check_fit(panel, regions, seed)
+    listing.attrs |= fit.attrs() | {"seed": seed}
+    fit.report(join, "p_unrelated uses the observed one")
+    return fit.attach(panel)
 
 
 def _regions(scope: Scope, join: Join) -> list[Region]:
@@ -220,10 +241,13 @@ def _oriented(found: np.ndarray, scope: Scope) -> np.ndarray:
     return np.column_stack([np.where(forward, low, high), np.where(forward, high, low)])
 
 
-def _score_list(listing: Listing, join: Join, ratios: list[Ratio], listed: np.ndarray) -> None:
+def _score_list(
+    listing: Listing, join: Join, ratios: list[Ratio], scope: Scope, listed: np.ndarray, seed: int
+) -> None:
     if across := int((population_of_pairs(join, listed) < 0).sum()):
         notice(f"Not scored: {counted(across, 'listed pair')} whose members share no population.")
     panel, _, identity = _prepare(listing, join, ratios, np.unique(listed))
+    panel = _following_spread(listing, join, panel, ratios[0], scope.regions(join.population), seed)
     listing.attrs["comparisons"] = len(listed)
     for piece in np.array_split(listed, len(listed) // PIECE + 1):
         listing.add(piece, *score_pairs(join, panel, piece, len(ratios), identity))

@@ -40,9 +40,10 @@ def shared_copies(
 ) -> xr.DataArray:
     """The lazy (pairs, variants, shared_copies) posterior that each pair shares 0, 1 or 2 copies.
 
-    It assumes one ``relationship``, or one for each pair, and is NaN for a pair that cannot have
-    it. Variants are in map order, with ``contig`` and ``cm``; pruned ones are kept,
-    and take their posterior from their neighbours. The other arguments are those of ``pairs``.
+    It assumes one ``relationship``, or one for each pair. It is NaN for a pair that cannot have
+    that, and on a chromosome where none of the pair's loci is scored. Variants are in map order,
+    with ``contig`` and ``cm``; pruned ones are kept, and take their posterior from their
+    neighbours. The other arguments are those of ``pairs``.
     """
     model = as_model(model)
     scope = Scope.of(cohort, against=against)
@@ -96,10 +97,16 @@ def _posterior_block(
                 strip.fill(buffer, columns)
                 emissions[:, panel.used[strip.loci] - loci[0]] = buffer[:, : len(strip.called)]
         walk = panel.walks[names[number]]
-        posterior[own] = posterior_copies(
-            emissions, walk.kinds, walk.modes, np.exp(-2 * morgans[loci])
-        )
+        found = posterior_copies(emissions, walk.kinds, walk.modes, np.exp(-2 * morgans[loci]))
+        posterior[own] = np.where(_has_evidence(emissions, morgans[loci])[..., None], found, np.nan)
     return posterior
+
+
+def _has_evidence(emissions: np.ndarray, morgans: np.ndarray) -> np.ndarray:
+    """(pairs, loci): whether any locus of the same chromosome was scored in the pair."""
+    is_first = np.append(True, np.isinf(morgans[1:]))
+    scored = np.logical_or.reduceat((emissions != 1).any(axis=0), np.flatnonzero(is_first))
+    return scored[np.cumsum(is_first) - 1].T
 
 
 def shared_segments(posterior: xr.DataArray) -> pd.DataFrame:

@@ -202,7 +202,8 @@ def _check_sample_sizes(groups: np.ndarray, population: str | None, min_samples:
         cause = f"In the column {population}, {some(sizes)}"
     raise KinxrError(
         f"{cause}, and allele frequencies counted in fewer than {min_samples} would bias every "
-        "likelihood ratio. Give frequencies from a larger sample with --frequencies."
+        "likelihood ratio. Give frequencies from a larger sample with --frequencies, or accept "
+        "the bias with a lower --min-samples."
     )
 
 

@@ -83,7 +83,9 @@ def map_variables(
     if found is not None:
         cm, source = found[0].reindex(places.index).to_numpy(), found[1]
     elif stated or cm_per_mb is not None:
-        raise KinxrError("The loci have no positions that differ along a chromosome.")
+        raise KinxrError(
+            "--map and --cm-per-mb need loci whose positions differ along a chromosome."
+        )
     else:
         chromosomes, cm = (genome or Genome()).spread(len(places))
         contig, names = pd.factorize(chromosomes)

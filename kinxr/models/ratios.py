@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from kinxr.blocks.small import read_small
 from kinxr.checks import as_names
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, notice
 from kinxr.models.relationships import NAME, find_relationship
 
 _COMPONENT = re.compile(rf"(?:(\d+\.?\d*|\.\d+)\s*\*?\s*)?({NAME})")
@@ -120,3 +121,12 @@ def combine_all(ratios: Sequence[Ratio], sums: np.ndarray) -> np.ndarray:
     """Each test's Λ, from the sums of ``terms_of(ratios)`` along the first axis."""
     terms = terms_of(ratios)
     return np.stack([ratio.combine(sums[list(map(terms.index, ratio.terms))]) for ratio in ratios])
+
+
+def report_equal_kappas(ratio: Ratio, model: xr.Dataset) -> None:
+    """Say so if the ordinary Λ of a test is 0 for every pair."""
+    if ratio.is_mixture or "locus_kappa" in model:
+        return
+    above, below = read_small(model["kappa"].sel(relationships=list(ratio.terms[0])))
+    if np.allclose(above, below):
+        notice(f"The Λ of {ratio} is always 0, as the two have the same kappas. Try --linked.")

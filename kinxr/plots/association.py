@@ -49,7 +49,11 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
         own = shades % 2 == shade
         axes.plot(places[own], heights[own], ".", color=colour, markersize=5, rasterized=True)
     threshold = threshold or 0.05 / max(np.isfinite(heights).sum(), 1)
-    axes.axhline(-np.log10(threshold), color=COLOURS[1], linestyle="--", linewidth=1)
+    line = axes.axhline(-np.log10(threshold), color=COLOURS[1], linestyle="--", linewidth=1)
+    axes.legend(
+        [line], [f"p = {threshold:.2g}"], frameon=False, fontsize=8, loc="lower right",
+        bbox_to_anchor=(1, 0.97),
+    )  # fmt: skip
     axes.set(ylabel=_AXIS, title=scan.attrs.get("trait", ""), ylim=(0, None))
     return axes
 
@@ -92,16 +96,16 @@ def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
 def scan_figure(scan: xr.Dataset) -> Any:
     """A Manhattan and a QQ plot for each trait."""
     scans = list(each_trait(scan))
-    figure, _ = new_figure(size=(12, 3.6 * len(scans)))
-    figure.clear()
-    rows = figure.subplots(len(scans), 2, squeeze=False, width_ratios=(2.4, 1))
-    for own, (left, right) in zip(scans, rows, strict=True):
-        for axes in (plot_manhattan(own, axes=left), plot_qq(own, axes=right)):
-            axes.spines[["top", "right"]].set_visible(False)
+    figure, axes = new_figure(2, (6, 3.6), len(scans), width_ratios=(2.4, 1))
+    for own, (left, right) in zip(scans, axes.reshape(-1, 2), strict=True):
+        plot_manhattan(own, axes=left)
+        plot_qq(own, axes=right)
     return figure
 
 
 def _one_trait(scan: xr.Dataset) -> xr.Dataset:
+    if not isinstance(scan, xr.Dataset) or "minus_log10_p" not in scan:
+        raise KinxrError("Give the result of associate itself, and not a table or a part of it.")
     if scan.sizes.get("traits", 1) > 1:
         raise KinxrError("Choose one trait to plot, as in scan.sel(traits='height').")
     wanted = [name for name in ("p", "minus_log10_p", "contig", "position") if name in scan]

@@ -11,12 +11,14 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 _FORMATS = ("png", "svg", "pdf")
 
 
-def new_figure(panels: int = 1, size: tuple[float, float] = (5.5, 4.0)) -> tuple[Any, Any]:
-    """A figure, and its row of axes."""
+def new_figure(
+    columns: int = 1, size: tuple[float, float] = (5.5, 4.0), rows: int = 1, **grid: Any
+) -> tuple[Any, Any]:
+    """A figure, and its axes of this size, row by row."""
     from matplotlib.figure import Figure  # slow to import
 
-    figure = Figure(figsize=(size[0] * panels, size[1]), layout="constrained")
-    axes = figure.subplots(1, panels, squeeze=False)[0]
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **grid).ravel()
     for own in axes:
         own.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -87,7 +87,9 @@ def plot_classes(
         for threshold in set(stage["stage_threshold"]):
             line(threshold, color="0.4", linestyle="--", linewidth=0.8)
     axes.set(xlabel=f"Λ for {'/'.join(ratios[0])}", ylabel=f"Λ for {'/'.join(ratios[1])}")
-    axes.legend(frameon=False, fontsize=8)
+    axes.scatter([], [], s=20, facecolors="none", edgecolors="0.4", label="Not resolved")
+    axes.scatter([], [], s=5, color="0.7", linewidths=0, label="Simulated")
+    axes.legend(frameon=False, fontsize=8, title="Likeliest class", title_fontsize=8)
     return axes
 
 

@@ -1,10 +1,11 @@
 """Pictures of what a test can tell apart."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kinxr.messages import KinxrError
@@ -80,7 +81,8 @@ def plot_error_rates(rates: xr.Dataset, *, axes: Any = None) -> Any:
 
 def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
     """Each one-dimensional slice, with a label and a colour."""
-    others = [dim for dim in data.dims if dim != along]
+    # With the truths outermost, pictures whose first truths are the same agree in their colours.
+    others = sorted((dim for dim in data.dims if dim != along), key=lambda dim: dim != "truth")
     places = itertools.product(*(range(data.sizes[dim]) for dim in others))
     for place, colour in zip(places, itertools.cycle(COLOURS)):
         own = data.isel(dict(zip(others, place, strict=True)))
@@ -88,25 +90,32 @@ def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
         yield ", ".join(str(own[dim].item()) for dim in named).replace("$", r"\$"), colour, own
 
 
-def power_figure(
+def power_figure(model: xr.Dataset, table: pd.DataFrame, **conditions: Any) -> Any:
+    """Both pictures side by side, in a row for each test of a ``rates_table``."""
+    tests = table.groupby("test", sort=False)
+    figure, axes = new_figure(2, rows=len(tests))
+    for (test, own), row in zip(tests, axes.reshape(-1, 2), strict=True):
+        truths, thresholds = list(own["truth"].unique()), own["threshold"].unique()
+        _draw_test(model, str(test), truths, thresholds[np.isfinite(thresholds)], row, conditions)
+    return figure
+
+
+def _draw_test(
     model: xr.Dataset,
     test: str,
-    truths: Sequence[str],
-    thresholds: Iterable[float],
-    **conditions: Any,
-) -> Any:
-    """Both pictures of one test, side by side."""
-    numerator, _, denominator = test.partition("/")
-    truths = list(truths) or [denominator]
-    simulated = simulate_log_lr(model, test, truth=[*truths, numerator], **conditions).compute()
+    truths: list[str],
+    thresholds: np.ndarray,
+    axes: Any,
+    conditions: dict[str, Any],
+) -> None:
+    kin = test.partition("/")[0]
+    simulated = simulate_log_lr(model, test, truth=[*truths, kin], **conditions).compute()
     values = next(iter(simulated.values()))
     values = values.where(np.isfinite(values))
     # From the middle of the pairs that should fail to the middle of those that should pass.
-    ends = values.median("draws").fillna(values.min())
-    steps = np.linspace(float(ends.min()), float(ends.max()), _CURVE_POINTS)
+    ends = np.append(values.median("draws").fillna(values.min()), thresholds)
+    steps = np.linspace(ends.min(), ends.max(), _CURVE_POINTS)
     steps = np.unique(steps.round(2 - int(np.ceil(np.log10(max(np.ptp(steps), 1))))))
-    figure, axes = new_figure(2)
     plot_log_lr(simulated, thresholds=thresholds, axes=axes[0])
     rates = error_rates(model, test, thresholds=steps, truth=truths, **conditions)
     plot_error_rates(rates, axes=axes[1])
-    return figure

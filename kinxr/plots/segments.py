@@ -10,7 +10,7 @@ from kinxr.kinship.segments import checked_posterior
 from kinxr.messages import KinxrError, notice
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 
-_MOST_CHROMOSOMES, _MOST_POINTS, _MOST_PAIRS = 50, 1500, 6
+_MOST_CHROMOSOMES, _MOST_POINTS, _MOST_PAIRS, _ACROSS = 50, 1500, 6, 3
 _HEIGHT = 0.75
 
 
@@ -22,7 +22,7 @@ def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: Any = None) -
     posterior = checked_posterior(posterior)
     if not 0 <= pair < posterior.sizes["pairs"]:
         raise KinxrError(f"There are {posterior.sizes['pairs']:,} pairs, so no pair {pair}.")
-    own, axes = posterior.isel(pairs=pair).compute(), axes_or_new(axes)
+    own, axes = posterior.isel(pairs=pair).compute().dropna("variants"), axes_or_new(axes)
     contig, cm = own["contig"].to_numpy(), own["cm"].to_numpy()
     lengths = pd.Series(cm).groupby(contig, sort=False).agg(np.ptp)
     names = lengths.index[lengths.index.isin(lengths.nlargest(_MOST_CHROMOSOMES).index)]
@@ -50,11 +50,14 @@ def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: Any = None) -
 
 
 def segments_figure(posterior: xr.DataArray) -> Any:
-    """The first few pairs, side by side."""
+    """The first few pairs."""
     if (n_pairs := posterior.sizes["pairs"]) > _MOST_PAIRS:
         notice(f"The plot shows the first {_MOST_PAIRS} of {n_pairs:,} pairs.")
     shown = posterior.isel(pairs=slice(_MOST_PAIRS)).compute()
-    figure, axes = new_figure(max(shown.sizes["pairs"], 1), (5.0, 5.5))
-    for pair in range(shown.sizes["pairs"]):
+    n_shown = shown.sizes["pairs"]
+    figure, axes = new_figure(min(n_shown, _ACROSS) or 1, (5.0, 5.5), -(-n_shown // _ACROSS) or 1)
+    for pair in range(n_shown):
         plot_segments(shown, pair, axes=axes[pair])
+    for spare in axes[n_shown:]:
+        spare.set_axis_off()
     return figure

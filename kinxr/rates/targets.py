@@ -30,7 +30,9 @@ class Targets:
     def of(cls, **options: Any) -> "Targets":
         given = {kind: values for kind, values in options.items() if values is not None}
         if len(given) != 1:
-            raise KinxrError(f"Ask for one of {', '.join(options)}.")
+            raise KinxrError(
+                "Give one kind of target: a threshold, an FPR, an FNR or a number of comparisons."
+            )
         [(kind, values)] = given.items()
         _, allowed, is_allowed = _KINDS[kind]
         try:
@@ -38,6 +40,7 @@ class Targets:
         except (TypeError, ValueError):
             numbers = np.array([np.nan])
         if numbers.ndim != 1 or not len(numbers) or not is_allowed(numbers).all():
+            values = values[0] if isinstance(values, tuple) and len(values) == 1 else values
             raise KinxrError(f"The {kind} must be {allowed}, not {values!r}.")
         return cls(kind, numbers)
 

@@ -83,7 +83,7 @@ def _rates(result: Classification) -> Iterator[str]:
             third = own["false_from_third_degree"].sum()
             yield (
                 f"Of true {plural}, {percent(fnr, own['fnr_se'].max())} are expected to be missed "
-                f"or given another label. Expected false pairs among those listed: "
+                f"or given another label. Expected false pairs: "
                 f"{_amount(own['expected_false'].sum())}"
                 + (f", of which third-degree kin make {_amount(third)}." if third >= 0.01 else ".")
             )
@@ -135,25 +135,26 @@ def _set_aside(quality: QualityControl) -> Iterator[str]:
 def _fit(quality: QualityControl) -> Iterator[str]:
     fits = quality.fit.nlargest(_MOST_POPULATIONS, "samples").sort_index()
     for _, fit in fits.iterrows():
-        where = f"In {fit['population']}, the" if len(quality.fit) > 1 else "The"
-        yield f"{where} {_spread(fit)}{_shift(fit)}"
+        where = f"In population {fit['population']}, the" if len(quality.fit) > 1 else "The"
+        yield f"{where} {_spread(fit, len(quality.set_aside) > 0)}{_shift(fit)}"
 
 
-def _spread(fit: pd.Series) -> str:
+def _spread(fit: pd.Series, was_filtered: bool) -> str:
     kept = f"{fit['observed_sd']:.1f} against {fit['theory_sd']:.1f}"
     # Where kin add little, the spread of all pairs is the plainer figure.
     is_plain = fit["raw_sd"] < 1.1 * fit["raw_unrelated_sd"]
     raw = fit["raw_sd" if is_plain else "raw_unrelated_sd"]
     text = f"spread of Λ (the standard deviation of HS/U) in unrelated pairs is {kept} in theory."
-    if raw > 1.05 * fit["raw_theory_sd"] and not math.isclose(
-        raw, fit["observed_sd"], rel_tol=0.03
-    ):
+    has_changed = was_filtered and not math.isclose(raw, fit["observed_sd"], rel_tol=0.03)
+    if has_changed and raw > 1.05 * fit["raw_theory_sd"]:
         text = (
             f"spread of Λ (the standard deviation of HS/U) is {raw:.1f} against "
             f"{fit['raw_theory_sd']:.1f} in theory before filtering, and {kept} after."
         )
     if fit["spread_used"] == "observed":
         return f"{text} Theory does not fit, so the thresholds and rates use the observed spread."
+    if fit["observed_sd"] > 1.05 * fit["theory_sd"]:
+        return f"{text} Chance or distant kin could explain that, so the thresholds follow theory."
     return f"{text} The thresholds follow theory."
 
 
@@ -162,12 +163,17 @@ def _shift(fit: pd.Series) -> str:
         return ""
     return (
         f" Counting frequencies in so few samples lowers Λ by about {-fit['theory_shift']:.0f} "
-        f"({-fit['observed_shift']:.0f} observed), which is allowed for."
+        f"({-fit['observed_shift']:z.0f} observed), which is allowed for."
     )
 
 
 def _errors(quality: QualityControl) -> Iterator[str]:
     attrs = quality.attrs
+    if (lacking := quality.loci["lacks_heterozygotes"]).mean() > 0.5:
+        yield (
+            f"{lacking.sum():,} of {counted(len(lacking), 'locus', 'loci')} lack heterozygotes, as "
+            "in inbred or pooled populations. If there are several, name them with --population."
+        )
     if n_null := int(quality.loci["null_modelled"].sum()):
         yield f"A null allele is modelled at {counted(n_null, 'locus', 'loci')}."
     if math.isnan(rate := attrs["estimated_error_rate"]):

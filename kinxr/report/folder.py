@@ -5,7 +5,15 @@ import math
 import os
 from collections.abc import Sequence
 
-from kinxr.io.files import Source, check_output, locate, open_output, takes_storage_options, writing
+from kinxr.io.files import (
+    Source,
+    check_folder_name,
+    check_output,
+    locate,
+    open_output,
+    takes_storage_options,
+    writing,
+)
 from kinxr.io.results import write_text
 from kinxr.io.saving import as_json
 from kinxr.messages import KinxrError
@@ -23,6 +31,7 @@ def check_folder(folder: Source, names: Sequence[str], overwrite: bool) -> None:
     filesystem, path = locate(folder)
     if filesystem.isfile(path):
         raise KinxrError(f"{folder} is a file, and the results need a folder.")
+    check_folder_name(folder, "a folder of tables and a report")
     for name in names:
         if filesystem.exists(f"{path}/{name}"):
             check_output(inside(folder, name), overwrite)

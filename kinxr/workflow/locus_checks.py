@@ -18,6 +18,8 @@ from kinxr.workflow.records import FEMALE, MALE
 _LEVEL = 0.05
 _LEAST_NULL, _MOST_NULL, _MOST_EXCESS = 0.01, 0.3, 0.2
 _LEAST_SEX_GAP = 0.1
+# In some taxa, most of a handful of microsatellites really do have null alleles.
+_MANY_LOCI = 50
 
 
 def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) -> pd.DataFrame:
@@ -37,7 +39,7 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     can_model = filters.null_alleles & (null <= _MOST_NULL)
     misfit = (p < _LEVEL / len(p)) & (table["inbreeding"].abs() > _MOST_EXCESS).to_numpy()
     # A deficit at most loci is the mating system's or the population's, not the loci's.
-    is_general = (lacks_hets.mean() > 0.5) & (len(p) >= 50)
+    is_general = (lacks_hets.mean() > 0.5) & (len(p) >= _MANY_LOCI)
     reasons = {
         "no calls": table["call_rate"] == 0,
         "associated with sex": sex_linked & (not join.model.attrs.get("keep_sex_chromosomes")),
@@ -49,6 +51,7 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     table["reason"] = (
         "" if filters.keep_loci else np.select(list(reasons.values()), list(reasons), "")
     )
+    table["lacks_heterozygotes"] = lacks_hets
     table["null_modelled"] = lacks_hets & can_model & ~is_general & (table["reason"] == "")
     return table
 

@@ -4,6 +4,7 @@ import struct
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from numcodecs import Zstd
 from numpy.testing import assert_allclose
@@ -117,6 +118,11 @@ def test_a_long_table_in_any_order(tmp_path, monkeypatch, small_batches):
     assert cohort.sample_id.values.tolist() == ["007", "b"]
     expected = [[[0.5, 0.5, NAN, NAN], [NAN] * 4], [[NAN] * 4, [0, 0, 0, 1]]]
     assert_allclose(cohort[POSTERIOR], expected)
+
+
+def test_a_long_table_as_a_frame():
+    frame = pd.DataFrame({"variant": "x", "sample": ["a", "b"], "p0": [0.25, 1], "p1": [0.75, 0]})
+    assert_allclose(kinxr.open_dataset(frame)[POSTERIOR], [[[0.25, 0.75], [1, 0]]])
 
 
 def test_a_long_table_of_log_likelihoods(tmp_path):

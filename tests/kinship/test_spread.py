@@ -29,6 +29,26 @@ def test_likeness_is_the_centred_ratio_and_kings_kinship():
     assert listed.excess == pytest.approx(found.excess, abs=1e-3)
 
 
+def test_a_pairs_tail_probability_is_the_same_however_it_was_found(caplog):
+    cohort = repeated_loci(1, 100, 100, 3)
+    model = cohort.kin.model().compute()
+    best = cohort.kin.pairs("HS/U", model, best=1).isel(pairs=[0])
+    assert "p_unrelated uses the observed" in caplog.text
+    for options in ({"threshold": best["HS_U"].item() - 1e-6}, {"pair_list": best}):
+        found = cohort.kin.pairs("HS/U", model, **options)
+        assert found["p_unrelated"].item() == pytest.approx(best["p_unrelated"].item())
+    # The best of 4,950 unrelated pairs is no surprise, though theory would call it one.
+    assert best["p_unrelated"].item() * 4950 > 0.05
+    assert model.kin.error_rates("HS/U", thresholds=best["HS_U"].item())["fpr"] * 4950 < 0.005
+
+
+def test_power_says_when_the_data_do_not_fit_its_rates(run, tmp_path):
+    for copies in (1, 3):
+        kinxr.save(repeated_loci(1, 100, 100, copies), tmp_path / "in.vcz", overwrite=True)
+        notices = run("power", tmp_path / "in.vcz", "--threshold", 0).stderr
+        assert ("will pass more often" in notices) == (copies > 1)
+
+
 def test_wide_data_get_the_rates_of_their_own_spread():
     cohort, once = (repeated_loci(1, 400, 100, copies) for copies in (3, 1))
     model = cohort.kin.model().compute()
@@ -50,10 +70,8 @@ def test_tail_probabilities_follow_the_spread_too():
     cohort["call_genotype"][:, 1] = cohort["call_genotype"][:, 0].copy()
     model = cohort.kin.model().compute()
     found = cohort.kin.pairs("HS/U", model)
-    stated = cohort.kin.pairs("HS/U", model, threshold=found.attrs["threshold"])
-    assert found["HS_U"].values.tolist() == stated["HS_U"].values.tolist()
-    assert "spread" not in stated.attrs
-    assert 0.2 < found["log_p_unrelated"].item() / stated["log_p_unrelated"].item() < 0.45
+    theory = model.kin.error_rates("HS/U", thresholds=found["HS_U"].item())["log_fpr"].values[0]
+    assert 0.2 < found["log_p_unrelated"].item() / theory < 0.45
 
 
 @pytest.mark.parametrize("sizes", [(60, 60), (1500, 8)])

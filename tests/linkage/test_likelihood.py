@@ -117,6 +117,20 @@ def test_segments_are_where_the_copies_are():
     assert kinxr.plot_segments(posterior).get_title("left") == "s0 and s1, as FS"
 
 
+def test_a_chromosome_without_evidence_has_no_segments():
+    calls = np.random.default_rng(5).integers(0, 8, (60, 3, 2))
+    calls[:, 1:, 0] = calls[:, :1, 0]
+    calls[30:, 1] = -1
+    model = model_of(np.full((60, 8), 1 / 8), np.arange(60.0))
+    model = model.drop_dims("contigs").assign(
+        variant_contig=("variants", np.arange(60) // 30), contig_id=("contigs", ["a", "b"])
+    )
+    posterior = cohort_of(calls).kin.shared_copies(model, [("s0", "s1"), ("s0", "s2")], "PO")
+    segments = kinxr.shared_segments(posterior)[["sample_1", "contig"]]
+    assert segments.values.tolist() == [["s1", "a"], ["s2", "a"], ["s2", "b"]]
+    assert [label.get_text() for label in kinxr.plot_segments(posterior).get_yticklabels()] == ["a"]
+
+
 def test_priors_weigh_the_likelihoods():
     cohort, model = labelled(calls_at(6)), model_of(FREQUENCIES, CM)
     found = cohort.kin.relationship_probabilities(

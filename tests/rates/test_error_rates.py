@@ -168,8 +168,8 @@ def test_tests_truths_and_populations_add_dimensions():
     ("test", "options", "message"),
     [
         ("HS/U", {"thresholds": 0, "truth": "uncle"}, "no relationship 'uncle'"),
-        ("HS/U", {}, "Ask for one of"),
-        ("HS/U", {"thresholds": 0, "fpr": 0.1}, "Ask for one of"),
+        ("HS/U", {}, "one kind of target"),
+        ("HS/U", {"thresholds": 0, "fpr": 0.1}, "one kind of target"),
         ("HS/U", {"fpr": 0}, "between 0 and 1"),
         ("HS/U", {"fpr": 1e-30}, "cannot reach an FPR of 1e-30.*passes is 3.91e-3"),
         ("HS/U", {"thresholds": 0, "method": "vanila"}, "Did you mean 'vanilla'"),

@@ -111,3 +111,11 @@ def test_an_error_rate_that_is_far_too_low_gives_way():
     assert result.attrs["estimated_error_rate"] == pytest.approx(0.06, rel=0.1)
     assert result.attrs["error"] != result.attrs["assumed_error"]
     assert labels(result.pairs) == labels(cohort.kin.planted_pairs())
+
+
+def test_a_general_lack_of_heterozygotes_is_named():
+    calls = np.random.default_rng(0).integers(0, 6, (8, 200, 2))
+    calls[:, :60, 1] = calls[:, :60, 0]
+    cohort = cohort_of(calls)
+    found = cohort.kin.qc(cohort.kin.model(), keep_samples=True)
+    assert any("8 of 8 loci lack heterozygotes" in line for line in kinxr.findings(found))

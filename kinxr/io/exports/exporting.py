@@ -9,6 +9,7 @@ import xarray as xr
 
 from kinxr.checks import choose
 from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.selection import Selection
 from kinxr.io.exports.calls import listed_alleles
 from kinxr.io.exports.ckmrsim import write_ckmrsim
@@ -70,6 +71,8 @@ def export(
     cohort = as_cohort(cohort)
     if CALLS not in cohort:
         raise KinxrError("An export needs called genotypes, and this cohort has none.")
+    if is_uncertain(cohort):
+        notice("The export holds the called genotypes, and not the likelihoods or posteriors.")
     cohort = cohort.drop_vars([LIKELIHOODS, POSTERIORS], errors="ignore")
     if name != "vcf" and cohort.sizes["ploidy"] != 2:
         raise KinxrError(f"Only VCF holds calls of ploidy {cohort.sizes['ploidy']}.")
