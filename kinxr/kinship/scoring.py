@@ -9,7 +9,7 @@ from kinxr.cohorts.evidence import is_uncertain
 from kinxr.kinship.join import Join
 from kinxr.kinship.linked import linked_sums
 from kinxr.kinship.panel import Panel
-from kinxr.kinship.tile_scores import SCREEN, TileScores
+from kinxr.kinship.tile_scores import PRECISE, TileScores
 from kinxr.kinship.tiles import Tile
 from kinxr.kinship.uncertain import UncertainScores
 
@@ -60,7 +60,8 @@ class _LinkedScores:
         if screen == -np.inf:
             everyone = np.ones(self._shape, dtype=bool)
             return np.triu(everyone, 1) if tile.triangle else everyone
-        passed, scores = np.zeros(self._shape, dtype=bool), _ordinary_scores(panel, tile, SCREEN)
+        # The pairs within a coarser sum's margin would cost more to score than it saves.
+        passed, scores = np.zeros(self._shape, dtype=bool), _ordinary_scores(panel, tile, PRECISE)
         for first, values in scores.strips(screen - scores.margin):
             passed[first : first + values.shape[1]] = screen - scores.margin <= values.T
         return passed
