@@ -68,6 +68,8 @@ def cluster():
         "distributed.admin.system-monitor.gil.enabled": False,
         "distributed.admin.tick.interval": "1s",
         "distributed.worker.memory.monitor-interval": "5s",
+        # Otherwise one test's killed worker can make the cluster give up on it during the next.
+        "distributed.deploy.lost-worker-timeout": "1h",
     }
     with (
         dask.config.set(quiet),

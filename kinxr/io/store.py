@@ -113,7 +113,7 @@ def _folder_in_zip(path: Source) -> str:
 
 def _grouped(variable: xr.Variable) -> dict[Hashable, int]:
     """Dask chunks of whole stored chunks, not so small that they swamp the graph."""
-    chunks = list(variable.encoding["chunks"])
+    chunks = list(variable.encoding.get("chunks", variable.shape))  # text may have none
     for axis in reversed(range(min(variable.ndim, 2))):
         limit = min(variable.shape[axis], SAMPLE_CHUNK) if axis else variable.shape[axis]
         while chunks[axis] < limit and math.prod(chunks) * variable.dtype.itemsize < _SMALL_CHUNK:

@@ -159,31 +159,37 @@ def weigh(
 ) -> None:
     """Turn likelihoods into weights, in place. ``errors`` holds the loci's error matrices.
 
-    No call is left surer than a hard call: one that doubts its best genotype less than the error
-    matrix does gets the rest of that doubt. One that only impossible genotypes fit is set aside.
+    No call is left surer than a hard call: one whose best genotype has higher posterior odds than
+    a hard call's gets the rest of that doubt. One that only impossible genotypes fit is set aside.
     """
     n = likelihoods.shape[2]
-    best, doubts, totals = np.empty(n), np.empty(n), np.empty(n)
+    best, least_totals, totals = np.empty(n), np.empty(n), np.empty(n)
     special, start = np.empty(n, dtype=np.int64), 0
     for locus in range(len(likelihoods)):
         size, own, prior = n_genotypes[locus], likelihoods[locus], priors[locus]
         matrix = errors[start : start + size * size].reshape(size, size)
         start += size * size
         best.fill(0.0)
-        doubts.fill(0.0)
-        hard_doubts = np.zeros(size)
+        totals.fill(0.0)
+        least_totals.fill(0.0)
         for genotype in range(size):
             if prior[genotype] > 0:
-                row = own[genotype]
+                row, chance = own[genotype], prior[genotype]
+                of_hard_call = chance
+                for other in range(size):
+                    if other != genotype:
+                        of_hard_call += (
+                            prior[other] * matrix[other, genotype] / matrix[genotype, genotype]
+                        )
                 for i in range(n):
-                    best[i] = row[i] if row[i] > best[i] else best[i]
-                    doubts[i] += row[i]
-                hard_doubts[genotype] = matrix[:, genotype].sum() / matrix[genotype, genotype] - 1
-        most = hard_doubts.max()
+                    is_better = row[i] > best[i]
+                    least_totals[i] = row[i] * of_hard_call if is_better else least_totals[i]
+                    best[i] = row[i] if is_better else best[i]
+                    totals[i] += chance * row[i]
         n_special = 0
         for i in range(n):
             special[n_special] = i
-            n_special += (best[i] < _IMPLAUSIBLE) | (doubts[i] < best[i] * (1 + most))
+            n_special += (best[i] < _IMPLAUSIBLE) | (totals[i] < least_totals[i])
         for i in special[:n_special]:
             if best[i] < _IMPLAUSIBLE or not called[locus, i]:
                 set_aside[1] += called[locus, i]
@@ -193,17 +199,13 @@ def weigh(
             call = 0
             while own[call, i] != best[i] or prior[call] == 0:
                 call += 1
-            lacking = 1 - (doubts[i] / best[i] - 1) / hard_doubts[call]
-            for genotype in range(size if lacking > 0 else 0):
+            lacking = (least_totals[i] - totals[i]) / (least_totals[i] - best[i] * prior[call])
+            for genotype in range(size):
                 if genotype != call:
                     own[genotype, i] += (
                         lacking * best[i] * matrix[genotype, call] / matrix[call, call]
                     )
-        totals.fill(0.0)
-        for genotype in range(size):
-            row, chance = own[genotype], prior[genotype]
-            for i in range(n):
-                totals[i] += chance * row[i]
+            totals[i] = least_totals[i]
         informative = called[locus]
         for i in range(n):
             totals[i] = 1 / totals[i] if informative[i] else 1.0

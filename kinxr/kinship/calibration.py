@@ -92,6 +92,9 @@ def calibrate(
     sizes = list(map(count_pairs, populations.values()))
     fits = [lazy_check(panel, own, seed) for own in populations.values()]
 
+    # Frequencies from the samples themselves lower the ordinary Λ of kin and strangers alike.
+    lowered = fits if join.model.attrs["frequencies"] != "given" and not join.linked else []
+
     def solve(step: int) -> tuple[tuple, Linkage]:
         model = join.model.isel(variants=join.model_loci[::step])
         linkage = Conditions(linked=join.linked).linkage(model, ratio.numerator.names, [ratio])
@@ -104,7 +107,10 @@ def calibrate(
             dask.delayed(_prepare)(
                 sources, scenarios, own, opaque((Question(ratio, truth, above), sizes, seed, step))
             )
-            for truth, above, own in ((ratio.denominator, True, fits), (ratio.numerator, False, []))
+            for truth, above, own in (
+                (ratio.denominator, True, fits),
+                (ratio.numerator, False, lowered),
+            )
         )
         threshold = dask.delayed(_choose)(fpr, sum(sizes))
         lazy = (threshold, fpr(threshold), fnr(threshold), fits)
@@ -143,7 +149,8 @@ def _prepare(
         engine = engines[number]
         if isinstance(sources[number], Pool):  # its patterns are not those of the scenario
             engine = pooled([engine], [1])
-        engines[number] = spread.applied_to(engine, scenarios[number])
+        adjust = spread.applied_to if question.above else spread.lowering
+        engines[number] = adjust(engine, scenarios[number])
     rate = pooled(engines, sizes)
     rate(0.0)  # the usual answer, and it fills the caches
     return rate

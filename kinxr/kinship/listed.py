@@ -163,13 +163,14 @@ def _sum_likelihoods(
             n_loci += np.bitwise_count(np.bitwise_and(*pack_called(strip.called)[0, columns]))
             called.append(strip.called)
             if chances:
-                typical = panel.outcomes.information[population, strip.loci] @ strip.called
-                information += [weigher.information(population, strip), typical]
+                own = (population, strip.loci)
+                typical = panel.outcomes.information[own] * weigher.heterozygosity[own]
+                information += [weigher.information(population, strip), typical @ strip.called]
         if chances:
             chances.add(block, np.vstack(called), columns)
     counts[0] = n_loci
     if chances:
-        own, typical = information.round(6)  # so that no result depends on the order of the sums
-        chances.scale((own / np.maximum(typical, 1e-6))[columns].prod(axis=0))
+        found, typical = information.round(6)  # so that no result depends on the order of the sums
+        chances.scale((found / np.maximum(typical, 1e-6))[columns].prod(axis=0))
     logs = {name: product.log_ratio() for name, product in products.items()}
     return differences(logs, terms, (len(batch.pairs),))

@@ -53,10 +53,20 @@ class Spread:
         """An engine of false-positive rates that follows the data where theory does not fit."""
         if self.fits:
             return engine
-        shares = scenario.called.mean(axis=1)
-        if not isinstance(engine, NoiseFree):
-            shares = np.average(shares, weights=scenario.patterns.weights)
+        shares = _shares(engine, scenario)
         return lambda threshold: engine(self.in_theory(threshold, self.mean * shares))
+
+    def lowering(self, engine: Any, scenario: Scenario) -> Callable[[float], Rate]:
+        """An engine of false-negative rates for kin that score as much lower as these pairs do."""
+        shifts = min(self.shift, 0.0) * _shares(engine, scenario)
+        return lambda threshold: engine(threshold - shifts)
+
+
+def _shares(engine: Any, scenario: Scenario) -> Any:
+    """The share of the loci in each pattern of missing calls, or their mean if it takes no more."""
+    shares = scenario.called.mean(axis=1)
+    is_by_pattern = isinstance(engine, NoiseFree)
+    return shares if is_by_pattern else np.average(shares, weights=scenario.patterns.weights)
 
 
 def is_plainly_kin(likeness: Likeness, row: int) -> np.ndarray:

@@ -61,7 +61,7 @@ class Outcomes:
 
     @functools.cached_property
     def information(self) -> np.ndarray:
-        """(populations, loci): the mean of ``Weigher.information`` over a locus's classes."""
+        """(populations, loci): a locus's mean, unweighted part in ``Weigher.information``."""
         size = self.sizes[0]
         alike = self.pair_probability.reshape(-1, len(self.sizes), size**2, 3)[:, :, :: size + 1]
         shares = np.sqrt(alike[..., 0])
@@ -96,7 +96,8 @@ def equivalent_calls(
     weigher: Weigher, outcomes: Outcomes, population: int, samples: np.ndarray
 ) -> np.ndarray:
     """(samples, loci): calls of average quality that would tell as much as each sample's own."""
-    source, typical = weigher.likelihoods, outcomes.information[population]
+    source = weigher.likelihoods
+    typical = outcomes.information[population] * weigher.heterozygosity[population]
     called, wanted = np.empty((len(samples), len(typical)), bool), np.zeros(len(samples))
     for block in source.blocks(_BLOCK_LOCI):
         for strip in weigher.strips(population, block, samples):

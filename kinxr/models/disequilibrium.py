@@ -19,7 +19,8 @@ from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
 from kinxr.labels import positions
 from kinxr.messages import counted, notice, some
-from kinxr.models.dosages import Dosages
+from kinxr.models.dosages import Dosages, even_samples
+from kinxr.models.families import without_large_families
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.hemizygosity import Heterozygotes, hemizygous_chromosomes
 from kinxr.models.likelihood_fits import lazy_weigher, likelihoods_for
@@ -31,7 +32,7 @@ MAX_R2 = 0.1
 INDEPENDENT = "variant_independent"
 """The variable in which a model marks the loci that pruning keeps."""
 
-_MOST_SAMPLES, _FEWEST_SAMPLES = 1024, 10
+_FEWEST_SAMPLES = 10
 _MOST_TASKS = 32
 # An r² counts as disequilibrium only if chance alone would give it this seldom.
 _CHANCE = 1e-6
@@ -50,6 +51,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     A chromosome on which many samples have one copy, such as an X named 23, is not kept. Without
     a map, each locus is compared with the 32 kept before it in the file.
     r² is between dosages of the commonest allele, within populations, in at most 1,024 samples.
+    Where large families crowd those, only a few of each count.
     """
     check_rate("largest r²", max_r2)
     cohort, model = as_cohort(cohort), as_model(model)
@@ -89,12 +91,7 @@ def lazy_pruning(
     """The fields of ``prune_ld``, given where each of the model's loci is in the cohort, or -1."""
     order, morgans = map_order(model)
     places = np.cumsum(np.minimum(morgans, 1.0))
-    members = np.flatnonzero(population >= 0)
-    samples = members[np.linspace(0, len(members) - 1, min(len(members), _MOST_SAMPLES), dtype=int)]
-    freedom = len(samples) - len(np.unique(population[samples])) - 1
-    limit = 1.0
-    if freedom >= _FEWEST_SAMPLES:
-        limit = max(max_r2, 1 - float(betaincinv(freedom / 2, 0.5, _CHANCE)))
+    samples = even_samples(population)
     if is_uncertain(cohort):
         present = np.flatnonzero(loci >= 0)
         source = likelihoods_for(cohort, loci[present], model, present)
@@ -104,6 +101,9 @@ def lazy_pruning(
     else:
         calls = BlockReader(diploid_calls(cohort).data)
         dosages = opaque(Dosages(calls, samples, population[samples]))
+    dosages = dask.delayed(_thinned)(dosages, opaque(loci))
+    freedom = dask.delayed(_freedom)(dosages)
+    limit = dask.delayed(_limit)(freedom, max_r2)
     contig = read_small(model["variant_contig"])[order]
     parts = [
         dask.delayed(_prune_run)(
@@ -113,6 +113,20 @@ def lazy_pruning(
     ]
     names = None if model.attrs.get("keep_sex_chromosomes") else read_text(model, "contig_id")
     return dask.delayed(_finish)(parts, opaque((order, contig, names)), limit, freedom)
+
+
+def _thinned(dosages: Dosages, loci: np.ndarray) -> Dosages:
+    return without_large_families(dosages, loci, len(dosages.samples)) or dosages
+
+
+def _freedom(dosages: Dosages) -> int:
+    return len(dosages.samples) - len(np.unique(dosages.population)) - 1
+
+
+def _limit(freedom: int, max_r2: float) -> float:
+    if freedom < _FEWEST_SAMPLES:
+        return 1.0
+    return max(max_r2, 1 - float(betaincinv(freedom / 2, 0.5, _CHANCE)))
 
 
 def _prune_run(

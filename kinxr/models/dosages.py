@@ -9,7 +9,7 @@ from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.models.weigher import Weigher
 
-_BLOCK_LOCI = 2048
+_BLOCK_LOCI, _MOST_SAMPLES = 2048, 1024
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Dosages:
     source: BlockReader | Weigher
     samples: np.ndarray
     population: np.ndarray
+
+    @property
+    def is_of_calls(self) -> bool:
+        return isinstance(self.source, BlockReader)
 
     def blocks(self, loci: np.ndarray) -> list[np.ndarray]:
         if isinstance(self.source, BlockReader):
@@ -69,3 +73,9 @@ class Dosages:
             means = (dosages * own).sum(axis=1) / np.maximum(own.sum(axis=1), 1)
             dosages -= own * means.astype(np.float32)[:, None]
         return dosages
+
+
+def even_samples(population: np.ndarray) -> np.ndarray:
+    """Enough of the samples that have a population, spread evenly over them."""
+    members = np.flatnonzero(population >= 0)
+    return members[np.linspace(0, len(members) - 1, min(len(members), _MOST_SAMPLES), dtype=int)]

@@ -39,6 +39,11 @@ class Weigher:
     def _first_cells(self) -> np.ndarray:
         return table_starts(count_genotypes(self.likelihoods.n_alleles))
 
+    @functools.cached_property
+    def heterozygosity(self) -> np.ndarray:
+        """(populations, loci), and 0 where there are no frequencies."""
+        return np.nansum(self.frequencies * (1 - self.frequencies), axis=2)
+
     def only(self, places: np.ndarray) -> "Weigher":
         sizes = count_genotypes(self.likelihoods.n_alleles[places]) ** 2
         errors = gather_cells(self.errors[..., None], (self._first_cells[places], sizes))[..., 0]
@@ -63,9 +68,13 @@ class Weigher:
         return Features(features_of(strip.values, basis, starts), starts, constants)
 
     def information(self, population: int, strip: Strip) -> np.ndarray:
-        """Each sample's share in the variance of its Λ with a stranger, which grows with depth."""
-        values, _, constants = self.features(population, strip, (0, 1, 0))
-        return np.square(values).sum(axis=0) + (constants - 1).sum()
+        """Each sample's share in the variance of its Λ with a stranger, which grows with depth.
+
+        Loci count by their ``heterozygosity``, or this would measure who carries rare alleles.
+        """
+        values, starts, constants = self.features(population, strip, (0, 1, 0))
+        weights = self.heterozygosity[population, strip.loci]
+        return weights.repeat(np.diff(starts)) @ np.square(values) + weights @ (constants - 1)
 
     def sure_states(self, population: int, strip: Strip) -> np.ndarray:
         """The states of the calls that leave little doubt, and 0 for the rest."""

@@ -11,7 +11,7 @@ from tests.twins import rates as twin_rates
 
 def test_the_threshold_allows_a_hundredth_of_a_false_pair(caplog):
     cohort = kinxr.simulate_cohort(400, 150, kin={"FS": 5}).compute()
-    model = cohort.kin.model()
+    model = cohort.kin.model(frequencies=cohort)
     found = cohort.kin.pairs("FS/U", model)
     threshold, n_pairs = found.attrs["threshold"], 400 * 399 // 2
     rates = model.kin.error_rates("FS/U", thresholds=[threshold - 0.011, threshold]).compute()

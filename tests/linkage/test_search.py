@@ -174,6 +174,16 @@ def test_r2_is_the_squared_correlation_with_the_partner():
     assert 10 < len(kept) < 50
 
 
+def test_the_linkage_within_one_family_is_not_pruned():
+    rng = np.random.default_rng(0)
+    parents = rng.integers(0, 2, (1000, 2, 2))
+    homologues = np.cumsum(rng.random((1000, 40, 2)) < 0.005, axis=0) + rng.integers(0, 2, (40, 2))
+    sibs = np.where(homologues % 2, parents[:, None, :, 0], parents[:, None, :, 1])
+    cohort = cohort_of(np.hstack([sibs, rng.integers(0, 2, (1000, 20, 2))]))
+    model = model_of(np.full((1000, 2), 0.5), np.arange(1000) / 2)
+    assert cohort.kin.prune_ld(model)["kept"].all()
+
+
 def test_without_a_map_loci_are_pruned_in_file_order():
     copies = np.random.default_rng(0).integers(0, 2, (30, 200, 2))
     cohort = cohort_of(copies.repeat(2, axis=0))

@@ -9,7 +9,14 @@ import pandas as pd
 import pytest
 
 import kinxr
-from tests.builders import cohort_of, random_calls, sequenced, with_likelihoods
+from tests.builders import (
+    cohort_of,
+    frequency_frame,
+    model_of,
+    random_calls,
+    sequenced,
+    with_likelihoods,
+)
 from tests.twins.kinship import KAPPAS
 from tests.twins.linked import given_sharing, likeliest_frequency
 
@@ -242,3 +249,35 @@ def test_a_real_beagle_file(data, run):
 def test_a_real_copy_number_file_is_refused(data, run):
     result = run("pairs", data / "association/sv_vcf/delly_cnv_1.1.6.vcf", status=1)
     assert "copy-number totals" in result.stderr
+
+
+@pytest.mark.parametrize("frequency", [1e-3, 1e-5])
+def test_reads_of_a_rare_homozygote_are_no_surer_than_a_call(frequency):
+    calls, model = cohort_of(np.ones((1, 2, 2), int)), model_of([[1 - frequency, frequency]])
+    reads = with_likelihoods(calls, np.array([[[1e-80, 1e-9, 1]] * 2]))
+    found, expected = (own.kin.log_lr("HS/U", model).values[0, 1] for own in (reads, calls))
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_tail_probabilities_hold_where_most_variants_are_rare():
+    rng = np.random.default_rng(7)
+    rare = np.geomspace(1e-4, 0.5, 6000)
+    cohort = sequenced(cohort_of((rng.random((6000, 40, 2)) < rare[:, None, None]) * 1), 8)
+    given = frequency_frame(np.column_stack([1 - rare, rare]))
+    found = cohort.kin.pairs("HS/U", cohort.kin.model(frequencies=given), threshold=-np.inf)
+    assert 0.3 < np.median(found["p_unrelated"]) < 0.7
+    assert found["p_unrelated"].min() > 1e-5
+
+
+def test_the_fnr_allows_for_frequencies_from_the_samples():
+    stated, missed = [], []
+    for seed in range(4):
+        calls = kinxr.simulate_cohort(40, 4000, kin={"HS": 10}, seed=seed).compute()
+        cohort = sequenced(calls, 1.3)
+        model, planted = cohort.kin.model().compute(), calls.kin.planted_pairs()
+        attrs = cohort.kin.pairs("HS/U", model).attrs
+        scores = cohort.kin.pairs("HS/U", model, pair_list=planted)["HS_U"].values
+        stated.append(attrs["fnr"])
+        missed += list(scores <= attrs["threshold"])
+    assert np.mean(missed) > 0.3
+    assert np.mean(stated) == pytest.approx(np.mean(missed), abs=0.2)

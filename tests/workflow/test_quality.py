@@ -9,7 +9,7 @@ import kinxr
 from kinxr.kernels.quality import hardy_weinberg_exact
 from tests.builders import cohort_of, frequency_frame, random_calls
 from tests.twins import quality as twin
-from tests.workflow.cohorts import founders, frequencies_of, labels, offspring
+from tests.workflow.cohorts import families, founders, frequencies_of, labels, offspring
 
 
 def test_statistics_equal_their_definitions():
@@ -119,3 +119,31 @@ def test_a_general_lack_of_heterozygotes_is_named():
     cohort = cohort_of(calls)
     found = cohort.kin.qc(cohort.kin.model(), keep_samples=True)
     assert any("8 of 8 loci lack heterozygotes" in line for line in kinxr.findings(found))
+
+
+@pytest.mark.parametrize("kind", ["full sibs", "half sibs", "copies"])
+def test_a_family_that_crowds_the_cohort_keeps_its_loci_and_its_kin(kind):
+    cohort = families(0, [50], 2000, n_unrelated=15, half=kind == "half sibs")
+    if kind == "copies":
+        cohort["call_genotype"][:, :50] = cohort["call_genotype"].values[:, [0]]
+    p = frequencies_of(np.random.default_rng(0), 2000)
+    result = cohort.kin.classify(
+        cohort.kin.model(frequencies=frequency_frame(np.column_stack([1 - p, p])))
+    )
+    assert (result.qc.loci["reason"] != "").sum() <= 2  # chance LD, in some 60,000 comparisons
+    assert not result.qc.loci["null_modelled"].any()
+    label = {"full sibs": "FS", "half sibs": "HS", "copies": "MZ"}[kind]
+    assert (result.pairs["relationship"] == label).sum() > 0.97 * 50 * 49 / 2
+
+
+def test_paralogs_are_not_taken_for_a_family():
+    cohort = families(0, [], 2000, n_unrelated=60)
+    cohort["call_genotype"][:400] = [0, 1]
+    reasons = cohort.kin.qc(cohort.kin.model()).loci["reason"]
+    assert (reasons[:400] == "too many heterozygotes").all()
+
+
+def test_one_family_cannot_give_its_own_frequencies():
+    cohort = families(0, [40], 1000)
+    with pytest.raises(kinxr.KinxrError, match="one or two families"):
+        cohort.kin.qc(cohort.kin.model())

@@ -1,0 +1,62 @@
+"""Thinning large families out of the samples on which loci are judged.
+
+Relatives are not independent draws. Where they crowd a cohort, loci seem to depart from
+Hardy-Weinberg and linkage equilibrium, and dropping those loci would erase the family's likeness.
+"""
+
+import numpy as np
+
+from kinxr.models.dosages import Dosages
+
+_MOST_LOCI = 2048
+# Kin of the second degree or closer, at four standard errors of KING's kinship or more.
+_LEAST_KINSHIP, _LEAST_DEVIATE = 0.088, 3.5
+# Paralogs are heterozygous in most samples, and make all seem kin. Kin must show without them.
+_MOST_HETS, _DUPLICATE = 0.65, 0.45
+# A sample's load is the sum of its squared correlations with kin. A full sib adds 0.25.
+_CROWDED_LOAD, _KEPT_LOAD = 1.0, 0.3
+
+
+def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -> Dosages | None:
+    """The samples with only a few of each family, or None if families are too small to matter.
+
+    They stand for a cohort of ``n_samples``. Likelihoods do not show kinship in this way.
+    """
+    if not dosages.is_of_calls:
+        return None
+    loci = loci[loci >= 0]
+    loads = _loads(dosages, loci[:: len(loci) // _MOST_LOCI + 1])
+    if loads.mean() * n_samples <= _CROWDED_LOAD:
+        return None
+    kept = np.zeros(len(loads), dtype=bool)
+    for sample in np.argsort(loads.sum(axis=1), kind="stable"):
+        kept[sample] = loads[sample, kept].sum() <= _KEPT_LOAD
+    return Dosages(dosages.source, dosages.samples[kept], dosages.population[kept])
+
+
+def _loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
+    """(samples, samples) squared correlations of kin, by a measure that needs no frequencies."""
+    plain, suspect = np.zeros((2, 2, len(source.samples), len(source.samples)), np.float32)
+    for block in source.blocks(loci):
+        dosages, called = source.read(block)
+        is_suspect = ((dosages == 1) & called).sum(axis=1) > _MOST_HETS * called.sum(axis=1)
+        for sums, own in ((plain, ~is_suspect), (suspect, is_suspect)):
+            sums += _king_sums(dosages[own], called[own])
+    kinship = _kinship(*plain + suspect)
+    loads = np.square(2 * kinship) * ((_kinship(*plain) > 0) | (kinship > _DUPLICATE))
+    np.fill_diagonal(loads, 0)
+    return loads * (source.population[:, None] == source.population)
+
+
+def _king_sums(dosages: np.ndarray, called: np.ndarray) -> np.ndarray:
+    """The numerators and denominators of KING's kinship."""
+    none, one, two = (((dosages == n) & called).astype(np.float32) for n in range(3))
+    opposite, hets = none.T @ two, one.T @ (none + one + two)
+    return np.array([one.T @ one - 2 * (opposite + opposite.T), hets + hets.T])
+
+
+def _kinship(excess: np.ndarray, hets: np.ndarray) -> np.ndarray:
+    """That of clear kin, and 0 for other pairs."""
+    hets = np.maximum(hets, 1)
+    kinship = excess / hets
+    return kinship * (kinship > np.maximum(_LEAST_KINSHIP, _LEAST_DEVIATE / np.sqrt(hets)))
