@@ -163,50 +163,54 @@ def weigh(
     a hard call's gets the rest of that doubt. One that only impossible genotypes fit is set aside.
     """
     n = likelihoods.shape[2]
-    best, least_totals, totals = np.empty(n), np.empty(n), np.empty(n)
-    special, start = np.empty(n, dtype=np.int64), 0
+    best, floors, totals = np.empty(n), np.empty(n), np.empty(n)
+    is_special, special, start = np.empty(n, dtype=np.bool_), np.empty(n, dtype=np.int64), 0
     for locus in range(len(likelihoods)):
         size, own, prior = n_genotypes[locus], likelihoods[locus], priors[locus]
         matrix = errors[start : start + size * size].reshape(size, size)
         start += size * size
         best.fill(0.0)
         totals.fill(0.0)
-        least_totals.fill(0.0)
+        floors.fill(0.0)
+        # P(evidence) for a hard call of each genotype, with that genotype's likelihood as 1.
+        hard_totals = np.zeros(size)
         for genotype in range(size):
-            if prior[genotype] > 0:
-                row, chance = own[genotype], prior[genotype]
-                of_hard_call = chance
+            row, chance = own[genotype], prior[genotype]
+            if chance > 0:
                 for other in range(size):
-                    if other != genotype:
-                        of_hard_call += (
-                            prior[other] * matrix[other, genotype] / matrix[genotype, genotype]
-                        )
+                    ratio = matrix[other, genotype] / matrix[genotype, genotype]
+                    hard_totals[genotype] += prior[other] * ratio
                 for i in range(n):
-                    is_better = row[i] > best[i]
-                    least_totals[i] = row[i] * of_hard_call if is_better else least_totals[i]
-                    best[i] = row[i] if is_better else best[i]
+                    best[i] = row[i] if row[i] > best[i] else best[i]
                     totals[i] += chance * row[i]
+        for genotype in range(size):
+            row, hard = own[genotype], hard_totals[genotype]
+            for i in range(n):
+                floors[i] += hard if row[i] == best[i] else 0.0
+        informative = called[locus]
+        for i in range(n):
+            is_too_sure = (totals[i] < best[i] * floors[i]) & (informative[i] > 0)
+            is_special[i] = is_too_sure | (best[i] < _IMPLAUSIBLE)
         n_special = 0
         for i in range(n):
             special[n_special] = i
-            n_special += (best[i] < _IMPLAUSIBLE) | (totals[i] < least_totals[i])
+            n_special += is_special[i]
         for i in special[:n_special]:
-            if best[i] < _IMPLAUSIBLE or not called[locus, i]:
-                set_aside[1] += called[locus, i]
-                called[locus, i] = 0
+            if best[i] < _IMPLAUSIBLE or not informative[i]:
+                set_aside[1] += informative[i]
+                informative[i] = 0
                 own[:, i] = 1.0
                 continue
             call = 0
             while own[call, i] != best[i] or prior[call] == 0:
                 call += 1
-            lacking = (least_totals[i] - totals[i]) / (least_totals[i] - best[i] * prior[call])
-            for genotype in range(size):
-                if genotype != call:
-                    own[genotype, i] += (
-                        lacking * best[i] * matrix[genotype, call] / matrix[call, call]
-                    )
-            totals[i] = least_totals[i]
-        informative = called[locus]
+            lacking = best[i] * hard_totals[call] - totals[i]
+            if lacking > 0:
+                totals[i] += lacking
+                share = lacking / (hard_totals[call] - prior[call]) / matrix[call, call]
+                for genotype in range(size):
+                    if genotype != call:
+                        own[genotype, i] += share * matrix[genotype, call]
         for i in range(n):
             totals[i] = 1 / totals[i] if informative[i] else 1.0
         for genotype in range(size):
