@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import re
+import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ import pandas as pd
 
 from kinxr.io.files import Source, locate, open_bytes
 from kinxr.io.grids import Grid, frame_grid, is_workbook, read_workbook, split_worksheet
-from kinxr.messages import KinxrError, counted, some
+from kinxr.messages import KinxrError, counted, notice, some
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 CELL_END = "\0"
@@ -26,6 +27,7 @@ _FEWEST_ROWS = 16
 _PREVIEW_CELLS = 2**16
 _CONTENT = re.compile(r'[^\s,;|"\0\x1a]')  # DOS programs end a file with Ctrl-Z
 _QUOTED = re.compile(r'"[^"]*"')
+_SENTENCE = re.compile(r"\s*(?:[^\s\0]+\s+){2}[^\s\0][^\0]*[\s\0]*")
 
 
 class Row(NamedTuple):
@@ -50,6 +52,7 @@ class Sheet:
         self.is_text = grid is None
         self.unended_line: tuple[int, str] | None = None
         """The last line, once it has been read, if no line break ends it."""
+        self._note_lines: set[int] = set()
         self._encoding = _encoding(source) if grid is None else ""
         lines = [text for _, text in itertools.islice(self.lines(), _PREVIEW_ROWS)]
         if not lines:
@@ -126,6 +129,8 @@ class Sheet:
                 continue
             if opening and packed.startswith(opening) and _repeats(packed, header.cells):
                 continue
+            if width > 1 and " " in packed and self._is_note(line, packed, header):
+                continue
             n_cells = packed.count(CELL_END) + 1
             if n_cells != width:
                 if n_cells == 1 and packed.startswith(("#", "```")):
@@ -140,6 +145,19 @@ class Sheet:
     def find_header(self, recognise: Callable[[Sequence[str]], bool]) -> Row | None:
         """The first row whose headings are recognised."""
         return next((row for row in self.preview if recognise(self.headings(row))), None)
+
+    def _is_note(self, line: int, packed: str, header: Row) -> bool:
+        """Whether a row is one cell of three words or more, in a table of shorter names."""
+        if not _SENTENCE.fullmatch(packed):
+            return False
+        names = (cells[0] for cells in self.below(header) if any(cells[1:]))
+        if any(map(_SENTENCE.fullmatch, names)):
+            return False
+        if line not in self._note_lines:
+            self._note_lines.add(line)
+            text = textwrap.shorten(packed.partition(CELL_END)[0], 60)
+            notice(f"{self.source}, line {line}: {text!r} is skipped as a note.")
+        return True
 
     def _text_lines(self) -> Iterator[tuple[int, str]]:
         with open_bytes(self.source) as stream:

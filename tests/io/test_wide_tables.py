@@ -8,7 +8,16 @@ import pandas as pd
 import pytest
 
 import kinxr
-from tests.io.panels import ids, labelled, one_column, random_panel, refusal, two_column
+from tests.io.panels import (
+    genalex,
+    ids,
+    labelled,
+    long_calls,
+    one_column,
+    random_panel,
+    refusal,
+    two_column,
+)
 
 
 @pytest.fixture
@@ -57,7 +66,7 @@ def test_alleles_with_colons_are_not_calls(saved, panel):
 def test_notes_may_stand_between_panels_of_loci(saved, panel):
     rows = with_columns(two_column(panel), 8, ["Sex"], lambda n: "MF"[n % 2])
     assert ids(assert_reads(saved(rows), panel), "Sex")[:2] == ["M", "F"]
-    rows = with_columns(two_column(panel), 1, ["PCR", "PCR"], lambda n: (1, 2))
+    rows = with_columns(two_column(panel), 1, ["Vial", "Vial"], lambda n: (1, 2))
     assert "column 4 (pop) has no partner" in refusal(saved(rows))
 
 
@@ -93,7 +102,10 @@ def test_two_header_rows(saved, panel, marks):
 @pytest.mark.parametrize("position", [2, 14])
 @pytest.mark.parametrize(
     "headings",
-    [["Number of 0s", "Number of Loci"], ["Parent_1", "Parent_2"], ["Total", ""], ["Lat", "Long"]],
+    [
+        *[["Number of 0s", "Number of Loci"], ["Total", ""], ["Lat", "Long"]],
+        *[["Parent_1", "Parent_2"], ["PCR_1", "PCR_2"], ["Reader_1", "Reader_2"]],
+    ],
 )
 def test_tallies_and_other_pairs_are_not_loci(saved, panel, position, headings):
     rows = with_columns(two_column(panel, ("_1", "_2")), position, headings, lambda n: (n, n // 2))
@@ -345,6 +357,28 @@ def test_haplotypes_of_two_bases_are_one_allele_each(saved):
 def test_loci_named_like_other_columns(saved, panel, write):
     panel.loci = ["X1", "X2", "Age", "Y", "Tag1", "candidate_1"]
     assert_reads(saved(write(panel)), panel)
+
+
+def test_outer_loci_named_like_other_columns(saved, panel):
+    panel.loci[0], panel.loci[-1] = "Pop1", "Dam2"
+    assert_reads(saved(two_column(panel)), panel)
+
+
+@pytest.mark.parametrize("write", [two_column, one_column, genalex, long_calls])
+@pytest.mark.parametrize("padded", [False, True])
+def test_footnotes_are_not_samples(saved, panel, caplog, write, padded):
+    rows = write(panel)
+    note = ["Retyped in May 2019", *[""] * padded * (len(rows[-1]) - 1)]
+    assert_reads(saved([*rows, note]), panel)
+    assert caplog.text.count(f"line {len(rows) + 1}: 'Retyped in May 2019' is skipped") == 1
+
+
+def test_an_untyped_sample_with_a_long_name_is_no_footnote(saved, panel):
+    panel.samples = [f"North bay {name}" for name in panel.samples]
+    panel.calls[-1] = [None] * 6
+    rows = [row[:1] + row[2:] for row in two_column(panel, missing="")]
+    assert_reads(saved(rows), panel)
+    assert "line 25: the row has 1 cell" in refusal(saved([*rows[:-1], rows[-1][:1]]))
 
 
 def test_a_heading_that_suggests_names_yields_to_a_column_that_holds_them(saved, panel):

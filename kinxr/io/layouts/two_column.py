@@ -186,7 +186,11 @@ def _settle_ends(
 
     def is_locus(column: int, name: str) -> bool:
         spacer = not headings[column + 1] and len(values(column)) > 1 and not values(column + 1)
-        return not spacer and not describes_samples(name) and (holds_alleles(column) or not plain)
+        if spacer or (plain and not holds_alleles(column)):
+            return False
+        # Parent_1, Parent_2 are two parents, but Pop1_1, Pop1_2 may be the locus Pop1.
+        numbered = name[-1:].isdecimal() and _share_values(values(column), values(column + 1))
+        return numbered or not describes_samples(name)
 
     plain = holds_alleles(sorted(loci)[len(loci) // 2])
     for end, step, stated in ((min, -2, layout.first_locus), (max, 2, layout.last_locus)):
@@ -200,6 +204,11 @@ def _settle_ends(
             if not name or not is_locus(column, name):
                 break
             loci[column] = name
+
+
+def _share_values(first: list[str], second: list[str]) -> bool:
+    """Whether two columns draw on one pool, as the gene copies of a locus do."""
+    return first != second and not set(first).isdisjoint(second)
 
 
 def read_two_column(sheet: Sheet, layout: Layout) -> xr.Dataset:
@@ -269,9 +278,11 @@ def _stems(heading: str) -> Iterator[str]:
 
 
 def _is_half(table: WideTable, column: int) -> bool:
-    """Whether a column is headed like the first of a pair."""
+    """Whether a column is headed like the first of a pair, and lacks the second."""
     mark = table.headings[column - 2].removeprefix(table.loci[-1])
-    return len(mark) > 1 and table.headings[column].endswith(mark)
+    heading, following = [*table.headings, ""][column : column + 2]
+    is_whole = following and locus_name(heading, following)
+    return len(mark) > 1 and heading.endswith(mark) and not is_whole
 
 
 def _subheadings(sheet: Sheet, table: WideTable) -> list[str] | None:

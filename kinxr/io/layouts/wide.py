@@ -26,7 +26,7 @@ _DESCRIPTION_HEADING = re.compile(
     r"(.*((?<!candi)date|season|comment|remark|missing|total|count|latitude|longitude|easting"
     r"|northing|length|weight|depth|parent|father|mother)s?|sire|dam|site|pop|plate)[12ab]?"
     r"|(numberof|utm).*|time|years?|notes?|age|sex|lat|long?|coords?|population|well|id|sample"
-    r"|state|stage|score"
+    r"|state|stage|score|pcr|reads?|reader|reading|rep|replicate|extraction|run|lane|batch"
 )
 _MEASURE = re.compile(r"-?\d+[.,]\d+")
 _SUMMARY_ROW = re.compile(r"(grand)?totals?|sum|average")
