@@ -64,11 +64,12 @@ def _compute(
     if (client := active_client()) is None:
         with lazy_progress(description), Callback(posttask=after_task), single_threaded_blas():
             return dask.compute(*lazy, optimize_graph=optimize_graph)
-    from distributed import as_completed
+    from distributed import Future, as_completed
 
-    futures = client.compute(list(lazy), optimize_graph=optimize_graph)
+    results = client.compute(list(lazy), optimize_graph=optimize_graph)
+    futures = [own for own in results if isinstance(own, Future)]  # the rest were not lazy
     with Progress(description, [1.0] * len(futures)) as progress:
         for done, (future, result) in enumerate(as_completed(futures, with_results=True)):
             after_task(future.key, result)
             progress.reach(done, 1.0)
-    return tuple(client.gather(futures))
+    return tuple(client.gather(results))

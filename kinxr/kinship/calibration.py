@@ -13,6 +13,7 @@ from kinxr.blocks.compute import compute
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.kinship.crowding import check_search_crowding
 from kinxr.kinship.fit_check import Checked, FitCheck, lazy_check
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
@@ -125,6 +126,8 @@ def calibrate(
     if step > 1 and found > 0:
         (found, fpr, fnr, checked), linkage = solve(step := 1)
     fit = FitCheck.of(populations, checked)
+    if list(ratio.numerator.names) != ["MZ"]:  # duplicates stand out even within a family
+        check_search_crowding(join, panel, fit.spreads)
     _refuse(fit.groups, join)
     calibration = Calibration(
         found, math.exp(fpr.log), math.exp(fnr.log), linkage.description,

@@ -1,4 +1,4 @@
-"""Thinning large families out of the samples on which loci are judged.
+"""Detecting large families, and thinning them out or weighing them down.
 
 Relatives are not independent draws. Where they crowd a cohort, loci seem to depart from
 Hardy-Weinberg and linkage equilibrium, and dropping those loci would erase the family's likeness.
@@ -15,6 +15,8 @@ _LEAST_KINSHIP, _LEAST_DEVIATE = 0.088, 3.5
 _MOST_HETS, _DUPLICATE = 0.65, 0.45
 # A sample's load is the sum of its squared correlations with kin. A full sib adds 0.25.
 _CROWDED_LOAD, _KEPT_LOAD = 1.0, 0.3
+# Ten full sibs or more, who are a tenth of their population, or half sibs who are a fifth.
+_LEAST_LOST, _LARGE_SHARE = 8, 0.05
 
 
 def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -> Dosages | None:
@@ -24,8 +26,7 @@ def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -
     """
     if not dosages.is_of_calls:
         return None
-    loci = loci[loci >= 0]
-    loads = _loads(dosages, loci[:: len(loci) // _MOST_LOCI + 1])
+    loads = _loads(dosages, loci)
     if loads.mean() * n_samples <= _CROWDED_LOAD:
         return None
     kept = np.zeros(len(loads), dtype=bool)
@@ -34,10 +35,41 @@ def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -
     return Dosages(dosages.source, dosages.samples[kept], dosages.population[kept])
 
 
+def family_weights(dosages: Dosages, loci: np.ndarray) -> np.ndarray | None:
+    """What each sample should count for in frequencies, or None if no family is a large share.
+
+    Any number of full sibs count as about two samples, as their parents would.
+    """
+    population = dosages.population
+    correlations = np.sqrt(_loads(dosages, loci)) + np.eye(len(population))
+    totals = correlations.sum(axis=1)
+    # One who resembles everybody, as a contaminated sample does, costs the others little.
+    weights = 1 / (correlations * np.minimum(totals[:, None] / totals, 1) ** 2).sum(axis=1)
+    sizes = np.bincount(population)
+    is_crowded = sizes - np.bincount(population, weights) > _LEAST_LOST
+    is_dominant = totals - 1 > np.maximum(_LARGE_SHARE * sizes[population], _LEAST_LOST / 2)
+    is_crowded &= np.bincount(population, is_dominant) > _LEAST_LOST
+    return np.where(is_crowded[population], weights, 1) if is_crowded.any() else None
+
+
+def mean_kinship(called: np.ndarray, copies: np.ndarray, hets: np.ndarray) -> float:
+    """KING's kinship over all pairs, from each locus's calls and one allele's copies and hets.
+
+    It comes to the excess of heterozygotes. It is 0 unless that is beyond chance, and leaving out
+    possible paralogs makes it somewhat low.
+    """
+    plain = (called > 1) & (hets <= _MOST_HETS * called)
+    called, copies, hets = called[plain], copies[plain], hets[plain]
+    expected = copies * (2 * called - copies) / (2 * called - 1)
+    excess, variance = (hets - expected).sum(), (expected**2 / called).sum()
+    return float(excess / hets.sum()) if excess > _LEAST_DEVIATE * np.sqrt(variance) else 0.0
+
+
 def _loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
     """(samples, samples) squared correlations of kin, by a measure that needs no frequencies."""
+    loci = loci[loci >= 0]
     plain, suspect = np.zeros((2, 2, len(source.samples), len(source.samples)), np.float32)
-    for block in source.blocks(loci):
+    for block in source.blocks(loci[:: len(loci) // _MOST_LOCI + 1]):
         dosages, called = source.read(block)
         is_suspect = ((dosages == 1) & called).sum(axis=1) > _MOST_HETS * called.sum(axis=1)
         for sums, own in ((plain, ~is_suspect), (suspect, is_suspect)):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from kinxr.kinship.crowding import WEIGHTED
 from kinxr.messages import counted, some
 from kinxr.workflow.classification import Classification, Result, quality_of
 from kinxr.workflow.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
@@ -21,7 +22,7 @@ MEANINGS = {
     UNRESOLVED: "unresolved",
 }
 _PLURALS = {"MZ": "duplicates", "PO": "parents", "FS": "full sibs", "HS": "half sibs"}
-_NOTABLE_SHIFT, _MOST_POPULATIONS = 0.3, 8
+_NOTABLE_SHIFT, _MOST_POPULATIONS, _FEW_COUNTED = 0.3, 8, 20
 
 
 def findings(result: Result) -> list[str]:
@@ -133,6 +134,12 @@ def _set_aside(quality: QualityControl) -> Iterator[str]:
 
 
 def _fit(quality: QualityControl) -> Iterator[str]:
+    if quality.model.attrs["frequencies"] == WEIGHTED:
+        fewest = float(quality.model["allele_count"].sum("alleles").mean("variants").min()) / 2
+        yield "Members of large families count for less in the allele frequencies." + (
+            f" These rest on the equal of only {fewest:.0f} samples, so kin may be missed or "
+            "mislabelled more often than stated. Give --frequencies from others if you can."
+        ) * (fewest < _FEW_COUNTED)
     fits = quality.fit.nlargest(_MOST_POPULATIONS, "samples").sort_index()
     for _, fit in fits.iterrows():
         where = f"In population {fit['population']}, the" if len(quality.fit) > 1 else "The"

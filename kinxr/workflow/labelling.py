@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.blocks.compute import compute
+from kinxr.kinship.crowding import WEIGHTED
 from kinxr.kinship.likeness import listed_likeness
 from kinxr.kinship.listed import PAIR_COUNTS, Batch, over_batches
 from kinxr.kinship.panel import Panel
@@ -98,7 +99,7 @@ def _allow_for_families(search: Search, found: Scored, stages: Stages) -> tuple[
     A pair seems to share less by the mean of what its members share with everyone counted.
     """
     lowered = np.zeros(len(found.pairs))
-    if not len(found.pairs):
+    if not len(found.pairs) or search.join.model.attrs["frequencies"] == WEIGHTED:
         return found, lowered
     number = int(search.population_of(found.pairs)[0])
     spreads, size = search.fits[number].spreads, (search.join.population == number).sum()

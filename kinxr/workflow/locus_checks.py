@@ -9,9 +9,10 @@ from scipy.special import ndtr
 from kinxr.blocks.compute import compute
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import contig_names
+from kinxr.kinship.crowding import WEIGHTED, check_crowding
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import independent_samples, locus_statistics, tally_loci
-from kinxr.messages import KinxrError, counted, notice
+from kinxr.messages import counted, notice
 from kinxr.models.disequilibrium import prune_ld
 from kinxr.workflow.options import Filters
 from kinxr.workflow.records import FEMALE, MALE
@@ -19,7 +20,6 @@ from kinxr.workflow.records import FEMALE, MALE
 _LEVEL = 0.05
 _LEAST_NULL, _MOST_NULL, _MOST_EXCESS = 0.01, 0.3, 0.2
 _LEAST_SEX_GAP = 0.1
-_FEWEST_INDEPENDENT = 5
 _EQUILIBRIUM = ("inbreeding", "hwe_p", "null_frequency")
 # In some taxa, most of a handful of microsatellites really do have null alleles.
 _MANY_LOCI = 50
@@ -33,10 +33,17 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     source, loci = (join.model, join.model_loci) if is_mapped else (join.cohort, join.loci)
     table["contig"] = "" if (contigs := contig_names(source)) is None else contigs[loci]
     table = table.assign(**locus_statistics(tallies))
+    counted_in = tallies
     if (independent := independent_samples(join)) is not None:
-        _report_families(len(independent), join.model.attrs["frequencies"] != "given")
-        thinned = locus_statistics(tally_loci(join, panel, sexes, independent))
-        table = table.assign(**{name: thinned[name] for name in _EQUILIBRIUM})
+        notice(
+            "Large families crowd the cohort, so its loci are checked for equilibrium in only "
+            f"{counted(len(independent), 'sample')}."
+        )
+        thinned = tally_loci(join, panel, sexes, independent)
+        statistics = locus_statistics(thinned)
+        table = table.assign(**{name: statistics[name] for name in _EQUILIBRIUM})
+        counted_in = thinned if join.model.attrs["frequencies"] == WEIGHTED else tallies
+    check_crowding(join, counted_in)
     table["sex_p"], sex_linked = _sex_association(tallies, table["contig"].to_numpy())
     table["ld_r2"], table["ld_partner"], in_ld = _disequilibrium(join, filters.max_r2)
     lowest = filters.min_locus_call_rate
@@ -61,18 +68,6 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     table["lacks_heterozygotes"] = lacks_hets
     table["null_modelled"] = lacks_hets & can_model & ~is_general & (table["reason"] == "")
     return table
-
-
-def _report_families(n_independent: int, is_counted: bool) -> None:
-    if is_counted and n_independent < _FEWEST_INDEPENDENT:
-        raise KinxrError(
-            "The samples are all of one or two families, and allele frequencies counted in them "
-            "would make them seem unrelated. Give those of their population with --frequencies."
-        )
-    notice(
-        "Large families crowd the cohort, so its loci are checked for equilibrium in only "
-        f"{counted(n_independent, 'sample')}."
-    )
 
 
 def _discoveries(p: np.ndarray) -> np.ndarray:

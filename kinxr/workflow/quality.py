@@ -32,6 +32,7 @@ from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
 from kinxr.workflow.options import Filters
 from kinxr.workflow.records import read_sexes
+from kinxr.workflow.reweighting import with_families_weighed_down
 from kinxr.workflow.stages import HS
 
 _FREQUENT = 5
@@ -52,7 +53,7 @@ class QualityControl:
     histogram: pd.DataFrame
     """The HS/U of all pairs, observed and expected."""
     model: xr.Dataset
-    """The model of the loci that are kept, with any null alleles and revised error rate."""
+    """The model of the loci that are kept, with any revised frequencies, null alleles and error."""
     attrs: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -106,7 +107,7 @@ def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
     with lazy_progress("Counting alleles"):
         model = model.persist()
     with well_chunked(cohort) as readable, each_notice_once():
-        yield Join.of(readable, model)
+        yield with_families_weighed_down(Join.of(readable, model))
 
 
 def population_names(model: xr.Dataset) -> np.ndarray:

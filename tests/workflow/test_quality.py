@@ -141,9 +141,3 @@ def test_paralogs_are_not_taken_for_a_family():
     cohort["call_genotype"][:400] = [0, 1]
     reasons = cohort.kin.qc(cohort.kin.model()).loci["reason"]
     assert (reasons[:400] == "too many heterozygotes").all()
-
-
-def test_one_family_cannot_give_its_own_frequencies():
-    cohort = families(0, [40], 1000)
-    with pytest.raises(kinxr.KinxrError, match="one or two families"):
-        cohort.kin.qc(cohort.kin.model())

@@ -1,0 +1,58 @@
+"""Frequencies counted in a few large families, under which their members seem unrelated."""
+
+import numpy as np
+from dask.delayed import Delayed
+
+from kinxr.blocks.small import read_text
+from kinxr.cohorts.evidence import is_uncertain
+from kinxr.kinship.join import Join
+from kinxr.kinship.locus_tallies import tally_loci
+from kinxr.kinship.spread import Spread
+from kinxr.messages import KinxrError, notice
+from kinxr.models.families import mean_kinship
+
+WEIGHTED = "counted, with large families weighed down"
+# Of ``mean_kinship``: a family of full sibs gives 0.17, one of half sibs 0.1, and two 0.05.
+_NOTABLE_KINSHIP, _MOST_KINSHIP = 0.01, 0.07
+# The copies that a typical pair shares beyond those its Λ shows, from which loci are tallied.
+_HIDDEN_SHARING = 0.1
+
+
+def check_crowding(join: Join, tallies: dict[str, np.ndarray]) -> bool:
+    """Refuse frequencies that are those of a family. True if families bias them, but less."""
+    if "allele_count" not in join.model:
+        return False
+    called, major, hets = (tallies[name].sum(axis=1) for name in ("called", "major", "major_hets"))
+    kinships = np.array(list(map(mean_kinship, called, major, hets)))
+    if not (kinships > _NOTABLE_KINSHIP).any():
+        return False
+    # A model may have been counted in a wider cohort than the one searched.
+    copies = np.atleast_2d(join.model["allele_count"].sum("alleles").transpose(..., "variants"))
+    copies = copies[: len(called), join.model_loci].sum(axis=1)
+    kinships *= np.minimum(2 * called.sum(axis=1) / np.maximum(copies, 1), 1) ** 2
+    if kinships.max() > _MOST_KINSHIP:
+        raise crowding_fault(join, int(kinships.argmax()))
+    return bool(kinships.max() > _NOTABLE_KINSHIP)
+
+
+def crowding_fault(join: Join, population: int) -> KinxrError:
+    is_named = "populations" in join.model.dims
+    whose = f" of {read_text(join.model, 'populations')[population]}" if is_named else ""
+    return KinxrError(
+        f"The samples{whose} seem to be of only one or two families or clones, and allele "
+        "frequencies counted in them would make kin seem unrelated. Give those of a wider "
+        "population with --frequencies."
+    )
+
+
+def check_search_crowding(join: Join, panel: Delayed, spreads: dict[int, Spread]) -> None:
+    """Check a search's frequencies, if its pairs are more alike than they make them seem."""
+    is_hidden = any(spread.baseline > _HIDDEN_SHARING for spread in spreads.values())
+    if not is_hidden or is_uncertain(join.cohort) or join.model.attrs["frequencies"] != "counted":
+        return
+    if check_crowding(join, tally_loci(join, panel, np.zeros(len(join.population), int))):
+        notice(
+            "Heterozygotes are in excess, as they are where large families bias the counted allele "
+            "frequencies. Their pairs would be missed more often than the FNR says. Give "
+            "--frequencies from a wider sample, or use `kinxr classify`, which weighs them down."
+        )
