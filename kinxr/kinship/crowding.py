@@ -12,6 +12,7 @@ from kinxr.messages import KinxrError, notice
 from kinxr.models.families import mean_kinship
 
 WEIGHTED = "counted, with large families weighed down"
+FEWEST_INDEPENDENT = 5
 # Of ``mean_kinship``: a family of full sibs gives 0.17, one of half sibs 0.1, and two 0.05.
 _NOTABLE_KINSHIP, _MOST_KINSHIP = 0.01, 0.07
 # The copies that a typical pair shares beyond those its Λ shows, from which loci are tallied.
@@ -26,13 +27,25 @@ def check_crowding(join: Join, tallies: dict[str, np.ndarray]) -> bool:
     kinships = np.array(list(map(mean_kinship, called, major, hets)))
     if not (kinships > _NOTABLE_KINSHIP).any():
         return False
-    # A model may have been counted in a wider cohort than the one searched.
-    copies = np.atleast_2d(join.model["allele_count"].sum("alleles").transpose(..., "variants"))
-    copies = copies[: len(called), join.model_loci].sum(axis=1)
-    kinships *= np.minimum(2 * called.sum(axis=1) / np.maximum(copies, 1), 1) ** 2
+    kinships *= _own_shares(join, called) ** 2
     if kinships.max() > _MOST_KINSHIP:
         raise crowding_fault(join, int(kinships.argmax()))
     return bool(kinships.max() > _NOTABLE_KINSHIP)
+
+
+def check_independent(join: Join, tallies: dict[str, np.ndarray], independent: np.ndarray) -> None:
+    """Refuse frequencies counted mostly in samples of which only a few are independent."""
+    if len(independent) < FEWEST_INDEPENDENT and "allele_count" in join.model:
+        population = int(join.population[independent[0]])
+        if _own_shares(join, tallies["called"].sum(axis=1))[population] > 0.5:
+            raise crowding_fault(join, population)
+
+
+def _own_shares(join: Join, called: np.ndarray) -> np.ndarray:
+    """How much of each population's count these calls are. It may be of a wider cohort."""
+    copies = np.atleast_2d(join.model["allele_count"].sum("alleles").transpose(..., "variants"))
+    copies = copies[: len(called), join.model_loci].sum(axis=1)
+    return np.minimum(2 * called.sum(axis=1) / np.maximum(copies, 1), 1)
 
 
 def crowding_fault(join: Join, population: int) -> KinxrError:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from kinxr.blocks.compute import compute
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import contig_names
-from kinxr.kinship.crowding import WEIGHTED, check_crowding
+from kinxr.kinship.crowding import WEIGHTED, check_crowding, check_independent
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import independent_samples, locus_statistics, tally_loci
 from kinxr.messages import counted, notice
@@ -35,6 +35,7 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     table = table.assign(**locus_statistics(tallies))
     counted_in = tallies
     if (independent := independent_samples(join)) is not None:
+        check_independent(join, tallies, independent)
         notice(
             "Large families crowd the cohort, so its loci are checked for equilibrium in only "
             f"{counted(len(independent), 'sample')}."

@@ -10,14 +10,13 @@ from kinxr.blocks.reader import BlockReader
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_small
 from kinxr.blocks.tiling import slices_along_chunks
-from kinxr.kinship.crowding import WEIGHTED, crowding_fault
+from kinxr.kinship.crowding import FEWEST_INDEPENDENT, WEIGHTED, crowding_fault
 from kinxr.kinship.join import BLOCK_LOCI, Join
 from kinxr.messages import notice
 from kinxr.models.dosages import Dosages, even_samples
 from kinxr.models.families import family_weights
 from kinxr.models.tables import with_tables
 
-_FEWEST_INDEPENDENT = 5
 # Families of one size have like weights, which change nothing but add noise.
 _LEAST_VARIATION = 0.3
 
@@ -45,7 +44,7 @@ def with_families_weighed_down(join: Join) -> Join:
     if not np.array_equal(plain, values[:, join.model_loci]):
         return join
     worth = belongs @ weights
-    for number in np.flatnonzero((worth < _FEWEST_INDEPENDENT) & (worth < belongs.sum(axis=1))):
+    for number in np.flatnonzero((worth < FEWEST_INDEPENDENT) & (worth < belongs.sum(axis=1))):
         raise crowding_fault(join, int(number))
     if all(
         weights[own].std() < _LEAST_VARIATION * weights[own].mean() for own in belongs if own.any()

@@ -78,6 +78,7 @@ def test_many_small_populations_make_no_kin_and_one_large_family_keeps_its_label
     cohort = pooled(2, (15,) * 20, 2000, 0.07)
     assert cohort.kin.classify(cohort.kin.model(), allow_structure=True).pairs.empty
     cohort = families(2, [60], 2000, n_unrelated=200, half=True)
+    assert (cohort.kin.classify(cohort.kin.model()).pairs["relationship"] == "HS").mean() > 0.95
     # A model with errors by locus keeps its frequencies, so the later stages must allow for them.
     result = cohort.kin.classify(cohort.kin.model(error={"v0": 0.01, "*": 0.005}))
     assert (result.pairs["relationship"] == "HS").mean() > 0.95

@@ -24,7 +24,7 @@ def test_mean_kinship_is_that_of_every_pair():
 
 @pytest.mark.parametrize(
     ("size", "n_loci", "half"),
-    [(20, 1000, False), (60, 1000, False), (60, 150, False), (60, 1000, True)],
+    [(20, 1000, False), (40, 1000, False), (60, 1000, False), (60, 150, False), (60, 1000, True)],
 )
 def test_one_family_cannot_give_its_own_frequencies(size, n_loci, half):
     cohort = families(0, [size], n_loci, half=half)
@@ -34,6 +34,16 @@ def test_one_family_cannot_give_its_own_frequencies(size, n_loci, half):
     with pytest.raises(kinxr.KinxrError, match="one or two families"):
         cohort.kin.pairs("HS/U" if half else "FS/U", model)
     assert cohort.kin.pairs("MZ/U", model).sizes["pairs"] == 0
+
+
+@pytest.mark.parametrize(
+    ("sizes", "error"),
+    [([40, 20], 0.005), ([40, 20], {"v0": 0.01, "*": 0.005}), ([700, 400], 0.005)],
+)
+def test_two_families_are_refused_whether_or_not_they_can_be_weighed(sizes, error):
+    cohort = families(0, sizes, 2000)
+    with pytest.raises(kinxr.KinxrError, match="one or two families"):
+        cohort.kin.qc(cohort.kin.model(error=error))
 
 
 def test_the_population_that_is_one_family_is_named():
