@@ -52,7 +52,6 @@ class Sheet:
         self.is_text = grid is None
         self.unended_line: tuple[int, str] | None = None
         """The last line, once it has been read, if no line break ends it."""
-        self._note_lines: set[int] = set()
         self._encoding = _encoding(source) if grid is None else ""
         lines = [text for _, text in itertools.islice(self.lines(), _PREVIEW_ROWS)]
         if not lines:
@@ -129,7 +128,9 @@ class Sheet:
                 continue
             if opening and packed.startswith(opening) and _repeats(packed, header.cells):
                 continue
-            if width > 1 and " " in packed and self._is_note(line, packed, header):
+            if width > 1 and " " in packed and self._is_note(packed, header):
+                text = textwrap.shorten(packed.partition(CELL_END)[0], 60)
+                notice(f"{self.source}, line {line}: {text!r} is skipped as a note.")
                 continue
             n_cells = packed.count(CELL_END) + 1
             if n_cells != width:
@@ -146,18 +147,12 @@ class Sheet:
         """The first row whose headings are recognised."""
         return next((row for row in self.preview if recognise(self.headings(row))), None)
 
-    def _is_note(self, line: int, packed: str, header: Row) -> bool:
+    def _is_note(self, packed: str, header: Row) -> bool:
         """Whether a row is one cell of three words or more, in a table of shorter names."""
         if not _SENTENCE.fullmatch(packed):
             return False
         names = (cells[0] for cells in self.below(header) if any(cells[1:]))
-        if any(map(_SENTENCE.fullmatch, names)):
-            return False
-        if line not in self._note_lines:
-            self._note_lines.add(line)
-            text = textwrap.shorten(packed.partition(CELL_END)[0], 60)
-            notice(f"{self.source}, line {line}: {text!r} is skipped as a note.")
-        return True
+        return not any(map(_SENTENCE.fullmatch, names))
 
     def _text_lines(self) -> Iterator[tuple[int, str]]:
         with open_bytes(self.source) as stream:

@@ -1,15 +1,21 @@
 """Frequencies counted in a few large families, under which their members seem unrelated."""
 
+from dataclasses import dataclass
+
+import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from kinxr.blocks.compute import compute
+from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import tally_loci
 from kinxr.kinship.spread import Spread
 from kinxr.messages import KinxrError, notice
-from kinxr.models.families import mean_kinship
+from kinxr.models.dosages import Dosages, even_samples
+from kinxr.models.families import family_weights, kin_loads, mean_kinship, thin_families
 
 WEIGHTED = "counted, with large families weighed down"
 FEWEST_INDEPENDENT = 5
@@ -17,6 +23,29 @@ FEWEST_INDEPENDENT = 5
 _NOTABLE_KINSHIP, _MOST_KINSHIP = 0.01, 0.07
 # The copies that a typical pair shares beyond those its Λ shows, from which loci are tallied.
 _HIDDEN_SHARING = 0.1
+
+
+@dataclass(frozen=True)
+class Families:
+    """What a cohort's large families call for. Each is None where it is not needed."""
+
+    independent: np.ndarray | None
+    """Samples that are little related to one another."""
+    weights: np.ndarray | None
+    """What each sample that has a population should count for, if all could be compared."""
+
+
+def find_families(join: Join) -> Families:
+    samples = even_samples(join.population)
+    dosages = Dosages(join.calls, samples, join.population[samples])
+    lazy = dask.delayed(kin_loads)(opaque(dosages), opaque(join.loci))
+    [loads] = compute("Looking for large families", lazy)
+    kept = thin_families(loads, len(join.population))
+    are_all = len(samples) == (join.population >= 0).sum()
+    return Families(
+        None if kept is None else samples[kept],
+        family_weights(loads, dosages.population) if are_all else None,
+    )
 
 
 def check_crowding(join: Join, tallies: dict[str, np.ndarray]) -> bool:

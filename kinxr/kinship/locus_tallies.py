@@ -1,20 +1,16 @@
 """Each locus's genotype counts by population and sex, and the statistics that they give."""
 
-import dask
 import numpy as np
 from dask.delayed import Delayed
 from scipy.special import ndtr
 
-from kinxr.blocks.compute import compute
 from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job, opaque
+from kinxr.blocks.run import Job
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.kernels.quality import count_states, hardy_weinberg_exact
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel, state_starts
 from kinxr.kinship.tiles import sample_runs
-from kinxr.models.dosages import Dosages, even_samples
-from kinxr.models.families import without_large_families
 
 # Below this variance, a count of heterozygotes is too lumpy for a normal approximation.
 _SMOOTH_VARIANCE = 10
@@ -28,17 +24,6 @@ def tally_loci(
     ``sexes`` are numbered 0, 1 and 2.
     """
     return _summarise(_count(join, panel, sexes, samples), join.n_genotypes)
-
-
-def independent_samples(join: Join) -> np.ndarray | None:
-    """Samples that are little related to one another, or None if all will serve as such."""
-    samples = even_samples(join.population)
-    dosages = Dosages(join.calls, samples, join.population[samples])
-    thin = dask.delayed(without_large_families)
-    [found] = compute(
-        "Looking for large families", thin(opaque(dosages), opaque(join.loci), len(join.population))
-    )
-    return found and found.samples
 
 
 def _count(join: Join, panel: Delayed, sexes: np.ndarray, samples: np.ndarray | None) -> np.ndarray:

@@ -26,22 +26,28 @@ def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -
     """
     if not dosages.is_of_calls:
         return None
-    loads = _loads(dosages, loci)
+    kept = thin_families(kin_loads(dosages, loci), n_samples)
+    if kept is None:
+        return None
+    return Dosages(dosages.source, dosages.samples[kept], dosages.population[kept])
+
+
+def thin_families(loads: np.ndarray, n_samples: int) -> np.ndarray | None:
+    """A mask of a few of each family, or None if they do not crowd a cohort of ``n_samples``."""
     if loads.mean() * n_samples <= _CROWDED_LOAD:
         return None
     kept = np.zeros(len(loads), dtype=bool)
     for sample in np.argsort(loads.sum(axis=1), kind="stable"):
         kept[sample] = loads[sample, kept].sum() <= _KEPT_LOAD
-    return Dosages(dosages.source, dosages.samples[kept], dosages.population[kept])
+    return kept
 
 
-def family_weights(dosages: Dosages, loci: np.ndarray) -> np.ndarray | None:
+def family_weights(loads: np.ndarray, population: np.ndarray) -> np.ndarray | None:
     """What each sample should count for in frequencies, or None if no family is a large share.
 
     Any number of full sibs count as about two samples, as their parents would.
     """
-    population = dosages.population
-    correlations = np.sqrt(_loads(dosages, loci)) + np.eye(len(population))
+    correlations = np.sqrt(loads) + np.eye(len(population))
     totals = correlations.sum(axis=1)
     # One who resembles everybody, as a contaminated sample does, costs the others little.
     weights = 1 / (correlations * np.minimum(totals[:, None] / totals, 1) ** 2).sum(axis=1)
@@ -65,7 +71,7 @@ def mean_kinship(called: np.ndarray, copies: np.ndarray, hets: np.ndarray) -> fl
     return float(excess / hets.sum()) if excess > _LEAST_DEVIATE * np.sqrt(variance) else 0.0
 
 
-def _loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
+def kin_loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
     """(samples, samples) squared correlations of kin, by a measure that needs no frequencies."""
     loci = loci[loci >= 0]
     plain, suspect = np.zeros((2, 2, len(source.samples), len(source.samples)), np.float32)

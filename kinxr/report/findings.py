@@ -31,7 +31,7 @@ def findings(result: Result) -> list[str]:
     lines = [quality.attrs["structure"]] if "structure" in quality.attrs else []
     if isinstance(result, Classification):
         lines += [*_kin(result), *_rates(result)]
-    return [*lines, *_set_aside(quality), *_fit(quality), *_errors(quality)]
+    return [*lines, *_set_aside(quality), *_weighting(quality), *_fit(quality), *_errors(quality)]
 
 
 def _listed(items: list[str]) -> str:
@@ -133,13 +133,20 @@ def _set_aside(quality: QualityControl) -> Iterator[str]:
         )
 
 
-def _fit(quality: QualityControl) -> Iterator[str]:
-    if quality.model.attrs["frequencies"] == WEIGHTED:
-        fewest = float(quality.model["allele_count"].sum("alleles").mean("variants").min()) / 2
-        yield "Members of large families count for less in the allele frequencies." + (
+def _weighting(quality: QualityControl) -> Iterator[str]:
+    if quality.model.attrs["frequencies"] != WEIGHTED:
+        return
+    text = "Members of large families count for less in the allele frequencies."
+    fewest = float(quality.model["allele_count"].sum("alleles").mean("variants").min()) / 2
+    if fewest < _FEW_COUNTED:
+        text += (
             f" These rest on the equal of only {fewest:.0f} samples, so kin may be missed or "
             "mislabelled more often than stated. Give --frequencies from others if you can."
-        ) * (fewest < _FEW_COUNTED)
+        )
+    yield text
+
+
+def _fit(quality: QualityControl) -> Iterator[str]:
     fits = quality.fit.nlargest(_MOST_POPULATIONS, "samples").sort_index()
     for _, fit in fits.iterrows():
         where = f"In population {fit['population']}, the" if len(quality.fit) > 1 else "The"

@@ -130,8 +130,10 @@ def classify(
         settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
     elif (min_parent_age, max_parent_age) != (1, None):
         raise KinxrError("A parent's ages need birth years. Name their column with --birth-year.")
-    with joined(cohort, model) as join:
-        found = inspect(join, sexes, chosen, seed, refuse_structure=not allow_structure)
+    with joined(cohort, model) as (join, independent):
+        found = inspect(
+            join, independent, sexes, chosen, seed, refuse_structure=not allow_structure
+        )
         quality = summarise(join, found, settings | asdict(chosen))
         search = found.search
         stages = {

@@ -71,7 +71,12 @@ class Inspection:
 
 
 def inspect(
-    join: Join, sexes: np.ndarray, filters: Filters, seed: int, refuse_structure: bool
+    join: Join,
+    independent: np.ndarray | None,
+    sexes: np.ndarray,
+    filters: Filters,
+    seed: int,
+    refuse_structure: bool,
 ) -> Inspection:
     panel = _panel(join)
     looks = first_looks(join, panel, seed)
@@ -82,7 +87,7 @@ def inspect(
         for group in look.subpopulations
     ]
     structure = _name_structure(pooled, join, refuse_structure)
-    loci = check_loci(join, panel, sexes, filters)
+    loci = check_loci(join, panel, independent, sexes, filters)
     model, plain = _filtered(join, loci)
     search = _search(join.cohort, model, filters, seed)
     sound = search.scored.only(search.is_sound(search.scored.pairs))

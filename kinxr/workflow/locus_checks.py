@@ -11,7 +11,7 @@ from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import contig_names
 from kinxr.kinship.crowding import WEIGHTED, check_crowding, check_independent
 from kinxr.kinship.join import Join
-from kinxr.kinship.locus_tallies import independent_samples, locus_statistics, tally_loci
+from kinxr.kinship.locus_tallies import locus_statistics, tally_loci
 from kinxr.messages import counted, notice
 from kinxr.models.disequilibrium import prune_ld
 from kinxr.workflow.options import Filters
@@ -25,7 +25,9 @@ _EQUILIBRIUM = ("inbreeding", "hwe_p", "null_frequency")
 _MANY_LOCI = 50
 
 
-def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) -> pd.DataFrame:
+def check_loci(
+    join: Join, panel: Delayed, independent: np.ndarray | None, sexes: np.ndarray, filters: Filters
+) -> pd.DataFrame:
     """A row for each locus of the join. ``reason`` says why it is set aside, or is blank."""
     tallies = tally_loci(join, panel, sexes)
     table = pd.DataFrame({"locus": read_text(join.cohort, "variant_id")[join.loci]})
@@ -34,7 +36,7 @@ def check_loci(join: Join, panel: Delayed, sexes: np.ndarray, filters: Filters) 
     table["contig"] = "" if (contigs := contig_names(source)) is None else contigs[loci]
     table = table.assign(**locus_statistics(tallies))
     counted_in = tallies
-    if (independent := independent_samples(join)) is not None:
+    if independent is not None:
         check_independent(join, tallies, independent)
         notice(
             "Large families crowd the cohort, so its loci are checked for equilibrium in only "

@@ -18,6 +18,7 @@ from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.io.staging import well_chunked
+from kinxr.kinship.crowding import find_families
 from kinxr.kinship.join import Join
 from kinxr.kinship.sample_checks import UNSCANNED
 from kinxr.kinship.scope import Scope
@@ -80,8 +81,8 @@ def qc(
     cohort, chosen = called_cohort(cohort), Filters(**filters)
     check_whole("seed", seed)
     sexes, column = read_sexes(cohort, sex)
-    with joined(cohort, model) as join:
-        found = inspect(join, sexes, chosen, seed, refuse_structure=False)
+    with joined(cohort, model) as (join, independent):
+        found = inspect(join, independent, sexes, chosen, seed, refuse_structure=False)
         return summarise(join, found, {"sex": column, "seed": seed, **asdict(chosen)})
 
 
@@ -100,14 +101,19 @@ def called_cohort(cohort: xr.Dataset) -> xr.Dataset:
 
 
 @contextmanager
-def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[Join]:
-    """A cohort that reads well, joined to a model whose alleles are counted once."""
+def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[tuple[Join, np.ndarray | None]]:
+    """A cohort that reads well, joined to a model whose alleles are counted once.
+
+    With it come its independent samples, if large families crowd it.
+    """
     unused = ["pattern_called", "pattern_samples", EVIDENCE_CLASSES]
     model = as_model(model).drop_vars(unused, errors="ignore").assign_attrs(evidence="calls")
     with lazy_progress("Counting alleles"):
         model = model.persist()
     with well_chunked(cohort) as readable, each_notice_once():
-        yield with_families_weighed_down(Join.of(readable, model))
+        join = Join.of(readable, model)
+        families = find_families(join)
+        yield with_families_weighed_down(join, families.weights), families.independent
 
 
 def population_names(model: xr.Dataset) -> np.ndarray:

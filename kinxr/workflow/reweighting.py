@@ -13,31 +13,24 @@ from kinxr.blocks.tiling import slices_along_chunks
 from kinxr.kinship.crowding import FEWEST_INDEPENDENT, WEIGHTED, crowding_fault
 from kinxr.kinship.join import BLOCK_LOCI, Join
 from kinxr.messages import notice
-from kinxr.models.dosages import Dosages, even_samples
-from kinxr.models.families import family_weights
 from kinxr.models.tables import with_tables
 
 # Families of one size have like weights, which change nothing but add noise.
 _LEAST_VARIATION = 0.3
 
 
-def with_families_weighed_down(join: Join) -> Join:
+def with_families_weighed_down(join: Join, weights: np.ndarray | None) -> Join:
     """A join whose model counts a large family's alleles about as often as its parents would.
 
     It is unchanged unless the model was counted in these very samples, and can be built again.
     """
-    model, members = join.model, even_samples(join.population)
+    model, members = join.model, np.flatnonzero(join.population >= 0)
     can_rebuild = model.attrs["frequencies"] == "counted" and "error_rate" in model.attrs
-    if not can_rebuild or len(members) < (join.population >= 0).sum():
-        return join
-    dosages = Dosages(join.calls, members, join.population[members])
-    lazy = dask.delayed(family_weights)(opaque(dosages), opaque(join.loci))
-    [weights] = compute("Looking for large families", lazy)
-    if weights is None:
+    if weights is None or not can_rebuild:
         return join
     counts = model["allele_count"].transpose(..., "variants", "alleles")
     values = read_small(counts).astype(float).reshape(-1, *counts.shape[-2:])
-    belongs = dosages.population == np.arange(len(values))[:, None]
+    belongs = join.population[members] == np.arange(len(values))[:, None]
     plan = (join.calls, members, join.loci, join.allele_map, counts.sizes["alleles"])
     lazy = dask.delayed(_count)(opaque(plan), np.stack([belongs, belongs * weights]))
     [(plain, weighted)] = compute("Counting alleles again", lazy)

@@ -16,7 +16,7 @@ from kinxr.io.layouts.structure import find_structure, read_structure
 from kinxr.io.layouts.two_column import find_two_column, read_two_column
 from kinxr.io.layouts.wide import WideTable
 from kinxr.io.text import Sheet, filled_width, only_sheet, open_sheets
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, each_notice_once
 
 LAYOUTS: dict[str, Callable[[Sheet, Layout], xr.Dataset]] = {
     "genepop": read_genepop,
@@ -45,6 +45,7 @@ _OWN_OPTIONS = {
 _SHARED_OPTIONS = ("missing", "separator", "header_line")
 
 
+@each_notice_once()  # recognising a layout may read the rows before its reader does
 def read_layout(source: Source | pd.DataFrame, name: str | None, layout: Layout) -> xr.Dataset:
     """Read a text file, a workbook or a frame in the named layout, or the one that it shows."""
     sheets = open_sheets(source, layout.separator_mark)
