@@ -203,6 +203,32 @@ def test_one_column_notations(saved, mark, kind, missing):
     assert_reads(saved(one_column(panel, mark, missing)), panel)
 
 
+@pytest.mark.parametrize(
+    "join", [lambda a, b: a + b, lambda a, b: f"0{a}0{b}", lambda a, b: f"{a}0{b}"]
+)
+def test_short_numbers_that_hold_a_call(saved, join):
+    panel = random_panel(kind="numbered", n_loci=10)
+    panel.loci = [f"Locus_{n}" for n in range(1, 11)]
+    header, *rows = one_column(panel)
+    rows = [row[:2] + [join(*call.split("/")) for call in row[2:]] for row in rows]
+    cohort = kinxr.open_dataset(saved([header, *rows]))
+    assert ids(cohort, "variant_id") == panel.loci
+    found = [
+        [call and sorted(a.lstrip("0") for a in call) for call in row] for row in labelled(cohort)
+    ]
+    assert found == panel.expected()
+    fstat = [["2", "10", "5", "1"], *([locus] for locus in panel.loci)]
+    fstat += [[str(n % 3 + 1), *row[2:]] for n, row in enumerate(rows)]
+    assert "line 12: each number seems to hold both alleles" in refusal(saved(fstat, " "))
+
+
+@pytest.mark.parametrize("pool", [range(10, 14), range(11, 26), range(100, 310), range(101, 106)])
+def test_haploid_numbers_are_not_split(saved, pool):
+    values = np.random.default_rng(0).choice(pool, (40, 10)).astype(str).tolist()
+    header = ["id", *(f"DYS{n}" for n in range(390, 400))]
+    assert "diploid" in refusal(saved([header, *([f"s{n}", *row] for n, row in enumerate(values))]))
+
+
 def test_dates_beside_one_column_loci_are_not_calls(saved, panel):
     rows = with_columns(one_column(panel), 2, ["Season", "born"], lambda n: ("19/20", f"{n}/3/20"))
     assert ids(assert_reads(saved(rows), panel), "Season")[0] == "19/20"

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.io.layouts.cells import CellFault
+from kinxr.io.layouts.joined_digits import JOINS, SHORT_JOINS, halves_are_alleles
 from kinxr.io.layouts.missing_codes import CERTAIN_CODES
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.wide import (
@@ -30,7 +31,7 @@ _NOTATIONS = {
     re.compile(rf"({_SIZE_OR_BASES}) *: *({_SIZE_OR_BASES})", re.IGNORECASE): 1,
     re.compile(r"(\d+|[ACGTN])[ _,;-] ?(\d+|[ACGTN])"): 3,
     re.compile(r"([ABCGTDINXY0-])([ABCGTDINXY0-])", re.IGNORECASE): 2,
-    re.compile(r"(\d{2,3})(\d{3})"): 3,
+    **dict.fromkeys(JOINS, 3),
 }
 _NO_CALL = {"*", "n"} | {
     spelling
@@ -77,7 +78,12 @@ def find_splitter(cells: Iterable[str], missing: Iterable[str] | None) -> CallSp
     """The notation that fits most of some cells, if any fits one."""
     splitters = [CallSplitter(notation, missing) for notation in _NOTATIONS]
     filled = [cell for cell in cells if not splitters[0].is_blank(cell)]
-    fits = [sum(map(bool, map(notation.fullmatch, filled))) for notation in _NOTATIONS]
+    fits = [
+        sum(map(bool, map(notation.fullmatch, filled)))
+        if notation not in SHORT_JOINS or halves_are_alleles(filled, notation)
+        else 0
+        for notation in _NOTATIONS
+    ]
     return splitters[int(np.argmax(fits))] if any(fits) else None
 
 
@@ -91,7 +97,8 @@ def find_one_column(sheet: Sheet, layout: Layout) -> tuple[WideTable, CallSplitt
     def is_header(row: Row) -> bool:
         named = any(SAMPLE_HEADING.fullmatch(heading_key(cell)) for cell in row.cells[:4])
         calls = sum(map(bool, map(split.notation.fullmatch, row.cells[:200])))
-        return named or layout.header_line is not None or 3 * calls < len(row.cells[:200])
+        worded = 3 * calls < len(row.cells[:200]) and not all(map(str.isdecimal, row.cells))
+        return named or layout.header_line is not None or worded
 
     headers = []
     for row in possible_headers(sheet, layout):

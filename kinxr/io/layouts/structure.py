@@ -13,6 +13,7 @@ import xarray as xr
 
 from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import cell_blocks
+from kinxr.io.layouts.joined_digits import hold_whole_calls
 from kinxr.io.layouts.options import Layout, find_column
 from kinxr.io.layouts.structure_columns import MOST_LEADING, count_leading, heads_leading_column
 from kinxr.io.layouts.two_column import pair_headings
@@ -110,6 +111,8 @@ def read_structure(sheet: Sheet, layout: Layout) -> xr.Dataset:
     shape = find_structure(sheet, layout)
     if shape is None:
         raise KinxrError(f"{sheet.source} has no rows of whole-number alleles, as STRUCTURE does.")
+    if layout.first_locus is None:
+        _refuse_whole_calls(sheet, shape)
     if not shape.rows:
         cause = "the names do not show whether a sample has one row or two. Use --rows"
         raise sheet.fault(shape.first_line, cause)
@@ -139,6 +142,17 @@ def read_structure(sheet: Sheet, layout: Layout) -> xr.Dataset:
     stated = find_column(sheet, headings, layout.id_column)
     id_column = stated if stated is not None or not n_leading else 0
     return with_descriptions(calls, gather(sheet, headings, parts), id_column, notes)
+
+
+def _refuse_whole_calls(sheet: Sheet, shape: Shape) -> None:
+    """FSTAT's rows of calls would otherwise pass for half as many loci."""
+    rows = (_filled(sheet, cells) for line, cells in sheet.preview if line >= shape.first_line)
+    if hold_whole_calls([cell for cells in rows for cell in cells[1:200]]):
+        raise sheet.fault(
+            shape.first_line,
+            "each number seems to hold both alleles of a call, as in FSTAT. Head each column with "
+            "its name, or if the numbers are single alleles, use --first-locus",
+        )
 
 
 def _rows(sheet: Sheet, shape: Shape) -> Iterator[tuple[int, str]]:
