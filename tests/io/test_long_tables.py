@@ -56,3 +56,8 @@ def test_gene_copies_of_namesakes_are_not_paired(saved, panel):
 def test_limit_on_alleles(saved):
     rows = [[f"s{n}", "L", "100", str(100 + n)] for n in range(128)]
     assert "L has more than 127" in refusal(saved([["id", "locus", "a1", "a2"], *rows]))
+
+
+def test_samples_named_like_alleles_keep_their_order(saved):
+    text = "id,locus,allele1,allele2\n1,A,3,3\n2,A,1,3\n3,A,1,1\n1,B,1,2\n"
+    assert ids(kinxr.open_dataset(saved(text))) == ["1", "2", "3"]

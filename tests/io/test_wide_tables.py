@@ -16,6 +16,7 @@ from tests.io.panels import (
     one_column,
     random_panel,
     refusal,
+    structure_two_rows,
     two_column,
 )
 
@@ -227,6 +228,15 @@ def test_haploid_numbers_are_not_split(saved, pool):
     values = np.random.default_rng(0).choice(pool, (40, 10)).astype(str).tolist()
     header = ["id", *(f"DYS{n}" for n in range(390, 400))]
     assert "diploid" in refusal(saved([header, *([f"s{n}", *row] for n, row in enumerate(values))]))
+
+
+@pytest.mark.parametrize("starts", [(101, 201), (11, 21)])
+def test_alleles_that_resemble_calls_stay_whole(saved, starts):
+    panel = random_panel(kind="numbered")
+    for row in panel.calls:
+        for locus, call in enumerate(row):
+            row[locus] = call and tuple(str(starts[locus % 2] + int(a) - 1) for a in call)
+    assert_reads(saved([["id", "pop", *panel.loci], *structure_two_rows(panel)[1:]]), panel)
 
 
 def test_dates_beside_one_column_loci_are_not_calls(saved, panel):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kinxr.blocks.progress import progress_bar
 from kinxr.io.tables import plain_text
@@ -36,7 +37,8 @@ class CellBlock:
     ) -> np.ndarray:
         """A function of each trimmed cell of some columns, called once for each distinct one."""
         codes = self._codes.take(columns, axis=1).astype(np.intp)  # once, for two look-ups
-        used = np.flatnonzero(np.bincount(codes.ravel()))
+        # One column's cells are met in the order of the rows, so that they can be numbered so.
+        used = pd.unique(codes) if codes.ndim == 1 else np.flatnonzero(np.bincount(codes.ravel()))
         results = []
         for code, (start, end) in zip(used, self._spans[used].tolist(), strict=True):
             try:

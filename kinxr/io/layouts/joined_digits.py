@@ -1,35 +1,37 @@
-"""Telling short numbers that hold a whole call, as 0102 or 12 may, from single alleles."""
+"""Telling numbers that hold a whole call, as 0102 or 12 may, from single alleles."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
+LONG_JOIN = re.compile(r"(\d{2,3})(\d{3})")
 SHORT_JOINS = (re.compile(r"(\d\d?)(\d\d)"), re.compile(r"(\d)(\d)"))
-JOINS = (re.compile(r"(\d{2,3})(\d{3})"), *SHORT_JOINS)
 
 
-def halves_are_alleles(cells: Sequence[str], join: re.Pattern[str]) -> bool:
-    """Whether the halves of numbers agree about as often as gene copies do.
-
-    Those of sizes and repeat counts seldom agree, and repeat counts often end in 0.
-    """
-    matches = filter(None, map(join.fullmatch, cells))
-    halves = [(int(match[1]), int(match[2])) for match in matches if match[0].strip("0")]
-    copies = Counter(allele for call in halves for allele in call)
-    homozygotes = Counter(first for first, second in halves if first == second)
-    expected = {allele: count**2 / (4 * len(halves)) for allele, count in copies.items()}
-    return (
-        len(homozygotes) > 1
-        and copies[0] < 0.05 * len(halves)
-        and homozygotes.total() >= 0.8 * sum(expected.values())
-        and all(homozygotes[allele] for allele in expected if expected[allele] > 8)
-    )
+def find_join(rows: Sequence[Sequence[str]]) -> re.Pattern[str] | None:
+    """How the numbers in most columns split into two gene copies, if they do."""
+    columns = list(zip(*(cells[:200] for cells in rows), strict=False))
+    for join in (LONG_JOIN, *SHORT_JOINS):
+        loci = [calls for column in columns if (calls := _halves(column, join))]
+        if 2 * len(loci) >= len(columns) and _are_gene_copies(loci):
+            return join
+    return None
 
 
-def hold_whole_calls(cells: Sequence[str]) -> bool:
-    """Whether most of some numbers are two alleles run together."""
-    return any(
-        2 * sum(map(bool, map(join.fullmatch, cells))) > len(cells)
-        and halves_are_alleles(cells, join)
-        for join in JOINS
-    )
+def _halves(column: Sequence[str], join: re.Pattern[str]) -> list[tuple[int, int]]:
+    """The halves of a column's numbers, or nothing unless they all have two."""
+    matches = [join.fullmatch(cell) for cell in column if cell.isdecimal() and cell.strip("0")]
+    halves = [(int(match[1]), int(match[2])) for match in matches if match]
+    return halves if len(halves) == len(matches) else []
+
+
+def _are_gene_copies(loci: list[list[tuple[int, int]]]) -> bool:
+    """Whether homozygotes are various and common. Few sizes or repeat counts have equal halves."""
+    n_various, observed, expected = 0, 0, 0.0
+    for calls in loci:
+        copies = Counter(allele for call in calls for allele in call)
+        homozygotes = [first for first, second in calls if first == second]
+        n_various += len(set(homozygotes)) > 1
+        observed += len(homozygotes)
+        expected += sum(count**2 for count in copies.values()) / (4 * len(calls))
+    return n_various >= max(2, len(loci) / 4) and observed >= 0.7 * expected

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.io.layouts.cells import CellFault
-from kinxr.io.layouts.joined_digits import JOINS, SHORT_JOINS, halves_are_alleles
+from kinxr.io.layouts.joined_digits import LONG_JOIN, find_join
 from kinxr.io.layouts.missing_codes import CERTAIN_CODES
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.wide import (
@@ -31,7 +31,7 @@ _NOTATIONS = {
     re.compile(rf"({_SIZE_OR_BASES}) *: *({_SIZE_OR_BASES})", re.IGNORECASE): 1,
     re.compile(r"(\d+|[ACGTN])[ _,;-] ?(\d+|[ACGTN])"): 3,
     re.compile(r"([ABCGTDINXY0-])([ABCGTDINXY0-])", re.IGNORECASE): 2,
-    **dict.fromkeys(JOINS, 3),
+    LONG_JOIN: 3,
 }
 _NO_CALL = {"*", "n"} | {
     spelling
@@ -53,9 +53,14 @@ class CallSplitter:
         self._missing = _NO_CALL | self._stated
 
     @property
+    def fewest_columns(self) -> int:
+        """How many columns of such calls make a table recognisable."""
+        return _NOTATIONS.get(self.notation, 3)
+
+    @property
     def is_plain(self) -> bool:
         """Whether a cell so written can only be a call, and not one allele or a code."""
-        return _NOTATIONS[self.notation] == 1
+        return self.fewest_columns == 1
 
     def is_blank(self, cell: str) -> bool:
         return cell.casefold() in self._missing or not cell.strip("0")
@@ -78,12 +83,7 @@ def find_splitter(cells: Iterable[str], missing: Iterable[str] | None) -> CallSp
     """The notation that fits most of some cells, if any fits one."""
     splitters = [CallSplitter(notation, missing) for notation in _NOTATIONS]
     filled = [cell for cell in cells if not splitters[0].is_blank(cell)]
-    fits = [
-        sum(map(bool, map(notation.fullmatch, filled)))
-        if notation not in SHORT_JOINS or halves_are_alleles(filled, notation)
-        else 0
-        for notation in _NOTATIONS
-    ]
+    fits = [sum(map(bool, map(notation.fullmatch, filled))) for notation in _NOTATIONS]
     return splitters[int(np.argmax(fits))] if any(fits) else None
 
 
@@ -91,6 +91,8 @@ def find_one_column(sheet: Sheet, layout: Layout) -> tuple[WideTable, CallSplitt
     """The header, the columns that hold calls, and how those are written."""
     tail = sheet.preview[len(sheet.preview) // 2 :]
     split = find_splitter((cell for row in tail for cell in row.cells[:200]), layout.missing_codes)
+    if (join := find_join([row.cells for row in tail if len(row.cells) > 2])) is not None:
+        split = CallSplitter(join, layout.missing_codes)
     if split is None:
         return None
 
@@ -111,7 +113,7 @@ def find_one_column(sheet: Sheet, layout: Layout) -> tuple[WideTable, CallSplitt
     headings = sheet.headings(header)
     columns = _call_columns(sheet, header, split, layout)
     stated = layout.first_locus is not None
-    if len(columns) < (1 if stated else _NOTATIONS[split.notation]):
+    if len(columns) < (1 if stated else split.fewest_columns):
         return None
     return WideTable(header, headings, [headings[c] for c in columns], np.array(columns)), split
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import cell_blocks
-from kinxr.io.layouts.joined_digits import hold_whole_calls
+from kinxr.io.layouts.joined_digits import find_join
 from kinxr.io.layouts.options import Layout, find_column
 from kinxr.io.layouts.structure_columns import MOST_LEADING, count_leading, heads_leading_column
 from kinxr.io.layouts.two_column import pair_headings
@@ -147,7 +147,7 @@ def read_structure(sheet: Sheet, layout: Layout) -> xr.Dataset:
 def _refuse_whole_calls(sheet: Sheet, shape: Shape) -> None:
     """FSTAT's rows of calls would otherwise pass for half as many loci."""
     rows = (_filled(sheet, cells) for line, cells in sheet.preview if line >= shape.first_line)
-    if hold_whole_calls([cell for cells in rows for cell in cells[1:200]]):
+    if find_join([cells for cells in rows if len(cells) == shape.width]) is not None:
         raise sheet.fault(
             shape.first_line,
             "each number seems to hold both alleles of a call, as in FSTAT. Head each column with "
