@@ -299,11 +299,35 @@ def test_one_column_cell_faults(saved, panel, cell, message):
         ("sizes", [], "Marker"),
         ("sizes", [["[Header]"], ["[Data]"]], ""),
         ("bases", [], "name"),
+        ("sizes", [], ""),
     ],
 )
 def test_loci_in_rows_are_not_read_as_samples(saved, kind, above, corner):
     names, _, *rows = map(list, zip(*one_column(random_panel(kind=kind)), strict=True))
     assert "Transpose" in refusal(saved([*above, [corner, *names[1:]], *rows]))
+
+
+@pytest.mark.parametrize("corner", ["", "ID"])
+@pytest.mark.parametrize("seed", range(3))
+def test_calls_taken_from_a_vcf_are_read_only_with_samples_in_rows(saved, corner, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.binomial(2, rng.uniform(0.02, 0.5, 50), (40, 50))
+    calls = pd.DataFrame(np.array(["0/0", "0/1", "1/1"])[counts])
+    calls = calls.rename("fish{}".format).rename(columns="1_{}".format)
+    cohort = kinxr.open_dataset(saved(calls.to_csv(index_label=corner)))
+    np.testing.assert_array_equal(cohort["call_genotype"].sum("ploidy").T, counts)
+    assert "Transpose" in refusal(saved(calls.T.to_csv(index_label=corner)))
+
+
+def test_phased_beagle_rows_are_not_samples(saved):
+    panel = random_panel(kind="bases", missing=0)
+    columns = [
+        [name, *(call[copy] for call in calls)]
+        for name, _, calls in panel.rows()
+        for copy in (0, 1)
+    ]
+    rows = map(list, zip(["I", *"M" * 6], ["id", *panel.loci], *columns, strict=True))
+    assert "Transpose" in refusal(saved(list(rows), " "))
 
 
 @pytest.mark.parametrize("leading", [["Locus", "group"], ["CHROM", "POS"]])

@@ -13,8 +13,8 @@ from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
 from kinxr.io.layouts.one_column import find_splitter
 from kinxr.io.layouts.options import Layout, find_column, listed
+from kinxr.io.layouts.orientation import LOCUS_HEADING
 from kinxr.io.layouts.wide import (
-    LOCUS_HEADING,
     describes_samples,
     groups_samples,
     header_note,

@@ -10,13 +10,12 @@ from kinxr.io.layouts.cells import CellFault
 from kinxr.io.layouts.joined_digits import LONG_JOIN, find_join
 from kinxr.io.layouts.missing_codes import CERTAIN_CODES
 from kinxr.io.layouts.options import Layout
+from kinxr.io.layouts.orientation import check_rows_are_samples
 from kinxr.io.layouts.wide import (
     WideTable,
-    check_rows_are_samples,
     describes_samples,
     possible_headers,
     read_wide,
-    transposed_fault,
 )
 from kinxr.io.samples import SAMPLE_HEADING
 from kinxr.io.text import Row, Sheet
@@ -190,9 +189,7 @@ def read_one_column(sheet: Sheet, layout: Layout) -> xr.Dataset:
     if found is None:
         raise KinxrError(f"{sheet.source} has no header above columns of calls such as 133/137.")
     table, split = found
-    check_rows_are_samples(sheet, table, layout)
-    if layout.id_column is None and _has_snps_in_rows(sheet, table):
-        raise transposed_fault(sheet, table.header)
+    check_rows_are_samples(sheet, table, layout, split)
     if layout.first_locus is None and layout.last_locus is None:
         _mention_mimics(sheet, table, split)
     rows = sheet.packed_records(table.header, len(table.headings))
@@ -211,16 +208,3 @@ def _mention_mimics(sheet: Sheet, table: WideTable, split: CallSplitter) -> None
             f"{sheet.source}: {some(mimics)} looks like calls, but is read as describing the "
             "samples. To read a locus there, use --first-locus or --last-locus."
         )
-
-
-def _has_snps_in_rows(sheet: Sheet, table: WideTable) -> bool:
-    """Whether two bases fill each row, while most columns hold more."""
-    rows = [cells for cells in sheet.below(table.header) if len(cells) > table.columns.max()]
-    grid = [[cells[column] for column in table.columns[:200]] for cells in rows]
-
-    def has_more_bases(cells: Iterable[str]) -> bool:
-        called = (cell for cell in cells if cell.casefold() not in _NO_CALL)
-        return len(set("".join(called)) & set("ACGT")) > 2
-
-    mixed = [has_more_bases(column) for column in zip(*grid, strict=True)]
-    return 2 * sum(mixed) > len(mixed) >= 5 and not any(map(has_more_bases, grid))

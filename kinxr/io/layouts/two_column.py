@@ -11,11 +11,10 @@ import numpy as np
 import xarray as xr
 
 from kinxr.io.layouts.options import Layout
+from kinxr.io.layouts.orientation import check_rows_are_samples, long_fault
 from kinxr.io.layouts.wide import (
     WideTable,
-    check_rows_are_samples,
     describes_samples,
-    long_fault,
     possible_headers,
     read_wide,
 )

@@ -17,7 +17,6 @@ from kinxr.io.text import SEPARATORS, Row, Sheet
 from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 
-LOCUS_HEADING = re.compile(r"(locus|loci|markers?|snps?|variants?|assay|probeset|rs)(id|name)?")
 _GROUP_HEADING = re.compile(
     r".*(pop|site|locat|locali|group|strat|region|colony|plate|fam|species|river|project|batch"
     r"|father|mother|parent|sire).*|fid|(dam|run)(id|name)?|sex|year|stage"
@@ -79,41 +78,6 @@ def _recurs_below(sheet: Sheet, row: Row) -> bool:
     columns = itertools.zip_longest(*below)
     recurring = sum(cell in column for cell, column in zip(cells, columns, strict=False) if cell)
     return recurring > len(cells) / 3
-
-
-def check_rows_are_samples(sheet: Sheet, table: WideTable, layout: Layout) -> None:
-    """Refuse a table whose leading columns show that its rows are loci, or single calls."""
-    if layout.id_column is not None:
-        return
-    keys = [heading_key(heading) for heading in table.headings[: table.columns.min()]]
-    below = [cells for cells in sheet.below(table.header) if len(cells) >= len(keys)]
-    named = []
-    for column, key in enumerate(keys):
-        names = [cells[column] for cells in below if cells[column]]
-        is_tally = key in ("loci", "markers", "snps") and all(map(str.isdecimal, names))
-        if LOCUS_HEADING.fullmatch(key) and names and not is_tally:
-            named.append(names)
-    mapped = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position"} & set(keys)
-    is_report = any(row.cells[0] == "[Data]" for row in sheet.preview)  # Illumina's matrix
-    if mapped or is_report or any(2 * len(set(names)) >= len(names) for names in named):
-        raise transposed_fault(sheet, table.header)
-    if named and len(table.loci) < 5:
-        raise long_fault(sheet, table.header)
-
-
-def transposed_fault(sheet: Sheet, header: Row) -> KinxrError:
-    return sheet.fault(
-        header.line,
-        "the rows seem to be loci. Transpose the table so that each row is a sample, or if each "
-        "is one already, use --id-column",
-    )
-
-
-def long_fault(sheet: Sheet, header: Row) -> KinxrError:
-    return sheet.fault(
-        header.line,
-        "this looks like a long table. Name its --id-column, --locus-column and --allele-column",
-    )
 
 
 def read_wide(
