@@ -135,7 +135,7 @@ def test_power_prints_the_rates_of_the_python_function(run, store, tmp_path):
         .kin.error_rates("HS/U", truth="FC", thresholds=[-2, 5]),
     )
     assert list(rates)[:7] == ["test", "truth", "threshold", "fpr", "fpr_se", "fnr", "fnr_se"]
-    np.testing.assert_allclose(rates[["fpr", "fnr"]].T, expected[["fpr", "fnr"]].to_array())
+    np.testing.assert_allclose(rates[["fpr", "fnr"]].T, expected[["fpr", "fnr"]].to_dataarray())
     assert "Linkage: cM in the data" in result.stderr
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 

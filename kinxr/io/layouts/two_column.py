@@ -1,7 +1,6 @@
 """Tables with a row for each sample and two columns for each locus."""
 
 import itertools
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -98,7 +97,7 @@ def _pair_up(headings: Sequence[str], style: Style) -> dict[int, str]:
 
 def _pair_by_recurring_marks(headings: Sequence[str]) -> dict[int, str]:
     """Loci in a style of the table's own, such as Loc.x, Loc.y: most headings must keep to it."""
-    stems = [os.path.commonprefix(pair) for pair in itertools.pairwise(headings)]  # noqa: RUF071
+    stems = list(itertools.starmap(_common_start, itertools.pairwise(headings)))
     marks = {
         column: (headings[column][len(stem) :], headings[column + 1][len(stem) :])
         for column, stem in enumerate(stems)
@@ -109,6 +108,11 @@ def _pair_by_recurring_marks(headings: Sequence[str]) -> dict[int, str]:
         if count > max(2, len(headings) / 4) and set(np.diff(starts)) == {2}:
             return {column: stems[column].rstrip(" ._:-#/([") for column in starts}
     return {}
+
+
+def _common_start(first: str, second: str) -> str:
+    differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return first[: next(differences, len(second))]
 
 
 def _pair_pivoted(headings: Sequence[str], span: range) -> dict[str, list[int]]:
