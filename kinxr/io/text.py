@@ -155,9 +155,9 @@ class Sheet:
         return not any(map(_SENTENCE.fullmatch, names))
 
     def _text_lines(self) -> Iterator[tuple[int, str]]:
-        with open_bytes(self.source) as stream:
+        with open_bytes(self.source) as stream, io.TextIOWrapper(stream, self._encoding) as lines:
             try:
-                for line, text in enumerate(io.TextIOWrapper(stream, self._encoding), 1):
+                for line, text in enumerate(lines, 1):
                     if CELL_END in text:
                         raise self.fault(line, "a zero byte shows that this is not plain text")
                     if not text.endswith("\n"):
@@ -226,8 +226,7 @@ def _encoding(source: Source) -> str:
 @functools.lru_cache(maxsize=8)  # several readers look at a file before one takes it
 def _encoding_of_version(source: str, version: str) -> str:
     """The encoding of the first line that is not plain ASCII."""
-    with open_bytes(source) as stream:
-        lines = io.TextIOWrapper(stream, "latin-1", newline="")
+    with open_bytes(source) as stream, io.TextIOWrapper(stream, "latin-1", newline="") as lines:
         line = next(itertools.filterfalse(str.isascii, lines), "").encode("latin-1")
     match = charset_normalizer.from_bytes(
         line + bytes(len(line) % 2),  # UTF-16 comes in pairs of bytes

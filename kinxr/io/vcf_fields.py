@@ -108,13 +108,15 @@ class RecordEvidence:
             raw = record.format(name)
             values = None if raw is None else as_floats(raw, place)
             # GraphTyper's PP is a count of reads.
-            if values is None or np.isnan(values).all() or (name, values.shape[1]) == ("PP", 1):
+            if values is None or (name, values.shape[1]) == ("PP", 1):
                 continue
-            scale = self._decoder.settle(name, values)
             if not FIELDS[name].copy_number:
                 if n_alleles == 1:  # a reference block, whose values are for no listed allele
                     continue
                 values = as_genotypes(values, n_alleles)
+            if np.isnan(values).all():  # as where Stacks 1 gives the GL of one genotype only
+                continue
+            scale = self._decoder.settle(name, values)
             return name, decode(values, name, scale, self._decoder.kind(name), place)
         return "", None
 

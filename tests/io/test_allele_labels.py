@@ -133,3 +133,10 @@ def test_limit_on_alleles(saved, n_alleles):
 
 def test_a_table_without_calls_is_refused(saved):
     assert "every call is missing" in refusal(saved("id,L,L\na,0,0\nb,NA,NA\n"))
+
+
+def test_a_locus_numbered_from_zero_among_sizes(saved):
+    panel = random_panel(n_samples=40)
+    for row, call in zip(panel.calls, ["00", "01", "01", "11"] * 10, strict=True):
+        row[3] = tuple(call)
+    assert labelled(kinxr.open_dataset(saved(two_column(panel, missing="-9")))) == panel.expected()

@@ -200,3 +200,9 @@ def test_a_scale_that_changes_within_a_file_is_refused(tmp_path, logs):
     path = write_vcf(tmp_path / "a.vcf", [f"C GT:GP 0/0:{logs}", "C GT:GP 0/0:0.9,0.1,0"], "a")
     with pytest.raises(kinxr.KinxrError, match=r"1:2: GP has values up to 0\.9"):
         kinxr.open_dataset(path)
+
+
+def test_the_likelihood_of_one_genotype_is_no_evidence(read):
+    cohort = read("G GT:GL 0/1:.,12.48,. 1/1:.,9.2,. ./.:.,.,.")
+    assert LIKELIHOOD not in cohort
+    assert cohort["call_genotype"].to_numpy().tolist() == [[[0, 1], [1, 1], [-1, -1]]]

@@ -124,6 +124,13 @@ class TestStructure:
         rows = [[*r[:2], str(n % 3 // 2), str(1 + n // 4), *r[2:]] for n, r in enumerate(rows)]
         assert labelled(kinxr.open_dataset(saved(rows, " "))) == panel.expected()
 
+    @pytest.mark.parametrize("more", [lambda n: [1 + n % 2], lambda n: [100 + 7 * n, 400 - 5 * n]])
+    def test_sex_or_coordinates_after_the_population(self, saved, more):
+        panel = random_panel()
+        rows = panels.structure_one_row(panel)[1:]
+        rows = [[*row[:2], *map(str, more(n)), *row[2:]] for n, row in enumerate(rows)]
+        assert labelled(kinxr.open_dataset(saved(rows, " "))) == panel.expected()
+
     def test_one_population_and_a_flag_under_locus_names(self, saved):
         panel = random_panel(kind="numbered")
         for row in panel.calls:

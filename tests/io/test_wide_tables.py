@@ -106,6 +106,7 @@ def test_two_header_rows(saved, panel, marks):
     [
         *[["Number of 0s", "Number of Loci"], ["Total", ""], ["Lat", "Long"]],
         *[["Parent_1", "Parent_2"], ["PCR_1", "PCR_2"], ["Reader_1", "Reader_2"]],
+        ["PIT_1", "PIT_2"],
     ],
 )
 def test_tallies_and_other_pairs_are_not_loci(saved, panel, position, headings):
@@ -133,6 +134,12 @@ def test_spacer_column_is_not_a_second_allele(saved, panel):
 )
 def test_sample_names_need_not_come_first(saved, panel, write, heading, values):
     assert_reads(saved(with_columns(write(panel), 0, [heading], values)), panel)
+
+
+def test_numbers_that_restart_in_each_collection_are_not_the_names(saved, panel):
+    rows = with_columns(two_column(panel), 2, ["fish_id"], lambda n: [n % 12 + 1])
+    rows[0][0] = "source"
+    assert_reads(saved(rows), panel)
 
 
 def test_row_names_as_r_writes_them(saved, panel):

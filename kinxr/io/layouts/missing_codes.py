@@ -106,9 +106,12 @@ def _is_allele(census: Census, code: str, surely_alleles: np.ndarray) -> bool:
     alleles = set(census.keys[surely_alleles])
     if code == "-" and in_proportion and _is_deletion(census, others[paired > 0], alleles):
         return True
+    has_negative_code = not _NEGATIVE_CODES.isdisjoint(census.keys)
+    if has_negative_code:  # then loci that are numbered may stand among loci of sizes
+        alleles = set(census.keys[census.known[others & own.any(axis=1, keepdims=True)]])
     if code == "0" and alleles & {"1", "2", "3"} and all(len(key) < 3 for key in alleles):
         # Alleles are numbered here, and the numbers may start at 0.
-        has_own_code = not _NEGATIVE_CODES.isdisjoint(census.keys) or alleles == {"1"}
+        has_own_code = has_negative_code or alleles == {"1"}
         common = (share >= 0.3) & (paired > 0) & (paired >= 0.3 * expected)
         widespread = paired[common].sum() >= 10 and common.mean() >= 0.1
         if in_proportion and (has_own_code or (widespread and census.doubled[others].any())):

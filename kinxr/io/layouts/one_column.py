@@ -75,7 +75,10 @@ class CallSplitter:
             raise CellFault(f"{cell!r} looks like a call that a spreadsheet made into a date")
         if len(re.split("[/|:]", cell)) > 2:
             raise CellFault(f"{cell!r} has more than two alleles, so is not diploid")
-        raise CellFault(f"{cell!r} is not two alleles. If it marks a missing call, use --missing")
+        raise CellFault(
+            f"{cell!r} is not two alleles. Write a homozygote's allele twice, or if this marks a "
+            "missing call, use --missing"
+        )
 
 
 def find_splitter(cells: Iterable[str], missing: Iterable[str] | None) -> CallSplitter | None:

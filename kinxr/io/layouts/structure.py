@@ -196,8 +196,9 @@ def _headings(sheet: Sheet, shape: Shape, layout: Layout) -> tuple[list[str], li
     n_loci, odd = divmod(shape.width - n_leading, each)
     if (complete and each == 2) or n_leading < 0 or odd or not n_loci:
         cause = (
-            "the columns do not give each locus two alleles, so the table is not diploid. If they "
-            "do, say where the loci start with --first-locus"
+            "the columns do not come in pairs. Bands, haploid calls and counts of an allele (0, 1, "
+            "2) are not diploid calls. If each locus does have two columns, say where the loci "
+            "start with --first-locus"
         )
         raise sheet.fault(shape.header.line or shape.first_line, cause)
     if complete:

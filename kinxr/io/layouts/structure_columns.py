@@ -109,12 +109,14 @@ def _is_pair_of_labels(cells: np.ndarray, column: int) -> bool:
     left, right, alleles = cells[:, column], cells[:, column + 1], cells[:, column + 2 :]
     if "-9" in left or not alleles.size:
         return False
+    if len(left) >= 20 and len({*left, *right}) > 1.4 * len(left) and (left != right).all():
+        return True  # coordinates or tags
     steady = all(
         len(set(own)) == 1 or _is_grouped(own) or (set(own) <= _FLAGS and _is_grouped(other))
         for own, other in ((left, right), (right, left))
     )
     if _is_foreign(left, alleles) or _is_foreign(right, alleles):
-        return steady or set(right) <= _FLAGS
+        return steady or set(right) <= _FLAGS or _is_grouped(left)
     return bool(steady and len(left) >= 10 and (left != right).mean() >= 0.25)
 
 

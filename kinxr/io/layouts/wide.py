@@ -26,6 +26,7 @@ _DESCRIPTION_HEADING = re.compile(
     r"|northing|length|weight|depth|parent|father|mother)s?|sire|dam|site|pop|plate)[12ab]?"
     r"|(numberof|utm).*|time|years?|notes?|age|sex|lat|long?|coords?|population|well|id|sample"
     r"|state|stage|score|pcr|reads?|reader|reading|rep|replicate|extraction|run|lane|batch"
+    r"|(pit|floy)(tag)?|barcode"
 )
 _MEASURE = re.compile(r"-?\d+[.,]\d+")
 _SUMMARY_ROW = re.compile(r"(grand)?totals?|sum|average")
@@ -180,8 +181,9 @@ def _id_column(table: Table, n_leading: int) -> int | None:
         is_measure = describes or any(map(_MEASURE.fullmatch, cells[:20]))
         suggests = re.search(r"id$|name|sample|indiv", key) and not describes
         signs = [
-            leads and variety >= 0.5 and (plain or suggests),
+            leads and ((variety >= 0.5 and plain) or (variety >= 0.75 and suggests)),
             leads and variety == 1 and is_first and not is_counter and not describes,
+            leads and variety >= 0.5 and suggests,
             plain,
             leads and variety == 1 and not is_counter and not is_measure,
             is_first and (variety == 1 or (leads and variety >= 0.5)),
