@@ -10,7 +10,10 @@ SHORT_JOINS = (re.compile(r"(\d\d?)(\d\d)"), re.compile(r"(\d)(\d)"))
 
 def find_join(rows: Sequence[Sequence[str]]) -> re.Pattern[str] | None:
     """How the numbers in most columns split into two gene copies, if they do."""
-    columns = list(zip(*(cells[:200] for cells in rows), strict=False))
+    columns = [
+        [cell for cell in column if cell.isdecimal() and cell.strip("0")]
+        for column in zip(*(cells[:200] for cells in rows), strict=False)
+    ]
     for join in (LONG_JOIN, *SHORT_JOINS):
         loci = [calls for column in columns if (calls := _halves(column, join))]
         if 2 * len(loci) >= len(columns) and _are_gene_copies(loci):
@@ -18,11 +21,10 @@ def find_join(rows: Sequence[Sequence[str]]) -> re.Pattern[str] | None:
     return None
 
 
-def _halves(column: Sequence[str], join: re.Pattern[str]) -> list[tuple[int, int]]:
+def _halves(numbers: list[str], join: re.Pattern[str]) -> list[tuple[int, int]]:
     """The halves of a column's numbers, or nothing unless they all have two."""
-    matches = [join.fullmatch(cell) for cell in column if cell.isdecimal() and cell.strip("0")]
-    halves = [(int(match[1]), int(match[2])) for match in matches if match]
-    return halves if len(halves) == len(matches) else []
+    halves = [(int(match[1]), int(match[2])) for match in map(join.fullmatch, numbers) if match]
+    return halves if len(halves) == len(numbers) else []
 
 
 def _are_gene_copies(loci: list[list[tuple[int, int]]]) -> bool:

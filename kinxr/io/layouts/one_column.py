@@ -92,9 +92,9 @@ def find_splitter(cells: Iterable[str], missing: Iterable[str] | None) -> CallSp
 def find_one_column(sheet: Sheet, layout: Layout) -> tuple[WideTable, CallSplitter] | None:
     """The header, the columns that hold calls, and how those are written."""
     tail = sheet.preview[len(sheet.preview) // 2 :]
-    split = find_splitter((cell for row in tail for cell in row.cells[:200]), layout.missing_codes)
-    if (join := find_join([row.cells for row in tail if len(row.cells) > 2])) is not None:
-        split = CallSplitter(join, layout.missing_codes)
+    join = find_join([row.cells for row in tail if len(row.cells) > 2])
+    cells, missing = (cell for row in tail for cell in row.cells[:200]), layout.missing_codes
+    split = find_splitter(cells, missing) if join is None else CallSplitter(join, missing)
     if split is None:
         return None
 

@@ -27,29 +27,39 @@ def check_rows_are_samples(
     if layout.id_column is not None:
         return
     keys = [heading_key(heading) for heading in table.headings[: table.columns.min()]]
-    below = [cells for cells in sheet.below(table.header) if len(cells) >= len(keys)]
-    named = []
-    for column, key in enumerate(keys):
-        names = [cells[column] for cells in below if cells[column]]
-        is_tally = key in ("loci", "markers", "snps") and all(map(str.isdecimal, names))
-        if LOCUS_HEADING.fullmatch(key) and names and not is_tally:
-            named.append(names)
+    named = _listed_loci(keys, sheet.below(table.header))
     mapped = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position"} & set(keys)
     is_report = any(row.cells[0] == "[Data]" for row in sheet.preview)  # Illumina's matrix
-    listed = any(2 * len(set(names)) >= len(names) for names in named)
-    if named and len(table.loci) < 5 and not (mapped or is_report or listed):
+    if mapped or is_report or any(2 * len(set(names)) >= len(names) for names in named):
+        raise _transposed_fault(sheet, table.header)
+    if named and len(table.loci) < 5:
         raise long_fault(sheet, table.header)
-    grid = [_calls(cells, table, split) for cells in below if len(cells) > table.columns.max()]
+    rows = (cells for cells in sheet.below(table.header) if len(cells) > table.columns.max())
+    grid = [_calls(cells, table, split) for cells in rows]
     # A VCF's ID names a variant, and its 0/1 calls show where a table came from.
     from_vcf = split is not None and any({*call} == {"0", "1"} for row in grid for call in row)
     vouched = any(SAMPLE_HEADING.fullmatch(key) and not (from_vcf and key == "id") for key in keys)
-    alike = _has_snps_in_rows(grid) or (keys and not vouched and _is_alike_along_rows(grid))
-    if mapped or is_report or listed or alike:
-        raise sheet.fault(
-            table.header.line,
-            "the rows seem to be loci. Transpose the table so that each row is a sample, or if "
-            "each is one already, use --id-column",
-        )
+    if _has_snps_in_rows(grid) or (keys and not vouched and _is_alike_along_rows(grid)):
+        raise _transposed_fault(sheet, table.header)
+
+
+def _listed_loci(keys: list[str], rows: list[list[str]]) -> list[list[str]]:
+    """The names in each leading column that is headed as a list of loci."""
+    named = []
+    for column, key in enumerate(keys):
+        names = [cells[column] for cells in rows if len(cells) >= len(keys) and cells[column]]
+        is_tally = key in ("loci", "markers", "snps") and all(map(str.isdecimal, names))
+        if LOCUS_HEADING.fullmatch(key) and names and not is_tally:
+            named.append(names)
+    return named
+
+
+def _transposed_fault(sheet: Sheet, header: Row) -> KinxrError:
+    return sheet.fault(
+        header.line,
+        "the rows seem to be loci. Transpose the table so that each row is a sample, or if each "
+        "is one already, use --id-column",
+    )
 
 
 def long_fault(sheet: Sheet, header: Row) -> KinxrError:
