@@ -10,12 +10,9 @@ import pandas as pd
 
 from kinxr.io.files import TableSource
 from kinxr.io.grids import frame_grid
-from kinxr.io.text import CELL_END, Row, Sheet, filled_width, only_sheet, open_sheets
+from kinxr.io.text import CELL_END, FORMULA, Row, Sheet, filled_width, only_sheet, open_sheets
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
-
-FORMULA = re.compile(r"'*\s*[=+\-@]")
-"""The start of text that is written after an apostrophe, so that no spreadsheet runs it."""
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")

@@ -21,6 +21,8 @@ from kinxr.messages import KinxrError, counted, notice, some
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 CELL_END = "\0"
 """What parts the cells of a packed row. No text file holds it."""
+FORMULA = re.compile(r"'*\s*[=+\-@]")
+"""The start of text that is written after an apostrophe, so that no spreadsheet runs it."""
 
 _PREVIEW_ROWS = 60
 _FEWEST_ROWS = 16
