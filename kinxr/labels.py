@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
 NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 
 
@@ -52,9 +54,16 @@ def positions(wanted: Iterable[Any], available: np.ndarray) -> np.ndarray:
     return pd.Index(available, dtype=object).get_indexer(pd.Index(as_text(wanted), dtype=object))
 
 
+def respaced(text: str) -> str:
+    """Text as it looks: one ordinary space for any gap, and no marks that take up no room."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
+
+
 def fold(label: object) -> str:
     """A label without the differences that retyping or a spreadsheet introduces."""
-    text = str(label).strip().casefold()
+    text = respaced(str(label)).casefold()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 

@@ -9,8 +9,14 @@ import xarray as xr
 
 from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import as_names
-from kinxr.cohorts.columns import find_sample_column, sample_groups
-from kinxr.labels import NO_VALUE, fold
+from kinxr.cohorts.columns import (
+    CATEGORICAL,
+    PLINK_SEX,
+    SEX_HEADINGS,
+    find_sample_column,
+    sample_groups,
+)
+from kinxr.labels import NO_VALUE, fold, heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 
 FAMILIES = ("normal", "binary", "count")
@@ -63,7 +69,8 @@ def read_covariates(
     complete = np.ones(cohort.sizes["samples"], dtype=bool)
     as_levels = {find_sample_column(cohort, name) for name in categorical}
     for name in dict.fromkeys(find_sample_column(cohort, n) for n in [*names, *categorical]):
-        values = _read_column(cohort, str(name), name in as_levels)
+        is_label = name in as_levels or bool(cohort[name].attrs.get(CATEGORICAL))
+        values = _read_column(cohort, str(name), is_label)
         if values.dtype != object:
             values = _without_missing_codes(values, str(name))
         columns[str(name)] = values
@@ -125,7 +132,9 @@ def usable_samples(
 
 def _read_column(cohort: xr.Dataset, name: str, as_levels: bool = False) -> np.ndarray:
     """Floats if the column holds numbers, and otherwise labels."""
-    values = read_small(cohort[find_sample_column(cohort, name)])
+    name = str(find_sample_column(cohort, name))
+    cohort = _without_unknown_sexes(cohort, name)
+    values = read_small(cohort[name])
     if values.dtype.kind in "mM":
         raise KinxrError(f"The column {name} holds times. Convert it to numbers.")
     if values.dtype.kind in "biuf" and not as_levels:
@@ -143,6 +152,17 @@ def _read_column(cohort: xr.Dataset, name: str, as_levels: bool = False) -> np.n
     if np.isinf(numbers).any():
         raise _fault(cohort, name, np.isinf(numbers), numbers, "which is not finite")
     return numbers
+
+
+def _without_unknown_sexes(cohort: xr.Dataset, name: str) -> xr.Dataset:
+    """Where sexes are 1 and 2, any other number is an unknown one: PLINK's 0, or sequoia's 3."""
+    if heading_key(name) not in SEX_HEADINGS:
+        return cohort
+    labels = sample_groups(cohort, name)
+    if name != PLINK_SEX and "2" not in labels:
+        return cohort
+    unknown = [label.isdecimal() and label not in ("1", "2") for label in labels]
+    return cohort.assign({name: ("samples", np.where(unknown, "", labels))})
 
 
 def _tidy_labels(labels: np.ndarray) -> np.ndarray:

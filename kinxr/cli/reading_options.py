@@ -12,12 +12,13 @@ optional_inputs_argument = click.argument("sources", metavar="[INPUT...]", nargs
 
 _INPUT = {
     "samples": option(
-        "--samples", metavar="FILE", help="A table of sample columns; the first is the sample id."
+        "--samples", metavar="FILE", multiple=True,
+        help="A table of sample columns, led by the sample id or by FID and IID. Repeatable.",
     ),
     "format": option(
         "--format", metavar="NAME", help="The format of INPUT, if its content does not show it."
     ),
-}
+}  # fmt: skip
 _LAYOUT = {
     "missing": option(
         "--missing", metavar="CODE", multiple=True,
@@ -37,6 +38,9 @@ _LAYOUT = {
     ),
     "rows": option(
         "--rows", type=int, metavar="1|2", help="Rows for each STRUCTURE sample or DArT locus."
+    ),
+    "heterozygote": option(
+        "--heterozygote", type=int, metavar="1|2", help="Its code in a table of 0, 1 and 2."
     ),
 }  # fmt: skip
 _EVIDENCE = {

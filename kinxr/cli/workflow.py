@@ -15,6 +15,9 @@ _CHECKS = {
     "sex": option(
         "--sex", metavar="COLUMN", help="Recorded sexes, or none.  [default: a column named sex]"
     ),
+    "sex_codes": option(
+        "--sex-codes", metavar="CODES", help="What numbered sexes mean, such as 1=F,2=M,3=U."
+    ),
     "min_locus_call_rate": option(
         "--min-locus-call-rate", metavar="RATE", type=float,
         help="Set aside loci called less often.  [default: half the median]",

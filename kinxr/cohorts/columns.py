@@ -8,8 +8,14 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.blocks.small import read_small
-from kinxr.labels import as_text, fold
+from kinxr.labels import as_text, fold, heading_key, respaced
 from kinxr.messages import KinxrError, some, suggestion
+
+CATEGORICAL = "categorical"
+"""The attribute of a column whose numbers are only labels."""
+PLINK_SEX = "sample_sex"
+"""The column in which 1 is known to be male, 2 female and 0 unknown."""
+SEX_HEADINGS = ("sex", "gender", heading_key(PLINK_SEX))
 
 
 def sample_columns(cohort: xr.Dataset) -> list[str]:
@@ -43,4 +49,4 @@ def _group_label(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return respaced(value.decode() if isinstance(value, bytes) else str(value))

@@ -8,6 +8,7 @@ import xarray as xr
 
 from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.columns import sample_groups
+from kinxr.cohorts.identity import SampleNames
 from kinxr.labels import as_text, fold, positions
 from kinxr.messages import KinxrError, counted, some
 
@@ -19,8 +20,7 @@ def select_samples(cohort: xr.Dataset, selection: Selection) -> np.ndarray:
     """The positions of the selected samples, in cohort order."""
     ids = read_text(cohort, "sample_id")
     if isinstance(selection, str):
-        names = {*ids, *(read_text(cohort, "sample_name") if "sample_name" in cohort else ())}
-        is_id = selection in names
+        is_id = selection in SampleNames(cohort)
         return find_samples(cohort, [selection]) if is_id else _matching(cohort, selection)
     if isinstance(selection, xr.DataArray):
         values = read_small(selection)
@@ -37,17 +37,21 @@ def select_samples(cohort: xr.Dataset, selection: Selection) -> np.ndarray:
     return chosen
 
 
-def find_samples(cohort: xr.Dataset, wanted: Collection[object]) -> np.ndarray:
-    """The position of each wanted sample id. An unknown or ambiguous one is an error."""
-    names = as_text(wanted)
-    found = positions(names, read_text(cohort, "sample_id"))
-    if (found < 0).any():
-        unknown = list(dict.fromkeys(names[found < 0]))
-        if "sample_name" in cohort and unknown[0] in set(read_text(cohort, "sample_name")):
-            name = unknown[0]
-            raise KinxrError(f"Several samples are named {name}. Choose {name}#1, {name}#2, ...")
+def find_samples(
+    cohort: xr.Dataset, wanted: Collection[object], families: np.ndarray | None = None
+) -> np.ndarray:
+    """The position of each wanted sample. An unknown or ambiguous one is an error."""
+    names, ids = as_text(wanted), read_text(cohort, "sample_id")
+    if families is None and ((found := positions(names, ids)) >= 0).all():
+        return found
+    meant = SampleNames(cohort).find(names, families)
+    shown = names if families is None else families + " " + names
+    if unknown := dict.fromkeys(name for name, own in zip(shown, meant, strict=True) if not own):
         raise KinxrError(f"{counted(len(unknown), 'sample')} not in the cohort: {some(unknown)}.")
-    return found
+    for name, own in zip(shown, meant, strict=True):
+        if len(own) > 1:
+            raise KinxrError(f"Several samples are named {name}. Choose {some(ids[own], 3)}.")
+    return np.array(meant, dtype=np.intp).reshape(-1)
 
 
 def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from kinxr.io.files import TableSource
 from kinxr.io.tables import Table, read_table
-from kinxr.labels import NO_VALUE
+from kinxr.labels import NO_VALUE, as_text, respaced
 from kinxr.messages import KinxrError
 
 LOCUS = ("locus", "variant", "variant id", "marker", "snp", "rsid", "id", "name")
@@ -13,10 +13,13 @@ _ALLELE = ("allele", "variant allele", "haplotype")
 _FREQUENCY = ("frequency", "freq", "allele frequency", "af", "proportion")
 _COUNT = ("count", "n", "allele count")
 _POPULATION = ("population", "pop", "clst")
+_PLINK_COUNTS = ("alt cts", "alt1 ct", "c1")
 # The other allele, the alleles whose frequencies are given, and those frequencies.
 _WIDE_LAYOUTS = (
     (["ref"], ["alt", "alt1"], ["alt freqs", "alt1 freq", "alt freq", *_FREQUENCY]),
     (["a2"], ["a1"], ["maf", "a1 freq"]),
+    (["ref"], ["alt", "alt1"], _PLINK_COUNTS[:2]),
+    (["a2"], ["a1"], _PLINK_COUNTS[2:]),
 )
 
 
@@ -31,7 +34,8 @@ def read_frequencies(source: TableSource) -> pd.DataFrame:
         rows = _from_long(table)
     population = table.find(_POPULATION)
     rows["locus"] = table.cells[rows.index, table.require(LOCUS)]
-    rows["population"] = "" if population is None else table.cells[rows.index, population]
+    names = [""] * len(table.cells) if population is None else table.cells[:, population]
+    rows["population"] = as_text([respaced(name) for name in names])[rows.index]
     rows = rows[rows["frequency"].notna() & (rows["locus"] != ".")]
     keys = ["population", "locus", "allele"]
     for faulty, cause in (
@@ -83,11 +87,20 @@ def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.Data
         cells, lines = texts.to_numpy(object)[:, None], table.lines[texts.index]
         each = Table(table.name, [table.headings[frequency]], cells, lines)
         values = pd.Series(each.numbers(0), texts.index)
+    if table.find(_PLINK_COUNTS) == frequency:
+        copies = _copies_counted(table)
+        values /= np.where(copies > 0, copies, np.nan)[values.index]
     rest = (1 - values.groupby(level=0).sum(min_count=1)).round(12)
     rest[rest.between(-1e-4, 0)] = 0.0
     parts = [(table.cells[:, other], rest), (alleles.to_numpy(), values)]
     frames = [pd.DataFrame({"allele": a, "frequency": f.to_numpy()}, f.index) for a, f in parts]
     return pd.concat(frames).sort_index(kind="stable")
+
+
+def _copies_counted(table: Table) -> np.ndarray:
+    """The gene copies behind each row of plink2's .acount, or of PLINK 1's .frq.counts."""
+    columns = ["c1", "c2"] if table.find(["c1"]) is not None else ["obs ct"]
+    return np.sum([table.numbers(table.require([name])) for name in columns], axis=0)
 
 
 def _as_shares(table: Table, rows: pd.DataFrame) -> np.ndarray:

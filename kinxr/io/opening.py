@@ -11,6 +11,7 @@ import xarray as xr
 from kinxr.checks import choose
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import combine
+from kinxr.cohorts.identity import named_alike
 from kinxr.io import pgen, plink
 from kinxr.io.evidence import Encoding
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
@@ -48,7 +49,7 @@ def open_dataset(
     source: Sources,
     *,
     format: str | None = None,
-    samples: TableSource | None = None,
+    samples: TableSource | Sequence[TableSource] | None = None,
     field: str | None = None,
     scale: str | None = None,
     evidence: str | None = None,
@@ -68,10 +69,10 @@ def open_dataset(
     format
         One of ``"vcz"``, ``"plink"``, ``"pgen"``, ``"vcf"``, ``"bcf"``, ``"genepop"``,
         ``"genalex"``, ``"structure"``, ``"dart"``, ``"two-column"``, ``"one-column"``,
-        ``"long"``, ``"bgen"``, ``"gen"``, ``"beagle"`` and ``"probabilities"``. By default it is
-        recognised from the content.
+        ``"counts"``, ``"long"``, ``"bgen"``, ``"gen"``, ``"beagle"`` and ``"probabilities"``. By
+        default it is recognised from the content.
     samples
-        A table of columns to add to the samples; see ``with_samples``.
+        A table of columns to add to the samples, or a list of them; see ``with_samples``.
     field
         The VCF field of likelihoods or posteriors to read, or ``"GT"`` for calls alone.
     scale
@@ -91,15 +92,20 @@ def open_dataset(
         - ``first_locus``, ``last_locus``: the columns at which the loci start and end.
         - ``locus_column``, ``allele_columns``: those columns of a long table.
         - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
+        - ``heterozygote``: 1 or 2, whichever stands for it in a table of 0, 1 and 2.
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if unknown := layout.keys() - vars(Layout()):
         raise TypeError(f"open_dataset() got an unexpected keyword argument {unknown.pop()!r}")
     options = format, Layout(**layout), Encoding(field, scale, evidence)
-    if len(sources) == 1 or is_sample_file(samples):
-        return combine([_open(own, *options, samples) for own in sources])
-    cohort = combine([_open(own, *options, None) for own in sources])
-    return cohort if samples is None else with_samples(cohort, samples)
+    tables = list(samples) if isinstance(samples, list | tuple) else [samples]
+    # A .sample file names the samples by their order: those of every input, or of one each.
+    naming = [table for table in tables if is_sample_file(table)]
+    each = naming if len(naming) == len(sources) else (naming or [None])[:1] * len(sources)
+    cohorts = [_open(own, *options, names) for own, names in zip(sources, each, strict=True)]
+    cohort = combine(named_alike(cohorts) if len(cohorts) > 1 else cohorts)
+    rest = [t for t in tables if t is not None and not any(t is names for names in each)]
+    return with_samples(cohort, rest) if rest else cohort
 
 
 def _open(
@@ -125,6 +131,8 @@ def _open(
             dataset, samples = read_evidence(name, source, encoding, samples)
     else:
         dataset = read_layout(source, None if name == _TABLE else name, options)
+    if name != "vcz":  # a store keeps the ids that it was written with
+        [dataset] = named_alike([dataset])
     try:
         cohort = as_cohort(dataset)
     except KinxrError as error:

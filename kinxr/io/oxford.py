@@ -11,6 +11,7 @@ from kinxr.io.sample_files import sample_labels
 from kinxr.io.spool import Spool
 from kinxr.io.tables import Table
 from kinxr.io.text import Row, Sheet
+from kinxr.kernels.genotypes import SUM_TOLERANCE
 from kinxr.messages import KinxrError, counted
 
 
@@ -44,6 +45,18 @@ def leading_columns(cells: list[str]) -> int | None:
     return count
 
 
+def _with_null_calls(values: np.ndarray) -> np.ndarray:
+    """What a call lacks of 1 is the chance that it failed, which leaves its genotype to the prior.
+
+    Scaling the rest up instead would make 0.1 0 0 a certain homozygote.
+    """
+    lacking = 1 - values.sum(axis=1)
+    short, whole = lacking > SUM_TOLERANCE, np.abs(lacking) <= SUM_TOLERANCE
+    if short.any() and whole.any():
+        values[short] += lacking[short, None] * values[whole].mean(axis=0)
+    return values
+
+
 def read_gen(source: Source, encoding: Encoding, sample_file: Source | None) -> xr.Dataset:
     """Read three posteriors per sample, after five labels or a chromosome and five labels."""
     sheet, spool, kind = Sheet(source), Spool(axis=0, fill=np.nan), encoding.evidence or "posterior"
@@ -65,7 +78,7 @@ def read_gen(source: Source, encoding: Encoding, sample_file: Source | None) -> 
         sites.append((name, names[0] if is_chromosome else "", int(place), [first, second]))
         values = to_linear(row_values(sheet, row, start), encoding.scale or "linear", kind)
         values[~values.any(axis=1)] = np.nan
-        spool.append(values[None])
+        spool.append((_with_null_calls(values) if kind == "posterior" else values)[None])
     if not sites:
         raise KinxrError(f"{source} has no variants.")
     labels = describe_sites(*zip(*sites, strict=True))

@@ -29,7 +29,10 @@ _SPELLINGS = (
 
 
 def read_pair_names(pair_list: PairList, known: Set[str] = frozenset()) -> np.ndarray:
-    """The (pairs, 2) sample ids. The ``known`` ones tell a first pair from a header."""
+    """Each pair's two sample ids, then their two FIDs if the list has them.
+
+    The ``known`` names tell a first pair from a header.
+    """
     if isinstance(pair_list, str | os.PathLike):
         stored = _stored_result(pair_list)
         return _read_table(pair_list, known) if stored is None else read_pair_names(stored, known)
@@ -49,13 +52,16 @@ def read_pair_names(pair_list: PairList, known: Set[str] = frozenset()) -> np.nd
 
 def _read_table(source: TableSource, known: Set[str]) -> np.ndarray:
     required = dict(zip(_COLUMNS, zip(*_SPELLINGS, strict=True), strict=True))
-    table = read_table(source, required, [_COLUMNS], values=known, may_be_empty=True)
+    unheaded = [_COLUMNS, ("FID1", "IID1", "FID2", "IID2")]
+    table = read_table(source, required, unheaded, values=known, may_be_empty=True)
+    # KING's pairs within families have one FID for both.
+    families = [table.find([heading, "FID"]) for heading in ("FID1", "FID2")]
     for spellings in _SPELLINGS:
         if None not in (columns := [table.find([name]) for name in spellings]):
             names = table.cells[:, np.array(columns)]
             if (blank := (names == "").any(axis=1)).any():
                 raise table.fault(int(blank.argmax()), "the pair lacks one of its two samples")
-            return names
+            return names if None in families else table.cells[:, np.array(columns + families)]
     raise KinxrError(f"A list of pairs needs columns sample_0 and sample_1; {table.name} has not.")
 
 

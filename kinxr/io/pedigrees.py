@@ -2,11 +2,16 @@
 
 import os
 
+import numpy as np
+import pandas as pd
+
+from kinxr.cohorts.identity import are_families, joined_ids, spans_families
 from kinxr.io.files import TableSource
-from kinxr.io.plink_tables import FAM_COLUMNS
+from kinxr.io.plink_tables import fam_columns
 from kinxr.io.tables import Table, read_table, retyped
-from kinxr.io.text import Sheet
+from kinxr.io.text import Sheet, filled_width
 from kinxr.labels import NO_VALUE, fold
+from kinxr.messages import notice, some
 
 Parents = dict[str, list[str | None]]
 
@@ -23,28 +28,42 @@ _UNKNOWN = NO_VALUE | {"0", "-", "--", "?", "*", "-1", "-9", "-99", "none", "unk
 def read_parents(source: TableSource) -> Parents:
     """Each listed individual's father and mother, or None where one is unknown."""
     if isinstance(source, str | os.PathLike) and os.fspath(source).casefold().endswith(".fam"):
-        if (sheet := Sheet(source)).separator == "\t":
-            sheet = Sheet(source, " ")  # PLINK's files may mix tabs and spaces
-        table = Table.from_unheaded(sheet, FAM_COLUMNS)
+        sheet = Sheet(source)
+        sheet = Sheet(source, " ") if sheet.separator == "\t" else sheet  # PLINK mixes the two
+        table = Table.from_unheaded(sheet, fam_columns(filled_width(sheet.preview[0].cells)))
     else:
         table = read_table(source, _COLUMNS)
-    trios = table.cells[:, list(map(table.require, _COLUMNS.values()))].tolist()
-    family = table.find(_FAMILY)
+    trios = table.cells[:, list(map(table.require, _COLUMNS.values()))]
+    if (blank := trios[:, 0] == "").any():
+        raise table.fault(int(blank.argmax()), "the id is blank")
+    trios[:, 1:][np.vectorize(lambda name: fold(name) in _UNKNOWN)(trios[:, 1:])] = ""
+    if (family := table.find(_FAMILY)) is not None:
+        trios = _within_families(trios, table.cells[:, family], table.find(["FID"]) is not None)
     parents: Parents = {}
     first_rows: dict[str, int] = {}
-    for row, (child, *both) in enumerate(trios):
-        if not child:
-            raise table.fault(row, "the id is blank")
-        first = first_rows.setdefault(child, row)
-        if family is not None and table.cells[row, family] != table.cells[first, family]:
-            raise table.fault(
-                row, f"{child} is also in another family. Give one family, or ids that differ"
-            )
-        known = [None if fold(name) in _UNKNOWN else name for name in both]
+    for row, (child, *both) in enumerate(trios.tolist()):
+        first_rows.setdefault(child, row)
+        known = [name or None for name in both]
         if parents.setdefault(child, known) != known:
             raise table.fault(row, f"{child} has other parents above")
     _refuse_respelt_parents(table, parents, first_rows)
     return parents
+
+
+def _within_families(trios: np.ndarray, families: np.ndarray, is_plink: bool) -> np.ndarray:
+    """Names as FID_IID, where one name stands for somebody in each of several families."""
+    named, children = trios != "", trios[:, 0]
+    own = np.broadcast_to(families[:, None], trios.shape)
+    if not spans_families(families, children):
+        if not is_plink or not are_families(families, children):
+            return trios  # elsewhere a family may be a brood, and share its sire with others
+        founders = named & ~np.isin(trios, children)
+        n_families = pd.Series(own[founders]).groupby(trios[founders]).nunique()
+        shared = n_families.index[n_families > 1]
+        named &= np.isin(trios, shared)
+        if len(shared):
+            notice(f"As in PLINK, each family has its own parent named {some(shared)}.")
+    return np.where(named, joined_ids(own, trios), trios)
 
 
 def _refuse_respelt_parents(table: Table, parents: Parents, rows: dict[str, int]) -> None:

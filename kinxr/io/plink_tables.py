@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.cohorts.columns import PLINK_SEX
+from kinxr.cohorts.identity import FAMILY
 from kinxr.io.files import Source, exists, open_bytes
-from kinxr.io.samples import variable_names
-from kinxr.io.tables import Table
+from kinxr.io.tables import Table, variable_names
 from kinxr.messages import KinxrError
 from kinxr.schema import CALL_DIMS, CALLS
 
@@ -22,7 +23,7 @@ BIM_COLUMNS = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO1")
 _SAMPLE_VARIABLES = {
     "IID": "sample_id",
-    "FID": "sample_family_id",
+    "FID": FAMILY,
     "PAT": "sample_paternal_id",
     "MAT": "sample_maternal_id",
 }
@@ -43,6 +44,11 @@ def companion(prefix: str, *suffixes: str) -> str:
     return found
 
 
+def fam_columns(width: int) -> list[str]:
+    """The columns of a .fam file, to which GEMMA and others add more phenotypes."""
+    return [*FAM_COLUMNS, *(f"PHENO{n}" for n in range(2, width - 4))]
+
+
 def read_columns(source: str, usual: Sequence[str]) -> pd.DataFrame:
     """A file's columns as text, under its own "#" header or else the usual names."""
     with open_bytes(source) as stream:
@@ -52,7 +58,7 @@ def read_columns(source: str, usual: Sequence[str]) -> pd.DataFrame:
             content = bytes(numcodecs.Zstd().decode(content))
         comments = _COMMENTS.match(content)[0]  # type: ignore[index]
         header = re.search(rb"#((?:CHROM|FID|IID)\b.*)\n\Z", comments)
-        names = header[1].decode().split() if header else list(usual)
+        names = header[1].decode().split() if header else []
         # A .pvar's INFO may hold spaces. A .fam has no comments, and its names may start with #.
         tabs = "INFO" in names
         frame = pd.read_csv(
@@ -66,6 +72,9 @@ def read_columns(source: str, usual: Sequence[str]) -> pd.DataFrame:
         )
     except (ValueError, RuntimeError) as error:
         raise KinxrError(f"Cannot read {source}: {str(error).strip()}.") from error
+    if not names and "CHROM" in usual:
+        names = [name for name in usual if name != "CM" or frame.shape[1] != 5]
+    names = names or fam_columns(frame.shape[1])
     frame.attrs = {"source": source, "first_line": comments.count(b"\n") + 1 if header else 1}
     complete = (frame.iloc[:, -1] != "").to_numpy() & (frame.shape[1] == len(names))
     if not complete.all():
@@ -82,32 +91,44 @@ def describe_fileset(
 ) -> xr.Dataset:
     """A cohort from its calls and the columns of its two text files."""
     contig, contig_id = pd.factorize(variants["CHROM"])
+    places = _numbers(variants, "POS").astype(np.int64)
     variables = {
         CALLS: (CALL_DIMS, calls),
         "variant_id": ("variants", variants["ID"].to_numpy()),
         "variant_allele": (("variants", "alleles"), alleles),
         "variant_contig": ("variants", contig.astype(np.int32)),
-        "variant_position": ("variants", _numbers(variants, "POS").astype(np.int64)),
+        "variant_position": ("variants", places),
         "contig_id": ("contigs", np.asarray(contig_id, dtype=object)),
-        **{name: ("samples", values) for name, values in _sample_variables(samples).items()},
+        **{
+            name: ("samples", values)
+            for name, values in sample_variables(as_table(samples)).items()
+        },
     }
+    if (places < 0).any():  # PLINK's way to exclude a variant
+        variables["variant_filtered"] = ("variants", places < 0)
     if "CM" in variants and (centimorgans := _numbers(variants, "CM")).any():
         variables["variant_cm"] = ("variants", centimorgans)
     return xr.Dataset(variables)
 
 
-def _sample_variables(samples: pd.DataFrame) -> dict[str, np.ndarray]:
-    lines = np.arange(len(samples)) + samples.attrs["first_line"]
-    table = Table(samples.attrs["source"], list(samples.columns), samples.to_numpy(), lines)
+def as_table(frame: pd.DataFrame) -> Table:
+    lines = np.arange(len(frame)) + frame.attrs["first_line"]
+    return Table(frame.attrs["source"], list(frame.columns), frame.to_numpy(), lines)
+
+
+def sample_variables(table: Table) -> dict[str, np.ndarray]:
+    """The variables that the columns of a .fam, .psam or .raw file become."""
     variables = {}
-    for name, column in variable_names(table, range(samples.shape[1])).items():
+    for name, column in variable_names(table, range(len(table.headings))).items():
         cells = table.cells[:, column]
         if name in _SAMPLE_VARIABLES:
             variables[_SAMPLE_VARIABLES[name]] = cells
         elif name == "SEX":
-            variables["sample_sex"] = np.array([_SEXES.get(sex, 0) for sex in cells], dtype=np.int8)
+            variables[PLINK_SEX] = np.array([_SEXES.get(sex, 0) for sex in cells], dtype=np.int8)
         else:
-            variables["sample_phenotype" if name == "PHENO1" else name] = _phenotypes(cells)
+            variables["sample_phenotype" if name in ("PHENO1", "PHENOTYPE") else name] = (
+                _phenotypes(cells)
+            )
     return variables
 
 

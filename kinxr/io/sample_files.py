@@ -5,10 +5,14 @@ import re
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from kinxr.cohorts.columns import CATEGORICAL
+from kinxr.cohorts.identity import FAMILY, joined_ids
 from kinxr.io.files import Source, exists
 from kinxr.io.tables import Table
 from kinxr.io.text import Sheet
+from kinxr.labels import is_repeated
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.schema import RESERVED_NAMES
 
@@ -30,25 +34,40 @@ def sample_labels(
             notice(f"There is no {beside}, so the samples are unnamed. Give it with --samples.")
             own_ids = [f"unnamed{number + 1}" for number in range(n_samples)]
         return {"sample_id": ("samples", np.array(own_ids, dtype=object))}
-    sheet = Sheet(stated or beside)
-    rows = list(sheet.records(sheet.preview[0]))
-    if rows and {cell.strip().upper() for cell in rows[0].cells} <= _COLUMN_TYPES:
-        rows = rows[1:]
-    table = Table.from_rows(sheet, sheet.headings(sheet.preview[0]), rows)
-    if len(rows) != n_samples:
-        raise KinxrError(
-            f"{table.name} lists {counted(len(rows), 'sample')}, but {source} has {n_samples:,}."
-        )
-    # Where there are two ids, the second is the individual's.
-    second = table.find(["ID_2"])
-    distinct = [column for column in (second, 0) if column is not None]
-    id_column = max(distinct, key=lambda column: len(set(table.cells[:, column])))
-    ids = table.cells[:, id_column]
-    if own_ids is not None and set(own_ids) == set(ids) and own_ids != list(ids):
+    table, columns = read_sample_file(stated or beside)
+    if len(table.cells) != n_samples:
+        listed = counted(len(table.cells), "sample")
+        raise KinxrError(f"{table.name} lists {listed}, but {source} has {n_samples:,}.")
+    ids = first = table.cells[:, 0]
+    spellings, labels, id_column = [first], {}, 0
+    if (second := table.find(["ID_2"])) is not None:  # then they are PLINK's FID and IID
+        names = table.cells[:, second]
+        spellings += [names, joined_ids(first, names)]
+        if is_repeated(names).any() and not is_repeated(first).any():
+            labels = {FAMILY: first, "sample_name": names} if len(set(names)) > 1 else {}
+        else:
+            ids, labels, id_column = names, {FAMILY: first}, second
+    alike = [own for own in spellings if set(own) == set(own_ids or ())]
+    if alike and not any(own_ids == list(own) for own in alike):
         raise KinxrError(f"{table.name} lists the samples of {source} in another order.")
-    columns = {
-        name: table.typed(column)
-        for column, name in enumerate(table.headings)
-        if column != id_column and name not in RESERVED_NAMES
+    labels = {"sample_id": ids, **labels}
+    return {name: ("samples", values) for name, values in labels.items()} | {
+        name: column
+        for name, column in columns.items()
+        if name != table.headings[id_column] and name not in RESERVED_NAMES
     }
-    return {name: ("samples", values) for name, values in {"sample_id": ids, **columns}.items()}
+
+
+def read_sample_file(source: Source) -> tuple[Table, dict[str, xr.Variable]]:
+    """The rows under the row of types, and their columns. Those of type D hold categories."""
+    sheet = Sheet(source)
+    table = Table.from_sheet(sheet, sheet.preview[0])
+    types = [cell.upper() for cell in table.cells[:1].ravel()]
+    if types and set(types) <= _COLUMN_TYPES:
+        table = table.take(slice(1, None))
+    else:
+        types = [""] * len(table.headings)
+    return table, {
+        name: xr.Variable("samples", table.typed(column), {CATEGORICAL: 1} if kind == "D" else {})
+        for column, (name, kind) in enumerate(zip(table.headings, types, strict=True))
+    }

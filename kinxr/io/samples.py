@@ -1,21 +1,24 @@
 """Columns that describe samples, joined to a cohort by sample id."""
 
 import itertools
+import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from unicodedata import normalize
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.columns import sample_columns, sample_groups
+from kinxr.cohorts.identity import FAMILY, SampleNames, family_ids, individual_ids
+from kinxr.io import plink_tables
 from kinxr.io.files import TableSource
-from kinxr.io.tables import Table, plain_text, retyped
-from kinxr.io.text import Row, Sheet, only_sheet, open_sheets
-from kinxr.labels import as_text, heading_key, make_unique, positions
+from kinxr.io.sample_files import is_sample_file, read_sample_file
+from kinxr.io.tables import Table, plain_text, retyped, variable_names
+from kinxr.io.text import Row, Sheet, filled_width, only_sheet, open_sheets
+from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import RESERVED_NAMES
 
@@ -24,70 +27,103 @@ SAMPLE_HEADING = re.compile(
     r"(ids?|names?|no|number|code|label)?"
 )
 """The ``heading_key`` of a column that plainly holds sample ids."""
+_FAMILY_HEADINGS = ("family", "family id", "fam id", "fam", FAMILY)
+_PLINK_COLUMNS = {".eigenvec": "PC", ".cov": "COVAR", ".covar": "COVAR"}
 
 
-def with_samples(cohort: xr.Dataset, table: TableSource) -> xr.Dataset:
-    """Add the columns of a table to a cohort, as variables along ``samples``.
+def with_samples(cohort: xr.Dataset, table: TableSource | Sequence[TableSource]) -> xr.Dataset:
+    """Add the columns of a table, or of several, to a cohort, as variables along ``samples``.
 
     Parameters
     ----------
     cohort
         The genotypes.
     table
-        A file or a frame whose first column (or named index) is the sample id. Its rows may be
-        in any order. A sample without a row gets NaN or an empty string.
+        A file or a frame whose first column (or named index) is the sample id, or that has
+        PLINK's FID and IID. Its rows may be in any order. A sample without a row gets NaN or an
+        empty string. Tables in a list may share a column, provided that they agree.
     """
     cohort = as_cohort(cohort)
-    ids = _composed(cohort, "sample_id")
-    names = _composed(cohort, "sample_name") if "sample_name" in cohort else ids
-    rows = _read(table, {*ids, *names})
-    if len(rows.headings) < 2:
-        raise KinxrError(f"There is only one column in {rows.name}, so it has nothing to add.")
-    id_column = _id_column(rows, {*ids, *names})
-    _refuse_retyped_ids(rows, id_column, {*ids, *names})
-    listed = _distinct_rows(rows, id_column)
-    rows = replace(rows, cells=rows.cells[listed], lines=rows.lines[listed])
-    keys = rows.cells[:, id_column]
-    found = np.where((by_id := positions(ids, keys)) >= 0, by_id, positions(names, keys))
-    if (found < 0).all():
-        raise KinxrError(
-            f"No sample of the cohort is in the first column of {rows.name}. The cohort has "
-            f"{some(ids, 3)}; the table has {some(keys, 3)}."
-        )
-    if (found < 0).any():
-        absent = ids[found < 0]
-        notice(f"{counted(len(absent), 'sample')} not in {rows.name}: {some(absent)}.")
-    columns = variable_names(rows, _other_columns(rows, id_column))
-    return cohort.assign(
-        {name: ("samples", _take(rows.typed(c), found)) for name, c in columns.items()}
-    )
+    added = xr.Dataset()
+    for source in table if isinstance(table, list | tuple) else [table]:
+        subject = "the table" if isinstance(source, pd.DataFrame) else source
+        for name, column in _columns_of(cohort, source).items():
+            name = next((own for own in sample_columns(added) if own.lower() == name.lower()), name)
+            if name in added:
+                if (differ := _disagree(added, name, column)).any():
+                    raise KinxrError(
+                        f"{subject} and an earlier table both have a column {name}, and disagree "
+                        f"about {some(cohort['sample_id'].to_numpy()[differ], 3)}. Rename one."
+                    )
+                column = _filled_in(added, name, column)
+            added[name] = column
+    for name in set(sample_columns(cohort)) & set(sample_columns(added)):
+        if (sample_groups(cohort, name) != sample_groups(added, name)).any():
+            notice(f"The cohort's own column {name} is replaced by the table's.")
+    return cohort.assign(added.data_vars)
 
 
 def kept_samples(cohort: xr.Dataset, table: TableSource | None) -> np.ndarray:
     """A mask of the samples that a table lists, with or without a header. Without one, of all."""
     if table is None:
         return np.ones(cohort.sizes["samples"], dtype=bool)
-    ids = _composed(cohort, "sample_id")
-    rows = _read(table, set(ids), needs_header=False)
-    id_column = _id_column(rows, set(ids))
-    _refuse_retyped_ids(rows, id_column, set(ids))
-    listed = rows.cells[:, id_column]
-    found = positions(listed, ids)
-    if (unknown := (found < 0) & (listed != "")).any():
-        cause = f"the file must list samples of the cohort, and not {some(listed[unknown])}"
-        raise rows.fault(int(unknown.argmax()), cause)
-    if (found < 0).all():
+    rows = _read(table, cohort, needs_header=False)
+    keys, meant = _match(cohort, rows)
+    if unknown := [row for row, own in enumerate(meant) if not own and rows.cells[row, keys[0]]]:
+        listed = some(_shown(rows, keys)[unknown])
+        raise rows.fault(unknown[0], f"the file must list samples of the cohort, and not {listed}")
+    for row, own in enumerate(meant):
+        if len(own) > 1:
+            choices = some(cohort["sample_id"].to_numpy()[own], 3)
+            raise rows.fault(row, f"several samples have this name. Choose among {choices}")
+    if not any(meant):
         raise KinxrError(f"{rows.name} lists no samples.")
-    return np.isin(np.arange(len(ids)), found)
+    return np.isin(np.arange(cohort.sizes["samples"]), list(itertools.chain(*meant)))
 
 
-def variable_names(table: Table, columns: Iterable[int]) -> dict[str, int]:
-    """Names that a dataset and a store can hold, for the columns that are not wholly blank."""
-    columns = [c for c in columns if table.headings[c] or any(table.cells[:, c])]
-    names = [re.sub(r"[/\\]", "_", table.headings[column]).lstrip(".") for column in columns]
-    names = [name or f"column_{column + 1}" for name, column in zip(names, columns, strict=True)]
-    names = [f"{name}_column" if name in RESERVED_NAMES else name for name in names]
-    return dict(zip(make_unique(np.array(names, dtype=object)), columns, strict=True))
+def _columns_of(cohort: xr.Dataset, source: TableSource) -> dict[str, xr.Variable]:
+    """A table's columns, in the order of the cohort's samples."""
+    columns: dict[str, xr.Variable] = {}
+    if _suffix(source) in (".fam", ".psam"):
+        table = plink_tables.as_table(
+            plink_tables.read_columns(str(source), plink_tables.FAM_COLUMNS)
+        )
+        own = plink_tables.sample_variables(table)
+        columns = {name: xr.Variable("samples", values) for name, values in own.items()}
+    elif isinstance(source, str | os.PathLike) and is_sample_file(source):
+        table, columns = read_sample_file(source)
+    else:
+        table = _read(source, cohort)
+    if len(table.headings) < 2:
+        raise KinxrError(f"There is only one column in {table.name}, so it has nothing to add.")
+    keys, meant = _match(cohort, table)
+    rows = _row_of_each(cohort, table, keys, meant)
+    if not columns:
+        others = [c for c in _described(table) if c != keys[0]]
+        names = variable_names(table, others)
+        columns = {name: xr.Variable("samples", table.typed(c)) for name, c in names.items()}
+    # A table may not change who the samples are.
+    fixed = {table.headings[keys[0]], *RESERVED_NAMES, *([FAMILY] if FAMILY in cohort else [])}
+    return {
+        name: xr.Variable("samples", _take(column.to_numpy(), rows), column.attrs)
+        for name, column in columns.items()
+        if name not in fixed
+    }
+
+
+def _disagree(columns: xr.Dataset, name: str, other: xr.Variable) -> np.ndarray:
+    first, second = (sample_groups(own, name) for own in (columns, xr.Dataset({name: other})))
+    return (first != second) & (first != "") & (second != "")
+
+
+def _filled_in(columns: xr.Dataset, name: str, other: xr.Variable) -> xr.Variable:
+    """A column, with another's values where it has none. It is text if either is."""
+    first, second = columns[name].to_numpy(), other.to_numpy()
+    labels = sample_groups(columns, name)
+    if object in (first.dtype, second.dtype):
+        first, second = labels, sample_groups(xr.Dataset({name: other}), name)
+    values = np.where(labels == "", second, first) if "" in labels else first
+    return xr.Variable("samples", values, columns[name].attrs | other.attrs)
 
 
 def is_row_counter(heading: str, cells: Iterable[str]) -> bool:
@@ -95,35 +131,54 @@ def is_row_counter(heading: str, cells: Iterable[str]) -> bool:
     return heading in ("", "X", "Unnamed: 0", "...1") and all(cell.isdecimal() for cell in cells)
 
 
-def _composed(cohort: xr.Dataset, variable: str) -> np.ndarray:
-    """Names with their accents composed, as a table's are when read and a VCF's may not be."""
-    return as_text([normalize("NFC", name) for name in read_text(cohort, variable)])
+def _suffix(source: TableSource) -> str:
+    return "" if isinstance(source, pd.DataFrame) else PurePath(source).suffix.casefold()
 
 
 def _is_sample_heading(heading: str) -> bool:
     return bool(SAMPLE_HEADING.fullmatch(heading_key(heading)))
 
 
-def _read(source: TableSource, known: set[str], needs_header: bool = True) -> Table:
+def _read(source: TableSource, cohort: xr.Dataset, needs_header: bool = True) -> Table:
     if isinstance(source, pd.DataFrame):
         return Table.from_frame(source)
-    alike = set(map(retyped, known))
+    alike = SampleNames(cohort, retyped)
 
     def is_sample(cell: str) -> bool:
-        return retyped(plain_text(cell)) in alike
+        return plain_text(cell) in alike
 
     sheet = only_sheet(
         open_sheets(source),
         lambda sheet: any(is_sample(cell) for row in sheet.preview for cell in row.cells),
     )
-    if sheet.separator == " " and any(" ".join(row.cells) in known for row in sheet.preview):
+    if sheet.separator == " " and any(" ".join(row.cells) in alike for row in sheet.preview):
         sheet = Sheet(source, "\t")  # one column, of names with spaces
-    if (header := _find_header(sheet, is_sample, needs_header)) is not None:
+    first = sheet.preview[0].cells
+    is_plink = _starts_with_both_ids(sheet, alike)
+    if not is_plink and (header := _find_header(sheet, is_sample, needs_header)) is not None:
         return Table.from_sheet(sheet, header)
-    if needs_header:
+    width = filled_width(first)
+    if needs_header and not (is_plink and width > 2):
         raise KinxrError(f"{source} needs a header row that names its columns.")
-    width = len(sheet.preview[0].cells)
-    return Table.from_unheaded(sheet, ["FID", "IID", *[""] * width][:width])  # as PLINK's lists
+    stem = _PLINK_COLUMNS.get(_suffix(source), "PHENO")
+    values = [f"{stem}{number}" for number in range(1, width - 1)]
+    if needs_header:
+        notice(f"{source} has no header, so it is read as FID, IID, {some(values, 3)}.")
+    return Table.from_unheaded(sheet, ["FID", "IID", *values] if is_plink else [""] * width)
+
+
+def _starts_with_both_ids(sheet: Sheet, known: SampleNames) -> bool:
+    """Whether there is no header, and the columns start as in PLINK's files, with FID and IID."""
+    first = sheet.preview[0].cells
+    if len(first) < 2 or any(map(_is_sample_heading, first)):
+        return False
+    has_values = any(re.fullmatch(r"-?[\d.]+(e-?\d+)?", cell) for cell in first[2:])
+    if not (has_values or first[1] in known or known.has_pair(*first[:2])):
+        return False
+    rows = [row.cells[:2] for row in sheet.preview if len(row.cells) > 1]
+    # An age may equal a sample's number by chance, so the first column must not name more.
+    firsts, seconds = (sum(cells[n] in known for cells in rows) for n in (0, 1))
+    return any(itertools.starmap(known.has_pair, rows)) or seconds >= max(firsts, 1)
 
 
 def _find_header(sheet: Sheet, is_sample: Callable[[str], bool], expected: bool) -> Row | None:
@@ -153,12 +208,47 @@ def _find_header(sheet: Sheet, is_sample: Callable[[str], bool], expected: bool)
     return header if expected and len(above_data) < len(full) else None
 
 
-def _id_column(table: Table, known: set[str]) -> int:
+def _match(cohort: xr.Dataset, table: Table) -> tuple[list[int], list[list[int]]]:
+    """The column of ids and any of FIDs, and the samples that each row means."""
+    known = SampleNames(cohort)
+    alike = SampleNames(cohort, retyped)
+    keys = _key_columns(table, alike)
+    names = table.cells[:, keys].T
+    try:
+        meant = known.find(*names)
+    except KinxrError as error:
+        raise KinxrError(f"{table.name}: {error}") from None
+    # A sample whose id a spreadsheet has changed would otherwise pass for one with no row.
+    if absent := set(range(len(known.ids))).difference(*meant):
+        again = pd.Index(_shown(table, keys)).duplicated()
+        for row, own in enumerate(alike.find(*names)):
+            if (again[row] or not meant[row]) and (lost := absent.intersection(own)):
+                raise table.fault(
+                    row,
+                    f"{_shown(table, keys)[row]!r} may be the cohort's {known.ids[min(lost)]!r}, "
+                    "which is not listed. Spell ids as the genotypes do, and store them as text in "
+                    "a spreadsheet",
+                )
+    return keys, meant
+
+
+def _key_columns(table: Table, known: SampleNames) -> list[int]:
+    """The column of ids, and that of FIDs if there is one."""
+    for headings in (("IID", "FID"), ("ID_2", "ID_1")):
+        individual, family = (table.find([heading]) for heading in headings)
+        if individual is not None and family is not None:
+            return [individual, family]
+    individual = _id_column(table, known)
+    # A column headed "family" may mean anything, so it counts only where it is needed.
+    family = table.find(["FID", *(_FAMILY_HEADINGS if known.needs_families else ())])
+    return [individual] if family in (None, individual) else [individual, family]  # type: ignore[list-item]
+
+
+def _id_column(table: Table, known: SampleNames) -> int:
     """The first column, unless it is no id, or one that is headed as an id names more samples."""
-    alike = set(map(retyped, known))
 
     def matches(column: int) -> int:
-        return sum(retyped(cell) in alike for cell in set(table.cells[:, column]))
+        return sum(cell in known for cell in set(table.cells[:, column]))
 
     headings = table.headings
     named = [column for column, heading in enumerate(headings) if _is_sample_heading(heading)]
@@ -167,45 +257,52 @@ def _id_column(table: Table, known: set[str]) -> int:
         return first
     # Sample numbers may equal a column of ages by chance, so the heading has to agree.
     candidates = [first, *named]
-    if len(headings) > 1 and (
-        table.find(["FID"]) == 0 or is_row_counter(headings[0], table.cells[:, 0])
-    ):
+    if len(headings) > 1 and (table.find(["FID", *_FAMILY_HEADINGS]) == 0 or _described(table)[0]):
         is_id = 1 in named or headings[1:] == ["x"]  # R's heading for a vector
         candidates.insert(0 if is_id else 1, 1)
     return max(candidates, key=matches)
 
 
-def _refuse_retyped_ids(table: Table, id_column: int, known: set[str]) -> None:
-    """A sample whose id a spreadsheet has changed would otherwise pass for one with no row."""
-    keys = table.cells[:, id_column]
-    absent = {retyped(name): name for name in sorted(known.difference(keys))}
-    for row, (key, again) in enumerate(zip(keys, pd.Index(keys).duplicated(), strict=True)):
-        if (again or key not in known) and (name := absent.get(retyped(key))):
-            raise table.fault(
-                row,
-                f"{key!r} may be the cohort's {name!r}, which is not listed. Spell ids as the "
-                "genotypes do, and store them as text in a spreadsheet",
-            )
+def _described(table: Table) -> range:
+    """The columns but for a first that only numbers the rows."""
+    return range(is_row_counter(table.headings[0], table.cells[:, 0]), len(table.headings))
 
 
-def _other_columns(table: Table, id_column: int) -> list[int]:
-    counter = is_row_counter(table.headings[0], table.cells[:, 0])
-    return [column for column in range(counter, len(table.headings)) if column != id_column]
+def _shown(table: Table, keys: list[int]) -> np.ndarray:
+    """Each row's name, as it is written."""
+    return np.array([" ".join(names) for names in table.cells[:, keys[::-1]]], dtype=object)
 
 
-def _distinct_rows(table: Table, id_column: int) -> np.ndarray:
-    columns = [id_column, *_other_columns(table, id_column)]
-    rows = pd.DataFrame(table.cells[:, columns]).drop_duplicates()
-    rows = rows[rows[0] != ""]
-    clashing = rows.index[rows[0].duplicated()]
-    if len(clashing):
-        name = table.cells[clashing[0], id_column]
-        raise table.fault(
-            clashing[0],
-            f"{name} is listed again with other values. If these are two samples of one name, "
-            f"list them as {name}#1 and {name}#2",
+def _row_of_each(
+    cohort: xr.Dataset, table: Table, keys: list[int], meant: list[list[int]]
+) -> np.ndarray:
+    """Each sample's row, or -1. A row of its own prevails over one that it shares by name."""
+    ids = cohort["sample_id"].to_numpy()
+    rows = np.full(len(ids), -1)
+    values = [column for column in _described(table) if column not in keys]
+    for row in sorted(range(len(meant)), key=lambda row: len(meant[row])):
+        for sample in meant[row]:
+            earlier = rows[sample]
+            if earlier < 0:
+                rows[sample] = row
+            elif len(meant[earlier]) == len(meant[row]) and (
+                (table.cells[earlier, values] != table.cells[row, values]).any()
+            ):
+                raise table.fault(
+                    row,
+                    f"{ids[sample]} is listed again with other values. If these are two samples, "
+                    "list each by the id that it has in the cohort",
+                )
+    if (rows < 0).all():
+        if len(keys) > 1 and FAMILY in cohort:
+            ids = family_ids(cohort) + " " + individual_ids(cohort)
+        raise KinxrError(
+            f"No sample of the cohort is in {table.name}. The cohort has "
+            f"{some(ids, 3)}; the table has {some(_shown(table, keys), 3)}."
         )
-    return rows.index.to_numpy()
+    if (absent := ids[rows < 0]).size:
+        notice(f"{counted(len(absent), 'sample')} not in {table.name}: {some(absent)}.")
+    return rows
 
 
 def _take(values: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pandas as pd
 from kinxr.io.files import TableSource
 from kinxr.io.grids import frame_grid
 from kinxr.io.text import CELL_END, FORMULA, Row, Sheet, filled_width, only_sheet, open_sheets
-from kinxr.labels import NO_VALUE, heading_key
+from kinxr.labels import NO_VALUE, heading_key, make_unique
 from kinxr.messages import KinxrError, some
+from kinxr.schema import RESERVED_NAMES
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
@@ -84,6 +85,9 @@ class Table:
     def _is_repeated(self, column: int) -> bool:
         return self.headings.count(self.headings[column]) > 1
 
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
     def fault(self, row: int, cause: str) -> KinxrError:
         return KinxrError(f"{self.name}, line {self.lines[row]}: {cause}.")
 
@@ -133,6 +137,15 @@ class Table:
             values = self.numbers(column)
             return values.astype(np.int64) if all(map(_is_whole, texts)) else values
         return np.where(np.isin(texts, ["NA", "#N/A", "<NA>"]), "", texts).astype(object)
+
+
+def variable_names(table: Table, columns: Iterable[int]) -> dict[str, int]:
+    """Names that a dataset and a store can hold, for the columns that are not wholly blank."""
+    columns = [c for c in columns if table.headings[c] or any(table.cells[:, c])]
+    names = [re.sub(r"[/\\]", "_", table.headings[column]).lstrip(".") for column in columns]
+    names = [name or f"column_{column + 1}" for name, column in zip(names, columns, strict=True)]
+    names = [f"{name}_column" if name in RESERVED_NAMES else name for name in names]
+    return dict(zip(make_unique(np.array(names, dtype=object)), columns, strict=True))
 
 
 def _bare_number(text: str) -> str:

@@ -14,6 +14,7 @@ from kinxr.blocks.tiling import split_along_chunks
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
 from kinxr.cohorts.evidence import diploid_calls, evidence_names, is_uncertain
+from kinxr.cohorts.identity import FAMILY, individual_ids, named_alike
 from kinxr.cohorts.selection import Selection, find_samples, select_samples
 from kinxr.io.pair_lists import PairList, read_pair_names
 from kinxr.kinship.regions import Region
@@ -77,7 +78,7 @@ class Scope:
             notice(
                 f"The two cohorts share {n_shared:,} of {len(loci[0]):,} and {len(loci[1]):,} loci."
             )
-        stacked = stack_samples(cohorts, shared_loci_only=True)
+        stacked = stack_samples(named_alike(cohorts), shared_loci_only=True)
         first, second = np.split(np.arange(stacked.sizes["samples"]), [cohorts[0].sizes["samples"]])
         return cls(stacked, first, second, is_stacked=True)
 
@@ -165,13 +166,16 @@ def _have_same_calls(cohort: xr.Dataset, left: np.ndarray, right: np.ndarray) ->
 
 def find_pairs(scope: Scope, pair_list: PairList) -> np.ndarray:
     """The (pairs, 2) positions of listed pairs. Between two cohorts, one comes from each."""
-    names = read_pair_names(pair_list, set(read_text(scope.cohort, "sample_id")))
+    known = {*read_text(scope.cohort, "sample_id"), *individual_ids(scope.cohort)}
+    names = read_pair_names(pair_list, known)
     sides = (scope.first, scope.second)
-    labels = scope.cohort[[name for name in ("sample_id", "sample_name") if name in scope.cohort]]
+    labels = scope.cohort[
+        [name for name in ("sample_id", "sample_name", FAMILY) if name in scope.cohort]
+    ]
     try:
         found = [
-            side[find_samples(labels.isel(samples=side), column)]
-            for side, column in zip(sides, names.T, strict=True)
+            side[find_samples(labels.isel(samples=side), *names[:, member::2].T)]
+            for member, side in enumerate(sides)
         ]
     except KinxrError as error:
         where = pair_list if isinstance(pair_list, str | os.PathLike) else "The list of pairs"

@@ -34,7 +34,7 @@ from kinxr.workflow.quality import (
     population_names,
     summarise,
 )
-from kinxr.workflow.records import read_birth_years, read_sexes
+from kinxr.workflow.records import SexCodes, read_birth_years, read_sexes
 from kinxr.workflow.scored import Scored
 from kinxr.workflow.stages import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, Stages
 
@@ -80,6 +80,7 @@ def classify(
     model: xr.Dataset,
     *,
     sex: str | None = None,
+    sex_codes: SexCodes | None = None,
     birth_year: str | None = None,
     min_parent_age: float = 1,
     max_parent_age: float | None = None,
@@ -97,6 +98,8 @@ def classify(
         Called genotypes, and a model from ``model`` or ``open_model``.
     sex, birth_year
         Sample columns, or ``"none"``. By default, columns with such headings. Dates serve as years.
+    sex_codes
+        What numbers or other codes among the sexes mean, as ``"1=F,2=M"`` or a mapping.
     min_parent_age, max_parent_age
         The least and greatest differences between the birth years of a parent and its offspring.
     strata
@@ -115,7 +118,7 @@ def classify(
     check_whole("seed", seed)
     if hs_threshold is not None:
         check_number("threshold for HS/HAN", hs_threshold)
-    sexes, sex = read_sexes(cohort, sex)
+    sexes, sex = read_sexes(cohort, sex, sex_codes)
     years, birth_year = read_birth_years(cohort, birth_year)
     life = LifeHistory(
         sexes, years, min_parent_age, np.inf if max_parent_age is None else max_parent_age

@@ -32,7 +32,7 @@ from kinxr.schema import CALLS, EVIDENCE
 from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
 from kinxr.workflow.options import Filters
-from kinxr.workflow.records import read_sexes
+from kinxr.workflow.records import SexCodes, read_sexes
 from kinxr.workflow.reweighting import with_families_weighed_down
 from kinxr.workflow.stages import HS
 
@@ -63,7 +63,13 @@ class QualityControl:
 
 
 def qc(
-    cohort: xr.Dataset, model: xr.Dataset, *, sex: str | None = None, seed: int = 0, **filters: Any
+    cohort: xr.Dataset,
+    model: xr.Dataset,
+    *,
+    sex: str | None = None,
+    sex_codes: SexCodes | None = None,
+    seed: int = 0,
+    **filters: Any,
 ) -> QualityControl:
     """Check the loci, the samples and the model's fit, and say what ``classify`` would set aside.
 
@@ -73,6 +79,8 @@ def qc(
         Called genotypes, and a model from ``model`` or ``open_model``.
     sex
         The sample column of sexes, or ``"none"``. By default, one headed sex or gender.
+    sex_codes
+        What numbers or other codes in that column mean, as ``"1=F,2=M"`` or a mapping.
     seed
         Fixes the samples in which the fit is measured.
     **filters
@@ -80,7 +88,7 @@ def qc(
     """
     cohort, chosen = called_cohort(cohort), Filters(**filters)
     check_whole("seed", seed)
-    sexes, column = read_sexes(cohort, sex)
+    sexes, column = read_sexes(cohort, sex, sex_codes)
     with joined(cohort, model) as (join, independent):
         found = inspect(join, independent, sexes, chosen, seed, refuse_structure=False)
         return summarise(join, found, {"sex": column, "seed": seed, **asdict(chosen)})

@@ -2,26 +2,37 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from kinxr.blocks.small import read_small, read_text
-from kinxr.cohorts.columns import find_sample_column, sample_columns, sample_groups
+from kinxr.cohorts.columns import (
+    PLINK_SEX,
+    SEX_HEADINGS,
+    find_sample_column,
+    sample_columns,
+    sample_groups,
+)
 from kinxr.labels import NO_VALUE, heading_key
-from kinxr.messages import KinxrError, notice, some
+from kinxr.messages import KinxrError, some
 
 UNKNOWN, MALE, FEMALE = 0, 1, 2
 NO_COLUMN = "none"
 
-_SEXES = {
-    **dict.fromkeys(["1", "m", "male", "males", "man", "boy", "♂", "xy"], MALE),
-    **dict.fromkeys(["2", "f", "fem", "female", "females", "woman", "girl", "♀", "xx"], FEMALE),
-}
+SexCodes: TypeAlias = str | Mapping[Any, str]
+"""What the codes in a column of sexes mean: ``"1=F,2=M"`` or ``{1: "F", 2: "M"}``."""
+
 _BLANK = {*NO_VALUE, "", "?", "-", ".", "-9", "u", "unk", "unknown", "nd", "nat", "undetermined"}
 _NO_SEX = {*_BLANK, "0", "i", "imm", "immature", "indeterminate", "j", "juv", "juvenile", "unsexed"}
-_SEX_HEADINGS = ("sex", "gender", "samplesex")
+_SEXES = {
+    **dict.fromkeys(["m", "male", "males", "man", "boy", "♂", "xy"], MALE),
+    **dict.fromkeys(["f", "fem", "female", "females", "woman", "girl", "♀", "xx"], FEMALE),
+    **dict.fromkeys(_NO_SEX, UNKNOWN),
+}
+_PLINK_CODES = {"1": MALE, "2": FEMALE}
 _BIRTH_HEADINGS = (
     "birthyear", "yearofbirth", "yob", "born", "birth", "birthdate", "dateofbirth", "dob",
 )  # fmt: skip
@@ -45,25 +56,41 @@ def _cells(cohort: xr.Dataset, column: str) -> np.ndarray:
     return np.array([cell.strip().casefold() for cell in cells], dtype=object)
 
 
-def read_sexes(cohort: xr.Dataset, name: str | None) -> tuple[np.ndarray, str | None]:
+def read_sexes(
+    cohort: xr.Dataset, name: str | None, codes: SexCodes | None = None
+) -> tuple[np.ndarray, str | None]:
     """Each sample's sex as ``MALE``, ``FEMALE`` or ``UNKNOWN``, and the column it came from."""
-    column = choose_column(cohort, name, _SEX_HEADINGS)
+    column = choose_column(cohort, name, SEX_HEADINGS)
     if column is None:
+        if codes is not None:
+            raise KinxrError("The codes of the sexes need a column of sexes. Name it with --sex.")
         return np.full(cohort.sizes["samples"], UNKNOWN), None
+    meanings = _SEXES | (_PLINK_CODES if column == PLINK_SEX else {}) | _stated_codes(codes or {})
     cells = _cells(cohort, column)
-    # A doubted sex is no ground for ruling anything out.
-    codes = {cell: "?" if cell.endswith("?") else re.sub(r"\.0*$", "", cell) for cell in set(cells)}
-    found = set(codes.values())
-    advice = f"Write M and F, or leave the column out with --sex {NO_COLUMN}."
-    if strange := sorted(found - _SEXES.keys() - _NO_SEX):
+    keys = {cell: _sex_key(cell) for cell in set(cells)}
+    if unclear := sorted(set(keys.values()) - meanings.keys()):
+        cause, example = f"sexes that are unclear: {some(unclear)}", f"{unclear[0]}=F"
+        if {"1", "2"} & set(unclear):
+            cause += ". PLINK writes 1 for a male, and sequoia 1 for a female"
+            example = "1=M,2=F" if "2" in unclear else "1=M,0=F"
         raise KinxrError(
-            f"The column {column} has sexes that are unclear: {some(strange)}. {advice}"
+            f"The column {column} has {cause}. Say what they mean, as in --sex-codes {example} "
+            f"(U is unknown), or leave the column out with --sex {NO_COLUMN}."
         )
-    if column != "sample_sex" and found & {"0", "1", "2"} == {"0", "1"}:
-        raise KinxrError(f"The column {column} has 0 and 1, and either may mean male. {advice}")
-    if column != "sample_sex" and found & {"1", "2"}:
-        notice(f"In the column {column}, 1 is taken as male and 2 as female.")
-    return np.array([_SEXES.get(codes[cell], UNKNOWN) for cell in cells]), column
+    return np.array([meanings[keys[cell]] for cell in cells]), column
+
+
+def _sex_key(cell: str) -> str:
+    """A doubted sex is no ground for ruling anything out."""
+    return "?" if cell.endswith("?") else re.sub(r"\.0*$", "", cell.strip().casefold())
+
+
+def _stated_codes(codes: SexCodes) -> dict[str, int]:
+    pairs = [c.partition("=")[::2] for c in codes.split(",")] if isinstance(codes, str) else codes
+    stated = {_sex_key(str(code)): _sex_key(str(sex)) for code, sex in dict(pairs).items()}
+    if not all(sex and sex in _SEXES for sex in stated.values()):
+        raise KinxrError(f"Give the codes of the sexes like 1=F,2=M,3=U, not {codes!r}.")
+    return {code: _SEXES[sex] for code, sex in stated.items()}
 
 
 def read_birth_years(cohort: xr.Dataset, name: str | None) -> tuple[np.ndarray, str | None]:

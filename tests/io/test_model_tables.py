@@ -79,7 +79,7 @@ def test_pairs(saved, header):
         (read_map, "1 a 0 100\n1 b 0\n", "line 2: the row has 3 cells"),
         (read_parents, "id,pa,ma\n007,0,0\na,7,0\n", "line 3: '7' may be '007'"),
         (read_parents, "id,pa,ma\na,1004.10,0\nb,1004.1,0\n", "line 3: '1004.1' may be"),
-        (read_parents, "FID IID PAT MAT\nA 1 0 0\nB 1 0 0\n", "line 3: 1 is also in another"),
+        (read_parents, "FID IID PAT MAT\nA 1 0 0\nA 1 2 0\n", "line 3: 1 has other parents"),
         (read_parents, "id,pa,ma\n,f,m\n", "line 2: the id is blank"),
         (read_pair_names, "sample_0,sample_1\na,b\nc,\n", "line 3: the pair lacks"),
     ],

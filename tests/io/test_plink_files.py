@@ -40,7 +40,7 @@ def test_fam_columns_are_kept(bed):
     text = "\ufeffF1\t01 0 0 1 2\r\nF2 01  0 0 F -9\r\n\r\nF2 NA 01 07 0 0\r\n"
     bed.with_suffix(".fam").write_bytes(text.encode())
     cohort = kinxr.open_dataset(bed)
-    assert ids(cohort) == ["01#1", "01#2", "NA"]
+    assert ids(cohort) == ["F1_01", "F2_01", "F2_NA"]
     assert ids(cohort, "sample_family_id") == ["F1", "F2", "F2"]
     assert (ids(cohort, "sample_paternal_id")[2], ids(cohort, "sample_maternal_id")[2]) == (
         "01",

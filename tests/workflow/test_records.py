@@ -24,8 +24,6 @@ def with_column(name, values):
     [
         ["M", "F", ""],
         [" male", "FEMALE ", "unknown"],
-        [1, 2, 0],
-        [1.0, 2.0, np.nan],
         ["♂", "f.", "M?"],
     ],
 )
@@ -33,7 +31,30 @@ def test_sexes(typed):
     assert read_sexes(with_column("Sex", typed), None)[0].tolist() == [1, 2, 0]
 
 
-@pytest.mark.parametrize("typed", [[0, 1, 1], ["H", "M", "M"], [True, False, True], [1, 2, 3]])
+@pytest.mark.parametrize(
+    ("typed", "codes"),
+    [
+        ([1, 2, 0], "1=M,2=F"),
+        ([2.0, 1.0, np.nan], {1: "female", 2: "male"}),
+        ([2, 1, 3], "1=F, 2=M, 3=U"),
+        ([1, 0, -9], "1=M,0=F"),
+        (["M", "H", ""], "h=F"),
+    ],
+)
+def test_coded_sexes(typed, codes):
+    assert read_sexes(with_column("sex", typed), None, codes)[0].tolist() == [1, 2, 0]
+
+
+def test_only_plinks_own_numbers_need_no_codes():
+    assert read_sexes(with_column("sample_sex", [1, 2, 0]), None)[0].tolist() == [1, 2, 0]
+    with pytest.raises(kinxr.KinxrError, match="like 1=F,2=M"):
+        read_sexes(with_column("sex", [1, 2]), None, "2,1")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [[0, 1, 1], ["H", "M", "M"], [True, False, True], [1, 2, 3], [1, 2, 0], [2.0, 2.0, np.nan]],
+)
 def test_ambiguous_sexes_are_named(typed):
     cohort = with_column("sex", typed)
     with pytest.raises(kinxr.KinxrError, match=r"column sex has .*--sex none"):

@@ -25,6 +25,7 @@ class Layout:
     locus_column: Column | None = None
     allele_columns: Column | Sequence[Column] | None = None
     rows: int | None = None
+    heterozygote: int | None = None
 
     def __post_init__(self) -> None:
         if self.rows not in (None, 1, 2):

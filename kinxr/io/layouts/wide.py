@@ -11,8 +11,8 @@ import xarray as xr
 from kinxr.io.layouts.allele_codes import AlleleCoder
 from kinxr.io.layouts.cells import cell_blocks
 from kinxr.io.layouts.options import Layout, find_column
-from kinxr.io.samples import SAMPLE_HEADING, is_row_counter, variable_names
-from kinxr.io.tables import Table
+from kinxr.io.samples import SAMPLE_HEADING, is_row_counter
+from kinxr.io.tables import Table, variable_names
 from kinxr.io.text import SEPARATORS, Row, Sheet
 from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, counted, notice, some
