@@ -11,8 +11,8 @@ from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
 from .io.appending import append as append
 from .io.checkpoints import checkpoint as checkpoint
+from .io.converting import convert as convert
 from .io.exports.exporting import export as export
-from .io.opening import convert as convert
 from .io.opening import open_dataset as open_dataset
 from .io.samples import with_samples as with_samples
 from .io.saving import save as save

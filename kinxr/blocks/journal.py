@@ -1,7 +1,6 @@
 """The results of finished tasks, kept so that an interrupted run need not repeat them."""
 
 import io
-import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +41,7 @@ class Journal:
         try:
             with np.load(io.BytesIO(self.filesystem.cat_file(path))) as kept:
                 return kept["only"] if "only" in kept else tuple(kept[key] for key in kept)
-        except (zipfile.BadZipFile, ValueError, EOFError):
+        except (zipfile.BadZipFile, ValueError, EOFError, RuntimeError):
             return None
 
     def keep(self, name: str, result: Arrays) -> None:
@@ -51,9 +50,8 @@ class Journal:
             np.savez(content, only=_without_objects(result))
         else:
             np.savez(content, *map(_without_objects, result))
-        unfinished = self.place(uuid.uuid4().hex)
-        self.filesystem.pipe_file(unfinished, content.getvalue())
-        self.filesystem.mv(unfinished, self.place(name + _SUFFIX))
+        # A file that is cut short has no zip directory, so `load` passes over it.
+        self.filesystem.pipe_file(self.place(name + _SUFFIX), content.getvalue())
 
 
 def _without_objects(array: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import logging
+import signal
+import sys
 from typing import Any
 
 import click
@@ -13,6 +15,7 @@ from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
 from kinxr.cli.workflow import classify, demo, qc
+from kinxr.io.temporary import stop_signals
 from kinxr.messages import KinxrError, each_notice_once, logger
 from kinxr.version import __version__
 
@@ -68,4 +71,7 @@ def run() -> None:
     # would take a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Ending by an exception removes temporary genotypes and frees the outputs' locks.
+    for number in stop_signals():
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     main(prog_name="kinxr")

@@ -1,8 +1,8 @@
 """Groups of options, which reach a command as one argument and have a heading in its help."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
@@ -23,12 +23,21 @@ class Option(click.Option):
 
 
 class _Command(click.Command):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        """click would keep the last value of a repeated option, and drop the others."""
+        if not context.resilient_parsing:
+            for own, count in Counter(self.make_parser(context).parse_args(list(args))[2]).items():
+                if count > 1 and isinstance(own, click.Option) and not _may_repeat(own):
+                    names = "/".join([max(own.opts, key=len), *own.secondary_opts])
+                    raise click.UsageError(f"{names} is given more than once.", context)
+        return super().parse_args(context, args)
+
     def invoke(self, context: click.Context) -> Any:
-        from kinxr.io.files import protecting
+        from kinxr.io.inputs import paths_among
+        from kinxr.io.publishing import publishing
 
         inputs = [value for name, value in context.params.items() if name not in OUTPUTS]
-        # A store may be converted or appended to in place.
-        with protecting(set(words(inputs)) - {context.params.get("store")}):
+        with publishing(paths_among(inputs)):
             return super().invoke(context)
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
@@ -41,6 +50,10 @@ class _Command(click.Command):
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+def _may_repeat(option: click.Option) -> bool:
+    return option.multiple or (option.is_flag and not option.secondary_opts)
 
 
 def command(function: Command) -> click.Command:
@@ -98,12 +111,3 @@ def option_group(
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user gave, so that the function's own defaults hold for the rest."""
     return {name: value for name, value in options.items() if value not in (None, ())}
-
-
-def words(value: Any) -> Iterator[str]:
-    """Every word in some parameters' values, since any of them may name a file."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from words(item)

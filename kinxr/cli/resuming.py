@@ -1,13 +1,11 @@
 """Letting a command that writes to a file carry on where it was interrupted."""
 
 import functools
-from contextlib import nullcontext
 from typing import Any
 
 import click
 
-import kinxr
-from kinxr.cli.groups import OUTPUTS, given, words
+from kinxr.cli.groups import OUTPUTS, given
 
 # These change how a command runs or where it writes, and never its result.
 _NO_EFFECT = {"threads", "memory", "scheduler", "quiet", "overwrite", *OUTPUTS}
@@ -27,9 +25,12 @@ def resumes(output: str = "path") -> Any:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
             target, settings = click.get_current_context().params[output], command_settings()
-            inputs = words(list(settings["options"].values()))
-            folder = f"{target}".rstrip("/") + ".resume"
-            with nullcontext() if target is None else kinxr.checkpoint(folder, inputs, settings):
+            if target is None:
+                command(**arguments)
+                return
+            from kinxr.io.checkpoints import resuming
+
+            with resuming(target, settings):
                 command(**arguments)
 
         return run

@@ -8,10 +8,13 @@ import xarray as xr
 from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
+from kinxr.cohorts.identity import named_alike
+from kinxr.io.checked_store import VERSION_KEY
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.opening import Sources, open_dataset
+from kinxr.io.publishing import publishing
 from kinxr.io.saving import save
-from kinxr.io.store import VERSION_KEY, is_store
+from kinxr.io.store import is_store
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import BATCH
@@ -25,22 +28,51 @@ def append(store: Source, source: Sources | xr.Dataset, **reading: Any) -> xr.Da
     ``pairs(..., new=True)`` compares only them. The store is replaced once its successor is
     complete. The other options are those of ``open_dataset``.
     """
-    old = open_dataset(store) if is_store(store) else None
-    if old is None or VERSION_KEY not in old.attrs:
-        raise KinxrError(f"{store} is not a store that kinxr wrote. Make one with kinxr convert.")
     if isinstance(source, xr.Dataset) and reading:
         raise KinxrError(f"{next(iter(reading))} is for reading a file, and this is a dataset.")
-    new = as_cohort(source) if isinstance(source, xr.Dataset) else open_dataset(source, **reading)
-    _check(old, new, store)
-    batches = read_small(old[BATCH]) if BATCH in old else np.zeros(old.sizes["samples"], int)
-    joined = stack_samples([old, new])
+    if not is_store(store):
+        raise _not_ours(store)
+    with publishing() as outputs:
+        place = outputs.lock(store)
+        old = open_dataset(place)
+        if VERSION_KEY not in old.attrs:
+            raise _not_ours(store)
+        new = source if isinstance(source, xr.Dataset) else open_dataset(source, **reading)
+        old, new = named_alike([old, as_cohort(new)])
+        if not (place in outputs.recovered and _is_last_batch(new, old)):
+            _check(old, new, store)
+            outputs.inputs.clear()  # the batch may lie in the store's folder, and stays there
+            save(_joined(old, new, store), place, overwrite=True)
+            outputs.publish()
+        return open_dataset(place)
+
+
+def _not_ours(store: Source) -> KinxrError:
+    return KinxrError(f"{store} is not a store that kinxr wrote. Make one with kinxr convert.")
+
+
+def _batches(cohort: xr.Dataset) -> np.ndarray:
+    return read_small(cohort[BATCH]) if BATCH in cohort else np.zeros(cohort.sizes["samples"], int)
+
+
+def _is_last_batch(new: xr.Dataset, old: xr.Dataset) -> bool:
+    batches = _batches(old)
+    last = read_text(old, "sample_id")[batches == batches.max()]
+    return bool(batches.max()) and np.array_equal(last, read_text(new, "sample_id"))
+
+
+def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
+    batches, joined = _batches(old), stack_samples([old, new])
     latest = np.full(new.sizes["samples"], batches.max() + 1)
     joined[BATCH] = ("samples", np.concatenate([batches, latest]))
     unjoined = [name for name in old.data_vars if name not in joined]
     if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
         raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
-    save(joined.assign(old[unjoined].drop_attrs()), store, overwrite=True)
-    return open_dataset(store)
+    for cohort in (new, old):
+        for name in set(cohort.variables) & set(joined.variables):
+            joined[name].attrs |= cohort[name].attrs
+    joined = joined[[*(name for name in old if name in joined), *joined]]  # in the store's order
+    return joined.assign(old[unjoined].drop_attrs())
 
 
 def _check(old: xr.Dataset, new: xr.Dataset, store: Source) -> None:

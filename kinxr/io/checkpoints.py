@@ -2,20 +2,20 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kinxr.blocks.journal import Journal, journalling
-from kinxr.io.files import Source, holds_group, locate
+from kinxr.io.files import Source
+from kinxr.io.inputs import input_places, paths_among, signatures
+from kinxr.io.locks import locked
+from kinxr.io.places import Place
+from kinxr.io.publishing import publishing
 from kinxr.messages import KinxrError, notice
 from kinxr.version import __version__
 
 _PREFIX = "run-"
-# The files that a reader takes along with the one that is named.
-_COMPANIONS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".psam", ".sample")
-_SIGNS_OF_CHANGE = ("size", "mtime", "created", "ETag", "LastModified", "generation", "md5Hash")
 
 
 @contextmanager
@@ -37,50 +37,38 @@ def checkpoint(
     settings
         Whatever else decides the result, as values that JSON can hold. Likewise.
     """
-    filesystem, root = locate(folder)
-    digest = hashlib.sha256(
-        json.dumps([__version__, settings], sort_keys=True, default=str).encode()
-    )
-    for source in inputs:
-        for description in _describe(source):
-            digest.update(description.encode())
-    own = f"{root}/{_PREFIX}{digest.hexdigest()[:32]}"
-    present = filesystem.ls(root, detail=False) if filesystem.exists(root) else []
-    if any(not path.startswith(f"{root}/{_PREFIX}") for path in present):
-        raise KinxrError(f"{folder} holds other things, so it cannot keep unfinished work.")
-    if own in present:
-        notice(f"Resuming from {folder}.")
-    elif present:
-        notice(f"The inputs or settings have changed since {folder} was made; starting afresh.")
-        filesystem.rm(root, recursive=True)
-    journal = Journal(filesystem, own)
-    try:
-        with journalling(journal):
-            yield
-    except BaseException:
-        if filesystem.exists(own) and not filesystem.ls(own):
-            filesystem.rm(root, recursive=True)
-        raise
-    if filesystem.exists(root):
-        filesystem.rm(root, recursive=True)
+    described = [sign for place in input_places(inputs) for sign in signatures(place)]
+    identity = json.dumps([__version__, settings, described], sort_keys=True, default=str)
+    name = _PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:32]
+    root = Place.of(folder)
+    with locked(root):
+        present = root.names()
+        if root.is_file() or any(not own.startswith(_PREFIX) for own in present):
+            raise KinxrError(f"{folder} holds other things, so it cannot keep unfinished work.")
+        if name in present:
+            notice(f"Resuming from {folder}.")
+        elif present:
+            notice(f"The inputs or settings have changed since {folder} was made; starting afresh.")
+            root.remove()
+        try:
+            with journalling(Journal(root.filesystem, (root / name).path)):
+                yield
+        except BaseException:
+            with suppress(OSError):
+                if not root.sizes():
+                    root.remove()
+            raise
+        with suppress(OSError):  # the work is done, and what is left does no harm
+            root.remove()
 
 
-def _describe(source: Source) -> Iterator[str]:
-    """The name, size and dates of every file that belongs to an input."""
-    filesystem, path = locate(source)
-    stem = os.path.splitext(path)[0]  # noqa: PTH122
-    related = {
-        path,
-        path.rpartition("#")[0],
-        *(base + end for base in (path, stem) for end in _COMPANIONS),
-    }
-    for own in sorted(filter(None, related)):
-        if filesystem.isfile(own):
-            yield _signature(own, filesystem.info(own))
-        elif holds_group(filesystem, own):
-            for name, details in sorted(filesystem.find(own, detail=True).items()):
-                yield _signature(name, details)
-
-
-def _signature(name: str, details: Mapping[str, Any]) -> str:
-    return repr([name, *(details.get(sign) for sign in _SIGNS_OF_CHANGE)])
+@contextmanager
+def resuming(target: Source, settings: Mapping[str, Any]) -> Iterator[None]:
+    """A command's checkpoint, beside its output. It is kept until every output is in place."""
+    inputs = paths_among(list(settings["options"].values()))
+    with (
+        publishing() as outputs,
+        checkpoint(outputs.lock(target).beside(".resume"), inputs, settings),
+    ):
+        yield
+        outputs.publish()

@@ -1,4 +1,4 @@
-"""Recognising a file's format, opening it, and converting it to a store."""
+"""Recognising a file's format, and opening it."""
 
 import codecs
 import os
@@ -18,19 +18,17 @@ from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise
 from kinxr.io.files import (
     Source,
     TableSource,
-    check_folder_name,
-    check_output,
     exists,
     is_folder,
     read_head,
     takes_storage_options,
 )
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
+from kinxr.io.inputs import with_inputs
 from kinxr.io.layouts.options import Layout
 from kinxr.io.layouts.recognition import LAYOUTS, read_layout
 from kinxr.io.sample_files import is_sample_file
 from kinxr.io.samples import with_samples
-from kinxr.io.saving import save
 from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import is_store
 from kinxr.messages import KinxrError
@@ -105,7 +103,7 @@ def open_dataset(
     cohorts = [_open(own, *options, names) for own, names in zip(sources, each, strict=True)]
     cohort = combine(named_alike(cohorts) if len(cohorts) > 1 else cohorts)
     rest = [t for t in tables if t is not None and not any(t is names for names in each)]
-    return with_samples(cohort, rest) if rest else cohort
+    return with_inputs(with_samples(cohort, rest) if rest else cohort, sources, tables)
 
 
 def _open(
@@ -179,18 +177,3 @@ def _recognise(source: Source | pd.DataFrame) -> str:
     if is_zip(source) and not is_workbook(source):
         return "vcz"
     return recognise_evidence(source) or _TABLE
-
-
-@takes_storage_options
-def convert(
-    source: Sources, store: Source, *, overwrite: bool = False, **reading: Any
-) -> xr.Dataset:
-    """Write genotypes to a Zarr store, and open it. The options are those of ``open_dataset``."""
-    check_output(store, overwrite)
-    if exists(store) and not is_store(store):  # most likely an input, the store's name forgotten
-        raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
-    check_folder_name(store, "a Zarr store. `kinxr export` writes other formats")
-    cohort = open_dataset(source, **reading)
-    cohort.attrs["converted_from"] = cohort.attrs.pop("format")
-    save(cohort, store, overwrite=overwrite)
-    return open_dataset(store)

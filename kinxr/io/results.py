@@ -6,14 +6,18 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any
 
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.files import Source, check_output, exists, open_output, read_head, writing
-from kinxr.io.saving import as_json, finish_store, open_array
-from kinxr.io.tables import FORMULA
+from kinxr.io.files import Source, exists, read_head
+from kinxr.io.inputs import inputs_of
+from kinxr.io.places import Place
+from kinxr.io.publishing import Kind, open_draft, publishing
+from kinxr.io.saving import as_json, create_array, finish_store
+from kinxr.io.text import FORMULA
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 from kinxr.version import __version__
@@ -25,13 +29,28 @@ _VERSION_FIRST = b'{\n  "kinxr_version"'
 
 
 def check_table_output(target: Source, overwrite: bool) -> None:
-    """Refuse an output that cannot be written, before the work that would fill it."""
+    """Claim an output, or refuse it, before the work that would fill it."""
     if (suffix := _suffix(target)) == ".parquet":
         import_extra("pyarrow", "parquet", "Writing Parquet")
-    check_output(target, overwrite)
-    beside = _settings_file(target)
-    if suffix in _SEPARATORS and exists(beside) and read_head(beside, 19) != _VERSION_FIRST:
-        check_output(beside, overwrite)
+    with publishing() as outputs:
+        outputs.claim(target, overwrite, _kind(suffix))
+        if suffix in _SEPARATORS:
+            beside = _settings_file(target)
+            outputs.lock(beside)
+            is_own = exists(beside) and read_head(beside, 19) == _VERSION_FIRST
+            outputs.claim(beside, overwrite or is_own)
+
+
+@contextmanager
+def table_output(target: Source, overwrite: bool, cohort: xr.Dataset) -> Iterator[None]:
+    """A context that holds an output while its table is worked out from a cohort."""
+    with publishing(inputs_of(cohort)):
+        check_table_output(target, overwrite)
+        yield
+
+
+def _kind(suffix: str) -> Kind:
+    return "store" if suffix == ".zarr" else "file"
 
 
 def _settings_file(target: Source) -> str:
@@ -62,21 +81,22 @@ def write_table(
     if target is None:
         _write_delimited(pieces, sys.stdout, ",")
         return
-    check_table_output(target, overwrite)
-    first, suffix = next(pieces), _suffix(target)
-    settings = as_json({"kinxr_version": __version__, **first.attrs, **(attrs or {})})
-    pieces = itertools.chain([first], pieces)
-    with writing(target, overwrite) as partial:
+    with publishing() as outputs:
+        check_table_output(target, overwrite)
+        first, suffix = next(pieces), _suffix(target)
+        settings = as_json({"kinxr_version": __version__, **first.attrs, **(attrs or {})})
+        pieces = itertools.chain([first], pieces)
+        draft = outputs.draft(target, overwrite, _kind(suffix))
         if suffix == ".zarr":
-            _write_zarr(pieces, partial, settings)
+            finish_store(draft, _write_zarr(pieces, draft), settings, replaces=Place.of(target))
         elif suffix == ".parquet":
-            _write_parquet(pieces, partial, settings)
+            _write_parquet(pieces, draft, settings)
         else:
             compression = "gzip" if os.fspath(target).casefold().endswith(".gz") else None
-            with open_output(partial, "wt", compression, encoding="utf-8", newline="") as stream:
+            with open_draft(draft, "wt", compression, encoding="utf-8", newline="") as stream:
                 _write_delimited(pieces, stream, _SEPARATORS[suffix])
-            with writing(_settings_file(target), True) as beside, open_output(beside) as stream:
-                stream.write(json.dumps(settings, indent=2).encode() + b"\n")
+            beside = outputs.draft(_settings_file(target), overwrite=True)
+            beside.write(json.dumps(settings, indent=2).encode() + b"\n")
 
 
 def _write_delimited(pieces: Iterator[pd.DataFrame], stream: IO[str], separator: str) -> None:
@@ -84,7 +104,7 @@ def _write_delimited(pieces: Iterator[pd.DataFrame], stream: IO[str], separator:
         write_text(piece, stream, separator, header=number == 0)
 
 
-def _write_parquet(pieces: Iterator[pd.DataFrame], partial: str, settings: dict[str, Any]) -> None:
+def _write_parquet(pieces: Iterator[pd.DataFrame], draft: Place, settings: dict[str, Any]) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -95,12 +115,12 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], partial: str, settings: dict[
     ]
     # pandas restores a frame's attrs from this key.
     schema = pa.schema(fields, metadata={"PANDAS_ATTRS": json.dumps(settings)})
-    with open_output(partial) as stream, ParquetWriter(stream, schema) as writer:
+    with open_draft(draft) as stream, ParquetWriter(stream, schema) as writer:
         for piece in itertools.chain([first], pieces):
             writer.write_table(pa.table(dict(piece.items()), schema))
 
 
-def _write_zarr(pieces: Iterator[pd.DataFrame], partial: str, settings: dict[str, Any]) -> None:
+def _write_zarr(pieces: Iterator[pd.DataFrame], draft: Place) -> dict[Any, Any]:
     arrays = {}
     for piece in pieces:
         for name, column in piece.items():
@@ -110,11 +130,11 @@ def _write_zarr(pieces: Iterator[pd.DataFrame], partial: str, settings: dict[str
                 else as_text(column.to_numpy(object))
             )
             if name not in arrays:
-                arrays[name] = open_array(
-                    partial, name, xr.Variable("rows", values[:0]), (_CHUNK_ROWS,)
+                arrays[name] = create_array(
+                    draft, name, xr.Variable("rows", values[:0]), (_CHUNK_ROWS,)
                 )
             arrays[name].append(values)
-    finish_store(partial, settings)
+    return arrays
 
 
 def write_text(

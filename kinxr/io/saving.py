@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import dask
@@ -10,16 +11,23 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
+from dask.base import tokenize
 from dask.delayed import Delayed
 from numcodecs import CRC32C
 
 from kinxr.blocks.budget import task_memory
 from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.compute import compute
+from kinxr.blocks.journal import active_journal
 from kinxr.blocks.run import opaque
-from kinxr.io.files import Source, check_folder_name, locate, takes_storage_options, writing
+from kinxr.io.checked_store import VERSION_KEY
+from kinxr.io.chunk_checks import check_array, chunk_key, keep_sound_chunks
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.inputs import inputs_of
+from kinxr.io.places import Place
+from kinxr.io.publishing import make_private, publishing
 from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
-from kinxr.io.store import STORE_VERSION, VERSION_KEY, zarr_store
+from kinxr.io.store import STORE_VERSION, VARIABLES_KEY, array_name, zarr_store
 from kinxr.labels import as_text
 from kinxr.schema import STATE_DIMS
 from kinxr.version import __version__
@@ -49,46 +57,77 @@ def save(
     store
         A path or URL.
     overwrite
-        Whether an existing store may be replaced.
+        Whether an existing store may be replaced. Other files and groups in its folder stay.
     storage_options
         What fsspec needs to reach a URL, such as ``endpoint_url``, ``key`` and ``secret``.
     """
-    check_folder_name(store, "a Zarr store")
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values").assign_attrs(dataset.attrs)
-    with writing(store, overwrite) as partial:
-        pending = []
-        for name, variable in dataset.drop_encoding().variables.items():
-            variable, chunks = _storable(variable)
-            array = open_array(partial, name, variable, chunks)
-            if variable.chunks is None:
-                array[...] = variable.to_numpy()
-            else:
-                pending.append(_chunk_writes(variable.data, array, _chunks_present(partial, name)))
-        # Chunks at one place in several variables often come from one task, so they go together.
-        writes = filter(
-            None, itertools.chain.from_iterable(itertools.zip_longest(*pending, fillvalue=False))
-        )
-        while batch := [write() for write in itertools.islice(writes, _BATCH)]:
-            compute("Writing", *batch)
-        coordinates = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
-        finish_store(partial, dataset.attrs | ({"coordinates": coordinates} if coordinates else {}))
+    target = Place.of(store)
+    with publishing(own for own in inputs_of(dataset) if Place.of(own) != target) as outputs:
+        draft = outputs.draft(store, overwrite, "store")
+        folder = _resumable_folder(dataset, target) or draft
+        write_store(dataset, folder, replaces=target)
+        if folder != draft:
+            folder.move(draft)
 
 
-def open_array(
-    folder: str, name: Hashable, variable: xr.Variable, chunks: tuple[int, ...]
+def _resumable_folder(dataset: xr.Dataset, target: Place) -> Place | None:
+    """Under a checkpoint, a store is written in the journal, where it outlasts an interruption."""
+    journal = active_journal()
+    if journal is None or journal.filesystem != target.filesystem:
+        return None
+    identity = tokenize(target.path, as_json(dataset.attrs), dict(dataset.sizes))
+    folder = Place(journal.filesystem, journal.place(f"{journal.name_job(identity)}.partial"))
+    make_private(folder, target)
+    return folder
+
+
+def write_store(dataset: xr.Dataset, folder: Place, replaces: Place | None = None) -> None:
+    """Write a dataset in a folder, or those chunks of it that an interrupted run did not."""
+    arrays, pending = {}, []
+    for name, variable in dataset.drop_encoding().variables.items():
+        variable, chunks = _storable(variable)
+        array, kept = _resumed_array(folder, name, variable, chunks)
+        arrays[name] = array
+        if variable.chunks is not None and variable.size:
+            pending.append(_chunk_writes(variable.data, array, kept))
+        elif variable.size:
+            array[...] = variable.to_numpy()
+    # Chunks at one place in several variables often come from one task, so they go together.
+    writes = filter(
+        None, itertools.chain.from_iterable(itertools.zip_longest(*pending, fillvalue=False))
+    )
+    while batch := [write() for write in itertools.islice(writes, _BATCH)]:
+        compute("Writing", *batch)
+    coordinates = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
+    attrs = dataset.attrs | ({"coordinates": coordinates} if coordinates else {})
+    finish_store(folder, arrays, attrs, replaces)
+
+
+def _resumed_array(
+    folder: Place, name: Hashable, variable: xr.Variable, chunks: tuple[int, ...]
+) -> tuple[zarr.Array, set[str]]:
+    """An array for a variable, and the sound chunks that it already has."""
+    place = folder / array_name(name)
+    old = (place / ".zarray").read()
+    if old is not None:
+        place.remove_files({".zarray", ".zattrs"} & set(place.names()))
+    array = create_array(folder, name, variable, chunks)
+    if old is None:
+        return array, set()
+    # Text has no checksum, and is quick to write again.
+    is_usable = old == (place / ".zarray").read() and variable.dtype.kind != "O"
+    return array, keep_sound_chunks(place, array, is_usable)
+
+
+def create_array(
+    folder: Place, name: Hashable, variable: xr.Variable, chunks: tuple[int, ...]
 ) -> zarr.Array:
-    """An array for a variable in an unfinished store: new, or as an interrupted run left it."""
-    place = f"{folder}/{name}"
-    filesystem, path = locate(place)
-    is_text = variable.dtype.kind == "O"
-    if filesystem.exists(f"{path}/.zattrs"):
-        array = zarr.open_array(zarr_store(place, read_only=False), mode="r+", zarr_format=2)
-        if (array.shape, array.chunks) == (variable.shape, chunks):
-            return array.with_config({"write_empty_chunks": True})
-    is_evidence = variable.dims == STATE_DIMS
+    """An empty array for a variable, in an unfinished store."""
+    is_text, is_evidence = variable.dtype.kind == "O", variable.dims == STATE_DIMS
     return zarr.create_array(
-        zarr_store(place, read_only=False),
+        zarr_store(folder / array_name(name), read_only=False),
         shape=variable.shape,
         chunks=chunks,
         dtype=str if is_text else variable.dtype,
@@ -98,16 +137,37 @@ def open_array(
         attributes={**as_json(variable.attrs), "_ARRAY_DIMENSIONS": list(map(str, variable.dims))},
         zarr_format=2,
         config={"write_empty_chunks": True},
-        overwrite=True,
     )
 
 
-def finish_store(folder: str, attrs: Mapping[Any, Any]) -> None:
-    """Make a folder of arrays a store."""
-    stamped = {**as_json(attrs), VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
-    store = zarr_store(folder, read_only=False)
-    zarr.open_group(store, mode="a", zarr_format=2, use_consolidated=False).attrs.put(stamped)
-    zarr.consolidate_metadata(store, zarr_format=2)
+def finish_store(
+    folder: Place,
+    arrays: Mapping[Any, zarr.Array],
+    attrs: Mapping[Any, Any],
+    replaces: Place | None,
+) -> None:
+    """Check a folder of arrays, and make it a store."""
+    old = replaces if replaces is not None and replaces.is_store() else None
+    for name, array in arrays.items():
+        check_array(folder / array_name(name), array, read_back=old is not None)
+    stamps = {VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
+    stamped = as_json(attrs) | stamps | {VARIABLES_KEY: list(map(str, arrays))}
+    metadata = _other_groups(old) if old else {}
+    for name, part in itertools.product(map(array_name, arrays), (".zarray", ".zattrs")):
+        metadata[f"{name}/{part}"] = json.loads((folder / name / part).read() or b"")
+    own = {".zattrs": stamped, ".zgroup": {"zarr_format": 2}}
+    consolidated = {"metadata": own | metadata, "zarr_consolidated_format": 1}
+    for name, content in ({".zmetadata": consolidated} | own).items():
+        (folder / name).write(json.dumps(content, indent=2).encode())
+
+
+def _other_groups(store: Place) -> dict[str, Any]:
+    """The consolidated metadata of the groups inside a store, by which xarray finds them."""
+    with suppress(ValueError, KeyError, TypeError):  # a damaged store may be replaced too
+        metadata = json.loads((store / ".zmetadata").read() or b"")["metadata"]
+        groups = {key.partition("/")[0] for key in metadata if key.endswith("/.zgroup")}
+        return {key: value for key, value in metadata.items() if key.partition("/")[0] in groups}
+    return {}
 
 
 def as_json(attrs: Mapping[Any, Any]) -> dict[str, Any]:
@@ -119,12 +179,16 @@ def as_json(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _storable(variable: xr.Variable) -> tuple[xr.Variable, tuple[int, ...]]:
     """A variable as numbers or Python strings, and the even chunks to store it in."""
+    if not variable.size:
+        variable = variable.copy(data=np.empty(variable.shape, variable.dtype))
     if variable.dtype.kind in "mM":
         variable = xr.conventions.encode_cf_variable(variable.compute())
     if variable.dtype.kind in "OSTU":
         data = variable.data
         text = data.map_blocks(as_text, dtype=object) if variable.chunks else as_text(data)
         variable = variable.copy(data=text)
+    if not variable.size:
+        return variable, tuple(max(1, size) for size in variable.shape)
     if variable.dims[:2] == ("variants", "samples"):
         return variable, _cohort_chunks(variable)
     if variable.chunks is not None:
@@ -146,13 +210,7 @@ def _cohort_chunks(variable: xr.Variable) -> tuple[int, ...]:
     return tuple(chunks.tolist())
 
 
-def _chunks_present(folder: str, name: Hashable) -> set[str]:
-    filesystem, path = locate(f"{folder}/{name}")
-    filesystem.invalidate_cache(path)
-    return {entry.rpartition("/")[2] for entry in filesystem.ls(path, detail=False)}
-
-
-def _chunk_writes(values: da.Array, array: zarr.Array, present: set[str]) -> Iterator[Any]:
+def _chunk_writes(values: da.Array, array: zarr.Array, present: Collection[str]) -> Iterator[Any]:
     """For each chunk, a function that makes the task to write it, or False if it is written."""
     # The axis along which one source chunk feeds the most stored chunks varies fastest.
     axes = np.argsort(np.divide(values.chunksize, array.chunks), kind="stable")
@@ -166,7 +224,7 @@ def _chunk_writes(values: da.Array, array: zarr.Array, present: set[str]) -> Ite
 
     for place in np.ndindex(*np.take(values.numblocks, axes)):
         index = tuple(np.take(place, np.argsort(axes)).tolist()) if place else ()
-        yield (".".join(map(str, index)) or "0") not in present and task(index)
+        yield chunk_key(index) not in present and task(index)
 
 
 def _write_chunk(array: zarr.Array, index: tuple[int, ...], values: np.ndarray) -> None:

@@ -1,7 +1,5 @@
 """Arrays that grow as a file is read once from start to end, in bounded memory."""
 
-import shutil
-import tempfile
 import weakref
 from typing import Any
 
@@ -11,6 +9,7 @@ import zarr
 from numcodecs import Blosc
 
 from kinxr.blocks.chunks import call_chunks
+from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError
 
 _HELD_BYTES = 2**25
@@ -87,11 +86,11 @@ class Spool:
         self._stored[tuple(region)] = block
 
     def _create(self, block: np.ndarray) -> zarr.Array:
-        folder = tempfile.mkdtemp(prefix="kinxr-")
+        folder = TemporaryFolder()
         shape = list(block.shape)
         shape[self._axis] = 0
         stored = zarr.create_array(
-            folder,
+            folder.name,
             shape=tuple(shape),
             chunks=call_chunks(block.shape, block.itemsize),
             dtype=block.dtype,
@@ -99,5 +98,5 @@ class Spool:
             compressors=EVIDENCE_COMPRESSOR if block.dtype.kind == "f" else COMPRESSOR,
             zarr_format=2,
         )
-        weakref.finalize(stored.store, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(stored.store, folder.cleanup)
         return stored

@@ -1,6 +1,5 @@
 """A temporary copy of evidence whose own chunks would be decoded over and over."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,10 @@ import xarray as xr
 
 from kinxr.blocks.budget import active_client
 from kinxr.blocks.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
-from kinxr.blocks.journal import journalling
-from kinxr.io.saving import save
+from kinxr.io.places import Place
+from kinxr.io.saving import write_store
 from kinxr.io.store import read_store
+from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import notice
 from kinxr.schema import EVIDENCE
 
@@ -25,15 +25,14 @@ def well_chunked(cohort: xr.Dataset, samples_read: int = SAMPLE_CHUNK) -> Iterat
     awkward = [
         name for name in EVIDENCE if name in cohort and _is_awkward(cohort[name], samples_read)
     ]
-    with tempfile.TemporaryDirectory(prefix="kinxr-") as folder:
+    with TemporaryFolder() as folder:
         client = active_client()
         if not awkward or (client and not all(client.run(Path(folder).exists).values())):
             yield cohort
             return
         notice("The chunks of this cohort would read slowly, so a temporary copy is made.")
-        with journalling(None):
-            save(xr.Dataset({name: cohort[name].variable for name in awkward}), f"{folder}/copy")
-        copy = read_store(f"{folder}/copy")
+        write_store(xr.Dataset({name: cohort[name].variable for name in awkward}), Place.of(folder))
+        copy = read_store(folder)
         yield cohort.assign({name: copy[name].variable for name in awkward})
 
 

@@ -2,55 +2,39 @@
 
 import functools
 import math
+import operator
 import os
+import re
 import uuid
+import weakref
 import zipfile
 import zlib
 from collections.abc import Hashable
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import xarray as xr
-import zarr
 from zarr.abc.store import Store
-from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, ZipStore
 
 from kinxr.blocks.chunks import SAMPLE_CHUNK
-from kinxr.io.files import Source, holds_group, is_local, locate
-from kinxr.messages import KinxrError
+from kinxr.io.checked_store import VERSION_KEY, CheckedStore
+from kinxr.io.files import Source, holds_group, is_local, is_web, locate
+from kinxr.io.swaps import whole_version
+from kinxr.io.temporary import TemporaryFolder
+from kinxr.messages import KinxrError, notice
 from kinxr.version import __version__
 
 STORE_VERSION = 1
-VERSION_KEY = "kinxr_store_version"
-_METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata", "zarr.json")
-_ARRAY_METADATA = (".zarray", "zarr.json")
+VARIABLES_KEY = "kinxr_variables"
+"""The attribute that keeps the variables' names and order, which folders cannot."""
 _SMALL_CHUNK = 2**20
 
 
-class _CheckedStore(WrapperStore):
-    """Refuses a chunk that is cut short, which Blosc would read beyond its end.
-
-    A ``whole`` store has every chunk. Zarr would read a lost one as its fill value.
-    """
-
-    def __init__(self, store: Store, whole: bool = False) -> None:
-        super().__init__(store)
-        self._whole = whole
-        self._blosc_arrays: set[str] = set()
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await self._store.get(key, prototype, byte_range)
-        if key.endswith(_METADATA):
-            text = b"" if value is None else value.to_bytes()
-            if b'"blosc"' in text and b"sharding" not in text and key.endswith(_ARRAY_METADATA):
-                self._blosc_arrays.add(key.rpartition("/")[0] + "/")
-        elif value is None and self._whole:
-            raise KinxrError(f"The store {self._store} is damaged: its chunk {key} is missing.")
-        elif value is not None and key.startswith(tuple(self._blosc_arrays)):
-            stated = int.from_bytes(value[12:16].to_bytes(), "little")  # in a header of 16 bytes
-            if len(value) < max(16, stated):
-                raise KinxrError(f"The store {self._store} is damaged: {key} is cut short.")
-        return value
+def array_name(name: Hashable) -> str:
+    """A variable's name as one that a folder can have. A column may be headed ``g/cm``."""
+    return re.sub(r"[/\\]|^\.|^z(?=arr\.json$)|:(?=:)", lambda m: f"%{ord(m[0]):X}", str(name))
 
 
 def _read_chunk(source: str, array: Any, key: Any, *unused: Any) -> np.ndarray:
@@ -64,56 +48,101 @@ def _read_chunk(source: str, array: Any, key: Any, *unused: Any) -> np.ndarray:
 
 def is_store(source: Source) -> bool:
     """Whether a folder or URL holds a Zarr group."""
-    return holds_group(*locate(source))
+    return holds_group(*locate(source)) or _readable(source) != source
 
 
-def read_store(source: Source) -> xr.Dataset:
+def _readable(source: Source) -> Source:
+    """A store is no group while its content is being swapped, and its successor is read."""
+    if is_web(source) or holds_group(*locate(source)):
+        return source
+    successor = whole_version(source)
+    return successor if holds_group(*locate(successor)) else source
+
+
+def read_store(source: Source, allow_absent_chunks: bool = False) -> xr.Dataset:
     """Open a store lazily, with its own chunks and its integers left as integers."""
-    store = zarr_store(source)
-    group = _folder_in_zip(store.path) if isinstance(store, ZipStore) else ""
+    store = _checked(source, allow_absent_chunks)
     try:
-        root = zarr.open_group(store, path=group, mode="r", use_consolidated=False)
-        version = root.attrs.get(VERSION_KEY)
-    except (ValueError, FileNotFoundError) as error:
+        dataset = xr.open_zarr(store, consolidated=False, mask_and_scale=False, chunks=None)
+    except KinxrError:
+        raise
+    except FileNotFoundError as error:
         raise KinxrError(f"{source} is not a Zarr store that holds a dataset.") from error
+    except Exception as error:  # Zarr and xarray raise whatever the faulty entry leads to
+        if "dimension" in str(error) and isinstance(error, KeyError):
+            raise KinxrError(f"The arrays of {source} do not name their dimensions.") from error
+        raise KinxrError(f"The store {source} is damaged: {error}") from error
+    version = dataset.attrs.get(VERSION_KEY)
     if version is not None and version not in range(1, STORE_VERSION + 1):
         raise KinxrError(
             f"{source} has store format {version}, and kinxr {__version__} reads formats up "
             f"to {STORE_VERSION}. Upgrade kinxr."
         )
-    try:
-        dataset = xr.open_zarr(
-            _CheckedStore(store, whole=version is not None),
-            group=group or None,
-            consolidated=False,
-            mask_and_scale=False,
-            chunks=None,
-        )
-    except KeyError as error:
-        raise KinxrError(f"The arrays of {source} do not name their dimensions.") from error
+    if store.is_guessed:
+        notice(f"{source} has no list of its arrays, so only the standard ones are read.")
     options = {"getitem": functools.partial(_read_chunk, str(source))}
     for name, variable in list(dataset.variables.items()):
-        if name not in dataset.indexes and variable.ndim:
+        if name not in dataset.indexes and variable.ndim and variable.size:
             own = f"read-{name}-{uuid.uuid4().hex}"  # the store may change while a cluster lives
             dataset[name] = variable = variable.chunk(
-                _grouped(variable), own, from_array_kwargs=dict(options)
+                _grouped(variable, source), own, from_array_kwargs=dict(options)
             )
         variable.attrs.pop("_FillValue", None)
-    return dataset.drop_encoding()
+    return _as_written(dataset).drop_encoding()
 
 
-def _folder_in_zip(path: Source) -> str:
-    """Where a zip file holds its store: at the top, or in the folder that was zipped."""
-    if not zipfile.is_zipfile(path):
-        raise KinxrError(f"{path} is not a Zarr store.")
-    with zipfile.ZipFile(path) as archive:
-        roots = [name for name in archive.namelist() if name.endswith((".zgroup", "zarr.json"))]
-    return min(roots, key=len, default="").rpartition("/")[0]
+def _as_written(dataset: xr.Dataset) -> xr.Dataset:
+    """The variables under their own names and in their own order, and then any others."""
+    names = {array_name(name): name for name in dataset.attrs.pop(VARIABLES_KEY, [])}
+    names = {stored: name for stored, name in names.items() if stored in dataset.variables}
+    ordered = dataset[[*names, *sorted(set(dataset.variables) - set(names), key=str)]]
+    return ordered.rename_vars({stored: name for stored, name in names.items() if stored != name})
 
 
-def _grouped(variable: xr.Variable) -> dict[Hashable, int]:
+def _checked(source: Source, allow_absent_chunks: bool) -> CheckedStore:
+    checked = functools.partial(
+        CheckedStore, name=str(source), allow_absent_chunks=allow_absent_chunks
+    )
+    if (readable := _readable(source)) != source:
+        notice(f"{source} is not yet wholly in place, so it is read from {readable}.")
+    filesystem, path = locate(readable)
+    if not holds_group(filesystem, path) and filesystem.isfile(path):
+        store, folder = _zip_store(source)
+        return checked(store, full_key=functools.partial(operator.add, folder))
+    if is_web(source):
+        address, mark, query = os.fspath(source).partition("?")
+        full_key = functools.partial(_web_key, mark + query)
+        return checked(zarr_store(address), full_key=full_key, lists=False)
+    return checked(zarr_store(readable))
+
+
+def _web_key(query: str, key: str) -> str:
+    return quote(key) + query
+
+
+def _zip_store(source: Source) -> tuple[ZipStore, str]:
+    """A zip file, and where it holds its store: at the top, or in the folder that was zipped."""
+    filesystem, path = locate(source)
+    download = None if is_local(source) else TemporaryFolder()
+    if download:
+        filesystem.get_file(path, path := f"{download.name}/store.zip")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+        raise KinxrError(f"{source} is not a Zarr store, or is a damaged zip of one.") from error
+    roots = [name for name in names if name.rpartition("/")[2] in (".zgroup", "zarr.json")]
+    store = ZipStore(path, mode="r")
+    if download:
+        weakref.finalize(store, download.cleanup)
+    return store, "".join(min(roots, key=len, default="").rpartition("/")[:2])
+
+
+def _grouped(variable: xr.Variable, source: Source) -> dict[Hashable, int]:
     """Dask chunks of whole stored chunks, not so small that they swamp the graph."""
     chunks = list(variable.encoding.get("chunks", variable.shape))  # text may have none
+    if min(chunks) < 1:
+        raise KinxrError(f"The store {source} is damaged: an array has chunks of size 0.")
     for axis in reversed(range(min(variable.ndim, 2))):
         limit = min(variable.shape[axis], SAMPLE_CHUNK) if axis else variable.shape[axis]
         while chunks[axis] < limit and math.prod(chunks) * variable.dtype.itemsize < _SMALL_CHUNK:
@@ -123,11 +152,9 @@ def _grouped(variable: xr.Variable) -> dict[Hashable, int]:
 
 def zarr_store(source: Source, read_only: bool = True) -> Store:
     filesystem, path = locate(source)
-    if not is_local(source):
-        options = filesystem.storage_options
-        return FsspecStore.from_url(os.fspath(source), storage_options=options, read_only=read_only)
-    return (
-        ZipStore(path, mode="r")
-        if filesystem.isfile(path)
-        else LocalStore(path, read_only=read_only)
-    )
+    if is_local(source):
+        return LocalStore(path, read_only=read_only)
+    options = filesystem.storage_options
+    store = FsspecStore.from_url(os.fspath(source), storage_options=options, read_only=read_only)
+    store.fs.invalidate_cache()  # or it would list the arrays of an earlier version
+    return store

@@ -15,7 +15,7 @@ from kinxr.blocks.small import read_text
 from kinxr.blocks.spill import PIECE
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.pair_lists import PairList
-from kinxr.io.results import check_table_output, write_table
+from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.calibration import calibrate, require_unrelated
 from kinxr.kinship.fit_check import check_fit
@@ -127,9 +127,9 @@ def write_pairs(
 
     It takes the options of ``pairs``, and returns that result's attributes and histogram.
     """
-    check_table_output(path, overwrite)
-    listing = list_pairs(cohort, tests, model, Request(**options))
-    write_table(listing.frames(), path, overwrite=overwrite)
+    with table_output(path, overwrite, cohort):
+        listing = list_pairs(cohort, tests, model, Request(**options))
+        write_table(listing.frames(), path, overwrite=overwrite)
     return listing.histogram.assign_attrs(listing.attrs)
 
 

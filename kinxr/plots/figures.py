@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from kinxr.io.files import Source, check_output, open_output, writing
+from kinxr.io.files import Source
+from kinxr.io.publishing import open_draft, publishing
 from kinxr.messages import KinxrError
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -31,7 +32,8 @@ def axes_or_new(axes: Any) -> Any:
 def check_picture_output(target: Source, overwrite: bool) -> None:
     """Refuse a picture that cannot be written, before the work that would fill it."""
     _format(target)
-    check_output(target, overwrite)
+    with publishing() as outputs:
+        outputs.claim(target, overwrite)
 
 
 def _format(target: Source) -> str:
@@ -42,5 +44,5 @@ def _format(target: Source) -> str:
 
 
 def save_figure(figure: Any, target: Source, overwrite: bool = False) -> None:
-    with writing(target, overwrite) as partial, open_output(partial) as stream:
+    with publishing() as outputs, open_draft(outputs.draft(target, overwrite)) as stream:
         figure.savefig(stream, format=_format(target), dpi=150)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kinxr.io.files import Source, open_output, takes_storage_options, writing
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.publishing import publishing
 from kinxr.plots.figures import new_figure
 from kinxr.plots.kin import plot_classes, plot_fit, plot_loci, plot_samples
 from kinxr.report.findings import MEANINGS, findings
@@ -44,8 +45,8 @@ class _Table:
 def write_report(result: Result, path: Source, *, overwrite: bool = False) -> None:
     """Write the result of ``qc`` or ``classify`` as one self-contained HTML file."""
     page = render(result).encode(errors="backslashreplace")
-    with writing(path, overwrite) as partial, open_output(partial) as stream:
-        stream.write(page)
+    with publishing() as outputs:
+        outputs.draft(path, overwrite).write(page)
 
 
 def render(result: Result) -> str:

@@ -94,11 +94,11 @@ def test_odd_contigs_and_unknown_positions(awkward, tmp_path, name):
     cohort = awkward.assign(
         variant_contig=("variants", [0, 0]),
         contig_id=("contigs", ["a b,<c>"]),
-        variant_position=("variants", [5, -1]),
+        variant_position=("variants", [-1, 5]),
     )
     kinxr.export(cohort, tmp_path / name)
     back = kinxr.open_dataset(tmp_path / name)
-    assert (ids(back, "contig_id"), ids(back, "variant_position")) == (["a_b__c_"], [5, 0])
+    assert (ids(back, "contig_id"), ids(back, "variant_position")) == (["a_b__c_"], [0, 5])
 
 
 def test_plink_drops_loci_only_when_told(saved, tmp_path, run):

@@ -56,7 +56,7 @@ def test_graphs_hold_neither_genotypes_nor_tables(tmp_path):
 
 def test_a_temporary_copy_out_of_a_workers_reach_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_HELD_BYTES", 100)
-    monkeypatch.setattr(spool.tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     held = spool.Spool(axis=0, fill=-1)
     held.append(kinxr.simulate_cohort(30, 30)["call_genotype"].values)
     calls = held.finish()

@@ -63,6 +63,25 @@ def places(cohort: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return writable(names, r"[\s,<>]|^#", "contig name")[contig], positions.clip(0)
 
 
+def in_genome_order(cohort: xr.Dataset, by_position: bool) -> xr.Dataset:
+    """The cohort, sorted if it splits a contig or, where that matters too, steps back in one.
+
+    PLINK refuses the first, and tabix both.
+    """
+    if "variant_contig" in cohort:
+        contigs = read_small(cohort["variant_contig"])
+    else:
+        contigs = np.zeros(cohort.sizes["variants"], dtype=int)
+    known = "variant_position" in cohort
+    positions = read_small(cohort["variant_position"]) if known else np.zeros_like(contigs)
+    is_same = contigs[1:] == contigs[:-1]
+    is_split = (~is_same).sum() >= len(np.unique(contigs))
+    if not is_split and not (by_position and (is_same & (positions[1:] < positions[:-1])).any()):
+        return cohort
+    notice("The loci are written in order of contig and position, as this format needs.")
+    return cohort.isel(variants=np.lexsort((positions, contigs)))
+
+
 def writable(names: np.ndarray, forbidden: str, what: str) -> np.ndarray:
     """Names with an underscore for each character of a class, and still distinct."""
     pattern = re.compile(forbidden)

@@ -11,13 +11,15 @@ from kinxr.checks import choose
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.selection import Selection
-from kinxr.io.exports.calls import listed_alleles
+from kinxr.io.exports.calls import in_genome_order, listed_alleles
 from kinxr.io.exports.ckmrsim import write_ckmrsim
 from kinxr.io.exports.colony import write_colony
 from kinxr.io.exports.plink import write_plink
 from kinxr.io.exports.vcf import write_vcf
-from kinxr.io.files import Source, check_output, open_output, takes_storage_options, writing
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.inputs import inputs_of
 from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
+from kinxr.io.publishing import open_draft, publishing
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.schema import CALLS, LIKELIHOODS, POSTERIORS
 
@@ -63,7 +65,8 @@ def export(
     overwrite
         Whether existing files may be replaced.
     """
-    name, files = check_export(path, to, overwrite)
+    name, files = _format_and_files(path, to)
+    inputs = inputs_of(cohort)
     stated = {"offspring": offspring, "fathers": fathers, "mothers": mothers, "error": error}
     for_colony: dict[str, Any] = {key: value for key, value in stated.items() if value is not None}
     if for_colony and name != "colony":
@@ -78,11 +81,13 @@ def export(
         raise KinxrError(f"Only VCF holds calls of ploidy {cohort.sizes['ploidy']}.")
     if biallelic:
         cohort = _biallelic_loci(cohort)
+    if name in ("vcf", "plink"):
+        cohort = in_genome_order(cohort, by_position=name == "vcf")
     zipped = files[0].casefold().endswith(".gz")
-    with ExitStack() as stack:
-        partials = [stack.enter_context(writing(file, overwrite)) for file in files]
+    with publishing(inputs) as outputs, ExitStack() as stack:
+        drafts = [outputs.draft(file, overwrite) for file in files]
         compression = "gzip" if zipped and name != "vcf" else None
-        streams = [stack.enter_context(open_output(file, "wb", compression)) for file in partials]
+        streams = [stack.enter_context(open_draft(draft, "wb", compression)) for draft in drafts]
         if name == "vcf":
             write_vcf(cohort, streams[0], zipped)
         elif name == "plink":
@@ -94,8 +99,14 @@ def export(
     return files
 
 
-def check_export(path: Source, to: str | None, overwrite: bool) -> tuple[str, list[str]]:
-    """The format and the files of an export. One that cannot be written is refused."""
+def check_export(path: Source, to: str | None, overwrite: bool) -> None:
+    """Claim the files of an export, or refuse them, before its input is read."""
+    with publishing() as outputs:
+        for file in _format_and_files(path, to)[1]:
+            outputs.claim(file, overwrite)
+
+
+def _format_and_files(path: Source, to: str | None) -> tuple[str, list[str]]:
     by_suffix = next((name for name, ends in _SUFFIXES.items() if _suffix(path) in ends), None)
     name = by_suffix if to is None else choose("format to export", to, _SUFFIXES)
     if name is None:
@@ -109,8 +120,6 @@ def check_export(path: Source, to: str | None, overwrite: bool) -> tuple[str, li
             raise KinxrError("PLINK does not read a compressed .bed file.")
         prefix = files[0][:-4] if by_suffix == "plink" else files[0]
         files = [prefix + suffix for suffix in PLINK_SUFFIXES]
-    for file in files:
-        check_output(file, overwrite)
     return name, files
 
 

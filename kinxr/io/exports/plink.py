@@ -8,6 +8,7 @@ import xarray as xr
 
 from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.columns import sample_groups
+from kinxr.cohorts.identity import family_ids, individual_ids, spans_families
 from kinxr.io.exports.calls import call_blocks, listed_alleles, places, refuse_labels, writable
 from kinxr.io.plink import MAGIC
 from kinxr.messages import KinxrError, counted, notice, some
@@ -31,6 +32,10 @@ def write_plink(cohort: xr.Dataset, bed: IO[bytes], bim: IO[bytes], fam: IO[byte
     labels = np.pad(labels, [(0, 0), (0, 1)], constant_values="")[:, :2]
     labels[(labels == "") | (labels == ".")] = "0"
     contigs, positions = places(cohort)
+    if "variant_filtered" in cohort and "variant_position" in cohort:
+        # PLINK excludes a variant by making its position negative.
+        stated = read_small(cohort["variant_position"])
+        positions = np.where(read_small(cohort["variant_filtered"]), stated, positions)
     known = "variant_cm" in cohort
     centimorgans = np.nan_to_num(read_small(cohort["variant_cm"])) if known else 0
     loci = writable(names, r"\s", "locus name")
@@ -55,7 +60,10 @@ def write_plink(cohort: xr.Dataset, bed: IO[bytes], bim: IO[bytes], fam: IO[byte
 
 def _fam_columns(cohort: xr.Dataset) -> list[np.ndarray]:
     ids = read_text(cohort, "sample_id")
-    samples = writable(ids, r"\s|^(?=0$)", "sample name")  # 0 stands for nobody
+    if spans_families(family_ids(cohort), individual_ids(cohort)):
+        ids = individual_ids(cohort)  # as the .fam file had them, so that parents still match
+    codes, distinct = pd.factorize(ids)
+    samples = writable(distinct, r"\s|^(?=0$)", "sample name")[codes]  # 0 stands for nobody
     renamed = dict(zip(ids, samples, strict=True)) | {"0": "0"}
 
     def column(name: str, unknown: str) -> np.ndarray:
