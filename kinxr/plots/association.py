@@ -1,5 +1,6 @@
 """Pictures of an association scan."""
 
+import itertools
 import re
 from typing import Any
 
@@ -9,11 +10,12 @@ from scipy import special
 
 from kinxr.association.significance import genomic_inflation
 from kinxr.association.tables import each_trait
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, notice
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
+from kinxr.plots.text import literal
 
 _AXIS = "$-\\log_{10}\\,p$"
-_MOST_LABELLED_CONTIGS = 50
+_MOST_LABELLED_CONTIGS, _MOST_TRAITS = 50, 12
 
 
 def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: Any = None) -> Any:
@@ -31,7 +33,7 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
         ranks = {name: rank for rank, name in enumerate(names)}
         shades = np.array([ranks[name] for name in scan["contig"].to_numpy()])
         places = scan["position"].to_numpy().astype(np.float64)
-        axes.set_xlabel(f"Position on {names[0]}" if names[0] else "Position")
+        axes.set_xlabel(f"Position on {literal(names[0])}" if names[0] else "Position")
         if len(names) > 1:
             lengths = np.zeros(len(names))
             np.maximum.at(lengths, shades, places)
@@ -41,7 +43,9 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
             labels = [name.removeprefix("chr")[:12] for name in names]
             slant = 90 if max(map(len, labels)) > 3 else 0
             if len(names) <= _MOST_LABELLED_CONTIGS:
-                axes.set_xticks(starts + lengths / 2, labels, fontsize=8, rotation=slant)
+                axes.set_xticks(
+                    starts + lengths / 2, list(map(literal, labels)), fontsize=8, rotation=slant
+                )
                 axes.set_xlabel("Chromosome")
             else:
                 axes.set(xticks=[], xlabel=f"{len(names):,} contigs")
@@ -54,7 +58,7 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
         [line], [f"p = {threshold:.2g}"], frameon=False, fontsize=8, loc="lower right",
         bbox_to_anchor=(1, 0.97),
     )  # fmt: skip
-    axes.set(ylabel=_AXIS, title=scan.attrs.get("trait", ""), ylim=(0, None))
+    axes.set(ylabel=_AXIS, title=literal(scan.attrs.get("trait", "")), ylim=(0, None))
     return axes
 
 
@@ -81,21 +85,24 @@ def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
         raise KinxrError("Give at least one result of likelihood_profile.")
     axes = axes_or_new(axes)
     for number, profile in enumerate(profiles):
-        label = f"{profile.attrs['variant']}, {profile.attrs['method']}"
+        label = literal(f"{profile.attrs['variant']}, {profile.attrs['method']}")
         colour = COLOURS[number % len(COLOURS)]
         axes.plot(profile["beta"], profile - profile.max(), color=colour, label=label)
     limit = -special.chdtri(1, 0.05) / 2
     axes.axhline(limit, color="0.4", linestyle="--", linewidth=1, label="95% interval")
     axes.set(
-        xlabel=f"Effect on {profiles[0].attrs['trait']}", ylabel="Log likelihood less its maximum"
+        xlabel=f"Effect on {literal(profiles[0].attrs['trait'])}",
+        ylabel="Log likelihood less its maximum",
     )
     axes.legend(frameon=False)
     return axes
 
 
 def scan_figure(scan: xr.Dataset) -> Any:
-    """A Manhattan and a QQ plot for each trait."""
-    scans = list(each_trait(scan))
+    """A Manhattan and a QQ plot for each of the first few traits."""
+    if (n_traits := scan.sizes.get("traits", 1)) > _MOST_TRAITS:
+        notice(f"The plot shows the first {_MOST_TRAITS} of {n_traits:,} traits.")
+    scans = list(itertools.islice(each_trait(scan), _MOST_TRAITS))
     figure, axes = new_figure(2, (6, 3.6), len(scans), width_ratios=(2.4, 1))
     for own, (left, right) in zip(scans, axes.reshape(-1, 2), strict=True):
         plot_manhattan(own, axes=left)

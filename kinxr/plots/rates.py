@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.compute import compute
 from kinxr.messages import KinxrError
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
+from kinxr.plots.text import literal
 from kinxr.rates.error_rates import error_rates
+from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.simulation import simulate_log_lr
 
 _BINS = 120
 _CURVE_POINTS = 24
+_MOST_DRAWS = 200_000  # more would take memory and change no picture
 
 
 def plot_log_lr(
@@ -40,7 +44,7 @@ def plot_log_lr(
         axes.stairs(density, edges, color=colour, label=label)
     for threshold in thresholds:
         axes.axvline(threshold, color="0.3", linestyle="--", linewidth=1)
-    axes.set(xlabel=f"Λ for {values.attrs.get('test', values.name)}", ylabel="Density")
+    axes.set(xlabel=f"Λ for {literal(values.attrs.get('test', values.name))}", ylabel="Density")
     axes.legend(title="True relationship", frameon=False)
     return axes
 
@@ -87,7 +91,7 @@ def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
     for place, colour in zip(places, itertools.cycle(COLOURS)):
         own = data.isel(dict(zip(others, place, strict=True)))
         named = [dim for dim in others if data.sizes[dim] > 1 or dim == "truth"]
-        yield ", ".join(str(own[dim].item()) for dim in named).replace("$", r"\$"), colour, own
+        yield literal(", ".join(str(own[dim].item()) for dim in named)), colour, own
 
 
 def power_figure(model: xr.Dataset, table: pd.DataFrame, **conditions: Any) -> Any:
@@ -109,7 +113,8 @@ def _draw_test(
     conditions: dict[str, Any],
 ) -> None:
     kin = test.partition("/")[0]
-    simulated = simulate_log_lr(model, test, truth=[*truths, kin], **conditions).compute()
+    shown: dict[str, Any] = conditions | {"draws": min(conditions.get("draws", DRAWS), _MOST_DRAWS)}
+    [simulated] = compute("Simulating", simulate_log_lr(model, test, truth=[*truths, kin], **shown))
     values = next(iter(simulated.values()))
     values = values.where(np.isfinite(values))
     # From the middle of the pairs that should fail to the middle of those that should pass.
