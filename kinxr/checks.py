@@ -28,9 +28,11 @@ def check_rate(name: str, value: Any, highest: float = 1.0) -> None:
         raise KinxrError(f"The {name} must be a number from 0 to {highest:g}, not {value!r}.")
 
 
-def check_whole(name: str, value: Any, least: int = 0) -> None:
+def check_whole(name: str, value: Any, least: int = 0, most: float = math.inf) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise KinxrError(f"The {name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise KinxrError(f"The {name} can be at most {most:,}, not {int(value):,}.")
 
 
 def choose(kind: str, name: Any, choices: Collection[str]) -> str:

@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import special
 
 from kinxr.association.codings import Coding, coding_matrix, is_genotypic
+from kinxr.association.footprint import ScanSize
 from kinxr.association.null_model import prior_design
 from kinxr.association.phenotypes import read_covariates, read_trait, usable_samples
 from kinxr.association.request import Request
@@ -118,7 +119,8 @@ def mixture_terms(
 
     sizes = {"samples": model.n_samples, "states": evidence.n_states}
     sizes |= {"parameters": len(names), "parameters_1": len(names)}
-    variants = da.arange(len(ids), chunks=(tuple(map(len, evidence.blocks())),))
+    size = ScanSize(len(ids), model.n_samples, evidence.n_states, len(matrix), terms.shape[1])
+    variants = da.arange(len(ids), chunks=(tuple(map(len, size.cut(evidence.blocks()))),))
     shared = opaque(model)
 
     def lazy(name: str, *dims: str) -> tuple[tuple[str, ...], da.Array]:

@@ -3,6 +3,7 @@
 There the design's rows are orthonormal, and a normal trait has unit residual variance.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,22 +37,34 @@ class NullModel:
     """The model behind ``p``, where the trait plainly curves along this one's predictor."""
 
 
-def fit_null_model(
-    trait: Trait,
-    samples: np.ndarray,
-    terms: pd.DataFrame,
-    intercept: float | None,
-    sigma: float | None,
-) -> NullModel:
+@dataclass(frozen=True)
+class Design:
+    """The covariates of some samples, in the forms that all their traits share."""
+
+    samples: np.ndarray
+    terms: pd.DataFrame
+    intercept: float | None
+
+    @functools.cached_property
+    def orthonormal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows, and what turns their coefficients into those of the terms."""
+        return _orthonormal_design(self.terms, self.intercept is None)
+
+    @functools.cached_property
+    def for_prior(self) -> np.ndarray:
+        return prior_design(self.terms)
+
+
+def fit_null_model(trait: Trait, design: Design, sigma: float | None) -> NullModel:
     """Check that the trait and covariates can be fitted, and fit them."""
-    null = _fit(trait, samples, terms, intercept, sigma)
+    null, samples, intercept = _fit(trait, design, sigma), design.samples, design.intercept
     powers = _unexplained_powers(null) if intercept is None else np.empty((0, len(samples)))
     explained = np.sum((powers @ null.fit.pull) ** 2) / np.mean(null.fit.pull**2) / len(samples)
     if not len(powers) or explained <= special.chdtri(len(powers), 0.05):
         return null
-    wider = terms.assign(**{f"curvature {number}": row for number, row in enumerate(powers)})
+    wider = design.terms.assign(**{f"curvature {n}": row for n, row in enumerate(powers)})
     try:
-        return replace(null, curved=_fit(trait, samples, wider, intercept, sigma))
+        return replace(null, curved=_fit(trait, replace(design, terms=wider), sigma))
     except KinxrError:  # too few samples for more terms
         return null
 
@@ -70,13 +83,8 @@ def _unexplained_powers(null: NullModel) -> np.ndarray:
     return basis[sizes > 1e-4] * np.sqrt(len(z))
 
 
-def _fit(
-    trait: Trait,
-    samples: np.ndarray,
-    terms: pd.DataFrame,
-    intercept: float | None,
-    sigma: float | None,
-) -> NullModel:
+def _fit(trait: Trait, shared: Design, sigma: float | None) -> NullModel:
+    samples, terms, intercept = shared.samples, shared.terms, shared.intercept
     y, family, free = trait.values[samples], FAMILIES.index(trait.family), intercept is None
     if len(y) <= terms.shape[1] + free + 1:
         raise KinxrError(
@@ -85,7 +93,7 @@ def _fit(
         )
     if np.ptp(y) == 0:
         raise KinxrError(f"The trait {trait.name} is constant over its {len(y):,} usable samples.")
-    design, to_coefficients = _orthonormal_design(terms, free)
+    design, to_coefficients = shared.orthonormal
     centre, scale, offset = 0.0, 1.0, intercept or 0.0
     start = np.zeros(len(design) + (family == NORMAL and sigma is None))
     if family == NORMAL:
@@ -106,7 +114,7 @@ def _fit(
         raise _explained(trait, terms)
     table, is_skewed = np.empty((0, 5)), False
     if family != BINARY:
-        shape = _residual_shape(fit.pull, np.sqrt(fit.bend), prior_design(terms))
+        shape = _residual_shape(fit.pull, np.sqrt(fit.bend), shared.for_prior)
         fit, _ = fit_null(model, fit.theta, shape)
         table = tabulate_cumulants(fit.pull / shape)
         is_skewed = family == NORMAL and _departs_from_normal(fit.pull)

@@ -1,7 +1,7 @@
 """Planning a scan: its null models, its blocks, and the labels of its result."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,19 @@ import xarray as xr
 from dask.tokenize import tokenize
 
 from kinxr.association.codings import coding_matrix, is_genotypic
-from kinxr.association.null_model import fit_null_model, prior_design
-from kinxr.association.phenotypes import read_covariates, read_trait, usable_samples
+from kinxr.association.footprint import ScanSize, count_terms
+from kinxr.association.null_model import Design, fit_null_model
+from kinxr.association.phenotypes import (
+    Covariates,
+    Trait,
+    read_covariates,
+    read_trait,
+    usable_samples,
+)
 from kinxr.association.request import Request
 from kinxr.association.scan import Plan, SampleGroup, scan_block
 from kinxr.association.weights import Evidence
+from kinxr.blocks.budget import Footprint
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import as_names
@@ -45,6 +53,7 @@ class PlannedScan:
     blocks: list[np.ndarray]
     labels: xr.Dataset
     single: bool
+    footprint: Footprint
 
     def token(self) -> str:
         """Changes with the settings, the traits, the variants, and the first few of their calls."""
@@ -100,23 +109,24 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
     adjusters = read_covariates(cohort, request.covariates, request.categorical)
 
     kept = kept_samples(cohort, request.keep)
-    groups: dict[bytes, SampleGroup] = {}
-    found, dropped = [], []
-    for name, family in zip(names, families, strict=True):
-        measured = read_trait(cohort, name, family, request.case)
-        samples = usable_samples(cohort, measured, adjusters, kept)
-        terms = adjusters.design(samples)
-        group = SampleGroup(samples, prior_design(terms), list(terms.columns), {})
-        group = groups.setdefault(samples.tobytes(), group)
-        group.nulls[name] = fit_null_model(
-            measured, samples, terms, request.intercept, request.sigma
-        )
-        found.append(measured.family)
+    measured = [read_trait(cohort, *own, request.case) for own in zip(names, families, strict=True)]
+    by_samples: dict[bytes, tuple[np.ndarray, list[Trait]]] = {}
+    found, dropped = [own.family for own in measured], []
+    for own in measured:
+        samples = usable_samples(cohort, own, adjusters, kept)
+        by_samples.setdefault(samples.tobytes(), (samples, []))[1].append(own)
         dropped.append(int(kept.sum()) - len(samples))
+    size = ScanSize(
+        cohort.sizes["variants"], cohort.sizes["samples"], evidence.n_states, len(coding),
+        count_terms(adjusters), len(names), len(by_samples),
+    )  # fmt: skip
+    groups, footprint = _fit_groups(by_samples.values(), adjusters, request, size)
+    with footprint.reserved():
+        blocks = size.cut(evidence.blocks())
 
     if request.case is not None and "binary" not in found:
         raise KinxrError(f"A case is named, and {names[0]} is {found[0]}, not binary.")
-    all_terms = list(dict.fromkeys(term for group in groups.values() for term in group.terms))
+    all_terms = list(dict.fromkeys(term for group in groups for term in group.terms))
     columns = list(_COLUMNS)
     if not request.score_only:
         columns += [*_FIT_COLUMNS, *("sigma", "sigma_se") * ("normal" in found)]
@@ -124,7 +134,7 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
     coords = {"covariates": np.array(all_terms, object), "states": np.arange(evidence.n_states)}
     record, dims = _record(columns, coords)
     plan = Plan(
-        evidence, list(groups.values()), names, all_terms, coding, genotypic, request.method,
+        evidence, groups, names, all_terms, coding, genotypic, request.method,
         request.score_only, record,
     )  # fmt: skip
     single = isinstance(trait, str)
@@ -145,7 +155,27 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
         fixed_intercept=request.intercept,
         fixed_sigma=request.sigma,
     )
-    return PlannedScan(plan, evidence.blocks(), labels, single)
+    return PlannedScan(plan, blocks, labels, single, footprint)
+
+
+def _fit_groups(
+    traits: Iterable[tuple[np.ndarray, list[Trait]]],
+    adjusters: Covariates,
+    request: Request,
+    size: ScanSize,
+) -> tuple[list[SampleGroup], Footprint]:
+    """The null models of each set of samples, for as long as they fit in memory."""
+    groups, curved = [], 0
+    for samples, measured in traits:
+        size.footprint(curved).check()
+        design = Design(samples, adjusters.design(samples), request.intercept)
+        nulls = {}
+        for trait in measured:
+            nulls[trait.name] = fit_null_model(trait, design, request.sigma)
+            curved += nulls[trait.name].curved is not None
+            size.footprint(curved).check()
+        groups.append(SampleGroup(samples, design.for_prior, list(design.terms.columns), nulls))
+    return groups, size.footprint(curved)
 
 
 def _extra_dimension(column: str) -> str | None:

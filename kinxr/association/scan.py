@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,10 @@ class Plan:
     record: np.dtype
     """The columns of one variant and trait."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A worker receives read-only arrays, for which numba would compile every kernel again.
+        self.__dict__.update(state, groups=copy.deepcopy(state["groups"]))
+
 
 def scan_block(plan: Plan, variants: np.ndarray) -> np.ndarray:
     """The (variants, traits) records of one block. Its evidence is read once for all traits."""
@@ -48,8 +53,7 @@ def scan_block(plan: Plan, variants: np.ndarray) -> np.ndarray:
     for name in plan.record.names or ():
         if plan.record[name].base.kind == "f":
             records[name] = np.nan
-    # A worker receives read-only arrays, for which numba would compile every kernel again.
-    for group in copy.deepcopy(plan.groups):
+    for group in plan.groups:
         own = block
         if len(group.samples) < len(samples):
             own = block._replace(values=block.values.take(samples.searchsorted(group.samples), 1))

@@ -11,6 +11,7 @@ from scipy import special
 from kinxr.blocks.chunks import call_chunks
 from kinxr.blocks.run import opaque
 from kinxr.checks import check_whole
+from kinxr.cohorts.footprint import check_labels_fit
 from kinxr.kernels.genotypes import hardy_weinberg
 from kinxr.messages import KinxrError
 from kinxr.schema import LIKELIHOODS, POSTERIORS, STATE_DIMS
@@ -83,6 +84,7 @@ def simulate_sequencing(
     """
     check_whole("number of samples", n_samples, 1)
     check_whole("number of variants", n_variants, 1)
+    check_labels_fit(n_variants, n_samples)
     check_whole("seed", seed)
     if not 0 < error < 0.5:
         raise KinxrError(f"The error of a read must be between 0 and 0.5, not {error!r}.")

@@ -19,10 +19,11 @@ from kinxr.cohorts.cohort import as_cohort
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.results import check_table_output, write_table
 from kinxr.io.staging import well_chunked
+from kinxr.schema import text_variable
 
 _OVERVIEW = ["n", "p", "minus_log10_p", "status", "weights"]
 _TEXT = "S64"
-_FRAME_VARIANTS = 2**14
+_FRAME_BYTES = 2**22
 
 
 class FinishedScan:
@@ -33,32 +34,43 @@ class FinishedScan:
         record, n_traits = scan.plan.record, len(scan.plan.traits)
         self._texts = [name for name in record.names or () if record[name].hasobject]
         flat = np.dtype([(n, _TEXT if n in self._texts else record[n]) for n in record.names or ()])
-        self._records = Spill(np.dtype([("traits", flat, (n_traits,))]), _FRAME_VARIANTS)
-        self._overview: list[xr.Dataset] = []
+        of_variant = np.dtype([("traits", flat, (n_traits,))])
+        self._records = Spill(of_variant, max(_FRAME_BYTES // of_variant.itemsize, 1))
+        shape = (scan.labels.sizes["variants"], n_traits)
+        self._overview = {name: np.empty(shape, record[name]) for name in _OVERVIEW}
 
         def keep(position: int, records: np.ndarray) -> None:
             self._records.add(position, records.astype(flat).view(self._records.dtype).ravel())
 
         sizes = list(map(len, scan.blocks))
         identity = tokenize(scan.token(), sizes) if active_journal() else None
-        Job("Scanning", scan_block, opaque(scan.plan), scan.blocks, sizes, identity).run(keep)
+        with scan.footprint.reserved():
+            Job("Scanning", scan_block, opaque(scan.plan), scan.blocks, sizes, identity).run(keep)
 
     def frames(self) -> Iterator[pd.DataFrame]:
         """The table of ``scan_table``, in pieces."""
-        start, self._overview = 0, []
+        start = 0
         for piece in self._records.pieces():
             records = piece["traits"].astype(self._scan.plan.record)
             for name in self._texts:
                 distinct, which = np.unique(piece["traits"][name], return_inverse=True)
                 records[name] = distinct.astype(str).astype(object)[which]
-            part = self._scan.label(records, slice(start, start + len(piece)))
-            self._overview.append(part[_OVERVIEW].drop_vars("variants").copy(deep=True))
+            variants = slice(start, start + len(piece))
+            for name, values in self._overview.items():
+                values[variants] = records[name]
             start += len(piece)
-            yield scan_table(part)
+            yield scan_table(self._scan.label(records, variants))
 
     def overview(self) -> xr.Dataset:
         """What ``describe_scan`` and the plots need, gathered while ``frames`` was read."""
-        return self._scan.labels.assign(xr.concat(self._overview, "variants"))
+        dims = ("variants", "traits")
+        whole = self._scan.labels.assign(
+            {
+                name: text_variable(dims, own) if name in self._texts else (dims, own)
+                for name, own in self._overview.items()
+            }
+        )
+        return whole.isel(traits=0, drop=True) if self._scan.single else whole
 
 
 def run_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) -> FinishedScan:

@@ -2,11 +2,14 @@
 
 import ctypes
 import functools
+import math
 import os
 import platform
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -23,6 +26,7 @@ _LEAST_PER_TASK = 50 * 10**6
 # Any machine has this much, and asking it for more is slow enough to notice in a small job.
 _SURELY_FREE = 10**9
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_reserved: ContextVar[tuple[int, int]] = ContextVar("reserved", default=(0, 0))
 
 
 @contextmanager
@@ -38,10 +42,10 @@ def resources(
     Parameters
     ----------
     threads
-        Threads on this machine. By default, one per core.
+        Threads on this machine. By default, one per core. Fewer are used if they would not fit.
     memory
         The budget of each process, such as ``"2GB"``. By default, half of what the machine or
-        the smallest worker has.
+        the smallest worker has. Work that cannot fit is refused before it starts.
     scheduler
         The address of a Dask scheduler. An active ``distributed.Client`` is used without this.
     progress
@@ -59,7 +63,9 @@ def resources(
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({k: v for k, v in settings.items() if v is not None}))
         if scheduler is not None:
-            stack.enter_context(_connect(scheduler))
+            client = stack.enter_context(_connect(scheduler))
+            stack.enter_context(client.as_current())
+            stack.enter_context(dask.config.set(scheduler=client))
         yield
 
 
@@ -80,7 +86,8 @@ def _connect(address: str) -> Any:
     from distributed import Client
 
     try:
-        return Client(address)
+        # A default client that fails to connect would stay Dask's scheduler.
+        return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise KinxrError(f"No Dask scheduler answered at {address}: {error}") from error
 
@@ -93,6 +100,21 @@ def active_client() -> Any:
     return owner if isinstance(owner, sys.modules["distributed"].Client) else None
 
 
+@contextmanager
+def waiting_for_cluster() -> Iterator[None]:
+    """If this is itself a worker's task, give up its thread, which the awaited tasks may need."""
+    from distributed import get_worker, worker_client
+
+    with ExitStack() as stack:
+        try:
+            get_worker()
+        except ValueError:
+            pass
+        else:
+            stack.enter_context(worker_client())
+        yield
+
+
 def _workers() -> list[dict[str, Any]]:
     client = active_client()
     return list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
@@ -100,8 +122,14 @@ def _workers() -> list[dict[str, Any]]:
 
 def total_threads() -> int:
     """How many tasks can run at once."""
-    on_cluster = sum(worker["nthreads"] for worker in _workers())
-    return on_cluster or dask.config.get("num_workers", None) or CPU_COUNT
+    return sum(worker["nthreads"] for worker in _workers()) or local_threads()
+
+
+def local_threads() -> int:
+    """As many of the threads asked for as have room in this process."""
+    threads, (held, per_task) = dask.config.get("num_workers", None) or CPU_COUNT, _reserved.get()
+    per_task = max(per_task, _LEAST_PER_TASK)
+    return max((_room(held + threads * per_task) - held) // per_task, 1)
 
 
 @functools.cache
@@ -125,8 +153,8 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()  # finding the libraries is slow
 
 
-def process_memory(wanted: int) -> int:
-    """As many of the bytes wanted as this process may fill with data."""
+def _room(wanted: int) -> int:
+    """As many of the bytes wanted as the budget of this process has for data."""
     budget = dask.config.get("kinxr.memory", None)
     if budget is None:
         if wanted <= _SURELY_FREE:
@@ -137,16 +165,68 @@ def process_memory(wanted: int) -> int:
     return min(wanted, parse_bytes(budget) - _RESIDENT)
 
 
-def task_memory(wanted: int, shared: int = 0) -> int:
-    """As many of the bytes wanted as one task may use, beside ``shared`` bytes per process."""
+def _worker_rooms() -> list[tuple[int, int]]:
+    """The bytes for data and the threads of each worker that has a budget."""
     stated = dask.config.get("kinxr.memory", None)
-    shares = [
-        (parse_bytes(stated or worker["memory_limit"] // 2) - _RESIDENT - shared)
-        // worker["nthreads"]
+    return [
+        (parse_bytes(stated or worker["memory_limit"] // 2) - _RESIDENT, worker["nthreads"])
         for worker in _workers()
         if stated or worker["memory_limit"]
     ]
-    if not shares:
-        threads = total_threads()
-        shares = [(process_memory(wanted * threads + shared) - shared) // threads]
-    return min(wanted, max(min(shares), _LEAST_PER_TASK))
+
+
+def process_memory(wanted: int) -> int:
+    """As many of the bytes wanted as this process may fill, beside what is reserved."""
+    held = _reserved.get()[0]
+    return max(_room(wanted + held) - held, min(wanted, _LEAST_PER_TASK))
+
+
+def task_memory(wanted: int, shared: int = 0) -> int:
+    """As many of the bytes wanted as one task may use, beside ``shared`` bytes per process."""
+    shared, threads = max(shared, _reserved.get()[0]), local_threads()
+    rooms = _worker_rooms() or [(_room(wanted * threads + shared), threads)]
+    share = min((room - shared) // threads for room, threads in rooms)
+    return min(wanted, max(share, _LEAST_PER_TASK))
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The memory without which some work cannot be done, however finely it is cut."""
+
+    work: str
+    """Such as "A scan of 200 traits", to begin a sentence."""
+    remedy: str
+    """Such as "scan fewer at once", to end one."""
+    held: int
+    """The bytes that each process holds throughout."""
+    per_task: int = 0
+
+    def check(self) -> None:
+        """Refuse the work if even one task at a time would not fit."""
+        needed = self.held + self.per_task
+        if needed <= _LEAST_PER_TASK:
+            return
+        room = min([_room(needed), *(room for room, _ in _worker_rooms())])
+        if room < needed:
+            least = math.ceil((_RESIDENT + needed) / 1e8) / 10
+            raise KinxrError(
+                f"{self.work} needs about {least:,.1f} GB of memory, and the budget is "
+                f"{(_RESIDENT + room) / 1e9:.3g} GB. Raise --memory, or {self.remedy}."
+            )
+
+    def at_once(self, tasks: int) -> int:
+        """How many of some tasks have room to run together, which is at least one."""
+        self.check()
+        room = _room(self.held + tasks * self.per_task) - self.held
+        return max(room // max(self.per_task, 1), 1)
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Check that the work fits. Threads and tasks inside the block share what it leaves."""
+        self.check()
+        held, per_task = _reserved.get()
+        token = _reserved.set((max(held, self.held), max(per_task, self.per_task)))
+        try:
+            yield
+        finally:
+            _reserved.reset(token)

@@ -3,7 +3,7 @@
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 from dask.callbacks import Callback
@@ -11,9 +11,16 @@ from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode
 
-from kinxr.blocks.budget import active_client, single_threaded_blas
+from kinxr.blocks.budget import (
+    active_client,
+    local_threads,
+    single_threaded_blas,
+    waiting_for_cluster,
+)
 from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, lazy_progress
+
+Lazy = TypeVar("Lazy")
 
 _KEPT = "kept-"
 _numbers = itertools.count()
@@ -27,6 +34,13 @@ def kept_key(name: str) -> str:
 def compute(description: str, *lazy: Any) -> tuple[Any, ...]:
     """``dask.compute``, with a progress bar on any scheduler."""
     return _compute(description, lazy, lambda *_: None, optimize_graph=True)
+
+
+def persist(description: str, lazy: Lazy) -> Lazy:
+    """``dask.persist``, on no more threads than the memory budget has room for."""
+    threads = {} if active_client() else {"num_workers": local_threads()}
+    with lazy_progress(description):
+        return dask.persist(lazy, **threads)[0]
 
 
 def compute_resumably(description: str, lazy: Any) -> Any:
@@ -63,12 +77,12 @@ def _compute(
 ) -> tuple[Any, ...]:
     if (client := active_client()) is None:
         with lazy_progress(description), Callback(posttask=after_task), single_threaded_blas():
-            return dask.compute(*lazy, optimize_graph=optimize_graph)
+            return dask.compute(*lazy, optimize_graph=optimize_graph, num_workers=local_threads())
     from distributed import Future, as_completed
 
     results = client.compute(list(lazy), optimize_graph=optimize_graph)
     futures = [own for own in results if isinstance(own, Future)]  # the rest were not lazy
-    with Progress(description, [1.0] * len(futures)) as progress:
+    with Progress(description, [1.0] * len(futures)) as progress, waiting_for_cluster():
         for done, (future, result) in enumerate(as_completed(futures, with_results=True)):
             after_task(future.key, result)
             progress.reach(done, 1.0)

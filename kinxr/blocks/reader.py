@@ -16,7 +16,7 @@ from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import reuse_freed_memory
+from kinxr.blocks.budget import reuse_freed_memory, waiting_for_cluster
 
 
 class BlockReader:
@@ -119,7 +119,8 @@ class _Persisted:
         from distributed import worker_client
 
         if hasattr(self, "_future"):
-            return self._future.result()
+            with waiting_for_cluster():
+                return self._future.result()
         # Stepping aside lets this thread's slot compute the chunk, should it still be pending.
         with worker_client() as client:
             return client.submit(np.asarray, TaskRef(self._key), pure=False).result()

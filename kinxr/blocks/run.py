@@ -11,7 +11,13 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.task_spec import DataNode
 
-from kinxr.blocks.budget import active_client, single_threaded_blas, total_threads
+from kinxr.blocks.budget import (
+    active_client,
+    local_threads,
+    single_threaded_blas,
+    total_threads,
+    waiting_for_cluster,
+)
 from kinxr.blocks.journal import active_journal
 from kinxr.blocks.progress import Progress, run_reporting
 
@@ -24,9 +30,23 @@ def opaque(value: Any) -> Delayed:
     return Delayed(key, {key: DataNode(key, value)})
 
 
-def as_node(array: Any) -> Any:
-    """An array as an argument of a lazy call, whether it is lazy itself or in memory."""
-    return array if dask.is_dask_collection(array) else opaque(array)
+def as_node(array: Any) -> Delayed:
+    """An array as an argument of a lazy call, whether it is lazy itself or in memory.
+
+    Dask mixes up the items of a list or dict that holds both its arrays and delayed values.
+    """
+    if not dask.is_dask_collection(array):
+        return opaque(array)
+    return array.rechunk(-1, method="tasks").to_delayed(optimize_graph=False).item()
+
+
+def after(earlier: Sequence[Delayed], value: Delayed) -> Delayed:
+    """A value that waits for other work, so that what uses it does not share memory with that."""
+    return dask.delayed(_wait)(value, *earlier)
+
+
+def _wait(value: Any, *earlier: Any) -> Any:
+    return value
 
 
 @dataclass(frozen=True)
@@ -83,7 +103,8 @@ class Job:
             if client is None:
                 _run_locally(waiting, finish)
             else:
-                _run_on_cluster(client, waiting, finish)
+                with waiting_for_cluster():
+                    _run_on_cluster(client, waiting, finish)
 
 
 _Waiting = Iterator[tuple[int, Delayed]]
@@ -100,7 +121,9 @@ def _run_locally(waiting: _Waiting, finish: Callable[[int, Any], None]) -> None:
     while batch := list(itertools.islice(waiting, _TASKS_PER_THREAD * total_threads())):
         pending.update({task.key: position for position, task in batch})
         with Callback(posttask=after_task):
-            results = dask.compute(*(task for _, task in batch), optimize_graph=False)
+            results = dask.compute(
+                *(task for _, task in batch), optimize_graph=False, num_workers=local_threads()
+            )
         # Not every scheduler calls back.
         for (_, task), result in zip(batch, results, strict=True):
             if task.key in pending:

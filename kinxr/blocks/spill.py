@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-_HELD_BYTES = 2**26
+_HELD_BYTES = 2**23
 PIECE = 2**19
 """The number of records handled at once."""
 

@@ -16,6 +16,8 @@ from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
 from kinxr.models.contigs import bare_name
 
+MAX_CHROMOSOMES = 10_000
+
 _UNPLACED = frozenset(["", ".", "0", "NA", "U", "UN", "UNK", "UNKNOWN", "UNPLACED"])
 # An assembly is a map if this few contigs hold this share of the loci, and span this many bases.
 _MOST_CHROMOSOMES, _PLACED_SHARE, _LEAST_SPAN = 64, 0.9, 5e6
@@ -29,7 +31,7 @@ class Genome:
     morgans: float = 25.0
 
     def __post_init__(self) -> None:
-        check_whole("number of chromosomes", self.chromosomes, 1)
+        check_whole("number of chromosomes", self.chromosomes, 1, MAX_CHROMOSOMES)
         check_positive("length of a genome", self.morgans)
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ import xarray as xr
 from kinxr.blocks.chunks import generate_calls
 from kinxr.blocks.small import read_text
 from kinxr.checks import check_rate, check_whole, choose
+from kinxr.cohorts.footprint import check_labels_fit
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
@@ -69,6 +70,7 @@ def simulate_cohort(
     """
     check_whole("number of samples", n_samples, 1)
     check_whole("number of variants", n_variants, 1)
+    check_labels_fit(n_variants, n_samples)
     check_whole("seed", seed)
     check_rate("share of missing calls", missing)
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.budget import process_memory
+from kinxr.blocks.budget import Footprint
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_small, read_text
 from kinxr.blocks.tiling import joined_along, split_by_cost
@@ -33,12 +33,12 @@ from kinxr.models.errors import (
     assign_error_models,
     genotype_labels,
 )
+from kinxr.models.footprint import SEARCH_BYTES, check_frequencies_fit, table_footprint
 from kinxr.models.null_alleles import NULL_FREQUENCY, null_frequencies, with_null_alleles
 from kinxr.models.opening import as_model
 
 _CHUNK_CELLS = 2**18
-# At its peak, a search or an error rate holds this much for each cell of a locus with many alleles.
-_CELL_BYTES, _MANY_ALLELES = 72, 20
+_MAKING_BYTES = 56  # for each cell, at the peak
 
 
 def with_tables(
@@ -47,6 +47,7 @@ def with_tables(
     """A model with the lazy tables that its frequencies and an error model give."""
     loci, alleles = read_text(model, "variant_id"), read_text(model, "variant_allele")
     n_alleles = count_alleles(alleles)
+    check_frequencies_fit(len(loci), int(n_alleles.sum()) * model.sizes.get("populations", 1))
     rules, rule_of = assign_error_models(error, loci, loci if known_loci is None else known_loci)
     _check_rules(rules, rule_of, loci, alleles, n_alleles)
     n_genotypes = count_genotypes(n_alleles)
@@ -101,7 +102,13 @@ def _cells_of_run(frequencies: np.ndarray, plan: Any, block_id: Any = None) -> n
     n_alleles = count_alleles(alleles)
     n_genotypes = count_genotypes(n_alleles)
     starts = table_starts(n_genotypes)
-    cells = np.zeros((len(frequencies), (n_genotypes**2).sum(), 4))
+    n_cells = int((n_genotypes**2).sum())
+    if n_cells > _CHUNK_CELLS:  # a model may be computed or saved with no analysis to check it
+        work = f"The table of a locus with {n_alleles.max()} alleles"
+        Footprint(
+            work, "pool its rarest alleles", _MAKING_BYTES * n_cells * len(frequencies)
+        ).check()
+    cells = np.zeros((len(frequencies), n_cells, 4))
     for out, population in zip(cells, np.nan_to_num(frequencies), strict=True):
         # Loci with the same rule and the same alleles present are computed together.
         kinds = np.column_stack([rule_of, n_alleles, np.packbits(population > 0, axis=1)])
@@ -142,7 +149,7 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
     starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
     n_alleles = count_alleles(read_text(model, "variant_allele")[loci])
     sizes = count_genotypes(n_alleles) ** 2
-    _check_memory(model, loci, n_alleles, sizes)
+    table_footprint(model, SEARCH_BYTES, loci).check()
     first, end = int(starts.min()), int((starts + sizes).max())
     table = (
         model[name]
@@ -153,21 +160,6 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
     return dask.delayed(gather_cells)(
         joined_along(table, table.ndim - 2), opaque((starts - first, sizes))
     )
-
-
-def _check_memory(
-    model: xr.Dataset, loci: np.ndarray, n_alleles: np.ndarray, sizes: np.ndarray
-) -> None:
-    cells = int(sizes[n_alleles > _MANY_ALLELES].sum()) * model.sizes.get("populations", 1)
-    if process_memory(needed := _CELL_BYTES * cells) < needed:
-        widest = np.argsort(-n_alleles, kind="stable")[:3]
-        ids = read_text(model, "variant_id")[loci[widest]]
-        named = ", ".join(f"{name} has {n}" for name, n in zip(ids, n_alleles[widest], strict=True))
-        raise KinxrError(
-            f"The loci with the most alleles ({named}) need about {needed / 1e9:.1f} GB for their "
-            "tables, which is more than the memory budget leaves. Raise --memory, pool their "
-            "rarest alleles, or leave them out."
-        )
 
 
 def gather_cells(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -1,15 +1,18 @@
 """The tasks that answer a request for error rates, by whichever method it needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
+import xarray as xr
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
+from kinxr.blocks.budget import Footprint
 from kinxr.blocks.run import opaque
-from kinxr.models.ratios import names_in
+from kinxr.models.footprint import TABLE_BYTES, table_footprint
+from kinxr.models.ratios import Ratio, names_in
 from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import Simulation, lazy_rates
@@ -19,6 +22,13 @@ from kinxr.rates.targets import Targets
 from kinxr.rates.thresholds import best_engine
 
 SIMULATED = ("importance", "vanilla")
+_OUTCOME_BYTES = 34
+
+
+def answer_footprint(model: xr.Dataset, ratios: Sequence[Ratio], simulated: bool) -> Footprint:
+    """That of answering one inquiry, which lists every outcome under each relationship."""
+    names = max(len(ratio.numerator.names + ratio.denominator.names) for ratio in ratios)
+    return table_footprint(model, (TABLE_BYTES, _OUTCOME_BYTES * names * (1 + simulated)))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from kinxr.blocks.budget import Footprint
 from kinxr.blocks.compute import kept_key
 from kinxr.blocks.run import opaque
 from kinxr.kernels.draws import draw_outcomes
@@ -30,6 +31,7 @@ LEAST_RATE = 1e-250
 _LEAST_CHANCE = 1e-260
 _MOST_RUNS, _BLOCK_LOCI = 32, 64
 _PATTERNS_IF_ALIKE, _PATTERNS = 6, 12
+_POOL_BYTES = 80  # for each drawn chromosome under each relationship, at the peak
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Pool:
 class _Drawer:
     """Draws chromosomes from each relationship in turn, and scores them under all."""
 
-    def __init__(self, scenario: Scenario, names: list[str]) -> None:
+    def __init__(self, scenario: Scenario, names: list[str], draws: int) -> None:
         self._names, linkage = names, scenario.linkage
         self._walks = [Walk.along(linkage.every_chain[name], linkage.morgans) for name in names]
         self._runs = chromosome_runs(linkage.morgans, _MOST_RUNS)
@@ -85,6 +87,10 @@ class _Drawer:
         limit = _PATTERNS_IF_ALIKE if np.ptp(n_called) < 0.1 * n_called.max() else _PATTERNS
         chosen, shares = representatives(n_called, np.exp(scenario.log_weights), limit)
         self._called, self._log_weights = scenario.called[chosen], np.log(shares)
+        size = _POOL_BYTES * len(names) * len(chosen) * len(self._runs) * draws
+        Footprint(
+            f"Simulating {draws:,} copies of each chromosome", "ask for fewer draws", size
+        ).check()
 
     def pool(self, batches: Sequence[np.ndarray]) -> Pool:
         return Pool(self._names, self._log_weights, batches)
@@ -128,7 +134,7 @@ def lazy_pool(
     scenario: Delayed, names: Iterable[str], draws: int, key: Sequence[int], identity: str = ""
 ) -> Delayed:
     """A ``Pool`` for some relationships. A journal keeps its batches under any ``identity``."""
-    drawer = dask.delayed(_Drawer)(scenario, opaque(sorted(set(names))))
+    drawer = dask.delayed(_Drawer)(scenario, opaque(sorted(set(names))), draws)
     batches = [
         drawer.draw(
             -(-draws // BATCHES),

@@ -24,7 +24,7 @@ from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus
 from kinxr.models.tables import lazy_pair_probability, with_tables
 from kinxr.rates.linkage import Linkage
-from kinxr.rates.monte_carlo import DRAWS
+from kinxr.rates.monte_carlo import DRAWS, MAX_DRAWS
 from kinxr.rates.scenario import Scenario
 
 
@@ -40,7 +40,7 @@ class Conditions:
     true_error: Error | None = None
 
     def __post_init__(self) -> None:
-        check_whole("number of draws", self.draws, 2)
+        check_whole("number of draws", self.draws, 2, MAX_DRAWS)
         check_whole("seed", self.seed)
         if self.linked and self.unlinked:
             raise KinxrError(

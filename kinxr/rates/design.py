@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.blocks.budget import Footprint
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
+from kinxr.checks import check_whole
 from kinxr.messages import KinxrError
 from kinxr.models.build import model as build_model
 from kinxr.models.errors import Error
@@ -25,6 +27,8 @@ from kinxr.rates.scenario import Scenario
 from kinxr.results import provenance, with_populations
 
 _MEASURES = ("information", "mean_numerator", "mean_denominator", "rank")
+MAX_PANEL_LOCI = 10_000_000
+_SNP_BYTES = 600
 
 
 def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
@@ -104,6 +108,10 @@ def snp_panel_power(
     if not all(0 < frequency < 1 for frequency in frequencies):
         raise KinxrError(f"Allele frequencies must be between 0 and 1, not {frequencies}.")
 
+    # Every panel's model is held until the last rate is computed.
+    n_loci = sum(sizes) * len(frequencies)
+    Footprint(f"Trying panels of {n_loci:,} SNPs in all", "try fewer", _SNP_BYTES * n_loci).check()
+
     def rates(size: int, frequency: float) -> xr.Dataset:
         table = pd.DataFrame({"locus": range(size), "ref": "A", "alt": "G", "frequency": frequency})
         panel = build_model(
@@ -119,6 +127,7 @@ def _checked_sizes(loci: Sequence[int]) -> list[int]:
     sizes = np.atleast_1d(loci)
     if sizes.dtype.kind not in "iu" or not sizes.size or sizes.min() < 1:
         raise KinxrError(f"The numbers of loci must be whole and positive, not {loci!r}.")
+    check_whole("number of loci in a panel", int(sizes.max()), 1, MAX_PANEL_LOCI)
     return sizes.tolist()
 
 

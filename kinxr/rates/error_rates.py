@@ -1,5 +1,6 @@
 """False-positive and false-negative rates, at thresholds or for targets."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 from numpy.typing import ArrayLike
 
+from kinxr.blocks.run import after
 from kinxr.blocks.small import read_text
 from kinxr.checks import choose
 from kinxr.labels import as_text
@@ -19,7 +21,7 @@ from kinxr.models.errors import Error
 from kinxr.models.opening import as_model, model_token
 from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.rates.answers import SIMULATED, Inquiry
+from kinxr.rates.answers import SIMULATED, Inquiry, answer_footprint
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import DRAWS, Simulation
@@ -123,17 +125,19 @@ def error_rates(
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
     scenarios = conditions.scenarios(model, names, linkage)
     identity = tokenize(model_token(model), linkage, complete, repr(true_error))
-    answers = [
-        Inquiry(pair, targets, method, simulation).answer(
-            scenario, linkage.changes(pair[0].ratio), f"{identity}{number}"
-        )
-        for pair in questions
-        for number, scenario in enumerate(scenarios)
-    ]
-    result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
     simulated = method in SIMULATED or any(
         ratio.is_mixture or linkage.changes(ratio) for ratio in ratios
     )
+    cases = list(itertools.product(questions, enumerate(scenarios)))
+    at_once = answer_footprint(model, ratios, simulated).at_once(len(cases))
+    answers: list[list[Delayed]] = []
+    for pair, (number, scenario) in cases:
+        if len(answers) >= at_once:
+            scenario = after(answers[-at_once], scenario)
+        inquiry = Inquiry(pair, targets, method, simulation)
+        is_linked = linkage.changes(pair[0].ratio)
+        answers.append(inquiry.answer(scenario, is_linked, f"{identity}{number}"))
+    result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
     result.attrs = provenance(
         model,
         method=method,

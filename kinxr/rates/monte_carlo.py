@@ -16,7 +16,7 @@ from kinxr.rates.sampling import Proposal, Sampler, block_sizes
 from kinxr.rates.scenario import Summable
 from kinxr.rates.sums import TIE
 
-DRAWS = 10_000
+DRAWS, MAX_DRAWS = 10_000, 100_000_000
 # With fewer effective draws than this, a weighted mean is likelier far too low than right.
 _LEAST_EFFECTIVE_DRAWS = 25
 _CONFIDENCE = 0.95

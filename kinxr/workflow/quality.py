@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.progress import lazy_progress
+from kinxr.blocks.compute import compute, persist
 from kinxr.blocks.run import opaque
 from kinxr.blocks.small import read_text
 from kinxr.checks import check_whole
@@ -25,6 +24,7 @@ from kinxr.kinship.scope import Scope
 from kinxr.kinship.sweep import Net, sweep
 from kinxr.messages import KinxrError, each_notice_once, notice
 from kinxr.models.depth import EVIDENCE_CLASSES
+from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.frequencies import frequency_table
 from kinxr.models.opening import as_model
 from kinxr.results import provenance
@@ -116,10 +116,12 @@ def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[tuple[Join, np.nda
     """
     unused = ["pattern_called", "pattern_samples", EVIDENCE_CLASSES]
     model = as_model(model).drop_vars(unused, errors="ignore").assign_attrs(evidence="calls")
-    with lazy_progress("Counting alleles"):
-        model = model.persist()
-    with well_chunked(cohort) as readable, each_notice_once():
-        join = Join.of(readable, model)
+    with (
+        table_footprint(model, INSPECTION_BYTES).reserved(),
+        well_chunked(cohort) as readable,
+        each_notice_once(),
+    ):
+        join = Join.of(readable, persist("Counting alleles", model))
         families = find_families(join)
         yield with_families_weighed_down(join, families.weights), families.independent
 

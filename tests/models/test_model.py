@@ -165,15 +165,6 @@ def test_alleles_without_labels_are_known_by_index():
     xr.testing.assert_equal(*(own.kin.log_lr("HS/U", own.kin.model()) for own in (bare, cohort)))
 
 
-def test_tables_beyond_the_memory_budget_are_refused_before_they_are_made():
-    cohort = kinxr.simulate_cohort(30, 3, alleles=[2, 120, 30], error=0)
-    with (
-        kinxr.resources(memory="2GB"),
-        pytest.raises(kinxr.KinxrError, match="L2 has 120, L3 has 30"),
-    ):
-        cohort.kin.pairs("PO/U", cohort.kin.model(), threshold=0)
-
-
 @pytest.mark.parametrize("alleles", [2, 3, 12])
 def test_pair_probabilities_are_symmetric_to_the_last_bit(alleles):
     model = kinxr.simulate_cohort(200, 2, alleles=alleles).kin.model()

@@ -187,3 +187,16 @@ def test_impossible_requests_are_named(test, options, message):
     model = model_of([[0.25, 0.75]], error=0)
     with pytest.raises(kinxr.KinxrError, match=message):
         model.kin.error_rates(test, **options).compute()
+
+
+@pytest.mark.parametrize("missing_calls", [True, False])
+def test_lazy_kappas_by_locus_give_the_rates_of_those_in_memory(missing_calls):
+    cohort = kinxr.simulate_cohort(60, 30, missing=0.05).compute()
+    one = np.linspace(0.2, 0.9, 30)
+    kappas = xr.DataArray(np.column_stack([1 - one, one, 0 * one]), dims=("variants", "copies"))
+
+    def rates(own):
+        model = cohort.kin.model(relationships={"X": own})
+        return model.kin.error_rates("X/U", thresholds=[1], complete=not missing_calls).compute()
+
+    xr.testing.assert_identical(rates(kappas.chunk(variants=7)), rates(kappas))

@@ -71,3 +71,17 @@ def test_an_absent_scheduler_is_named(run, store):
             "No Dask scheduler"
             in run("pairs", store, "--scheduler", "nonsense://x", status=1).stderr
         )
+
+
+def analyse(path):
+    cohort = kinxr.open_dataset(path).persist()
+    found = cohort.kin.pairs("PO/U", cohort.kin.model(), threshold=0)
+    return cohort.kin.info()["missing_calls"], found["PO_U"].to_numpy().tolist()
+
+
+def test_kinxr_runs_inside_tasks_that_fill_every_thread(store, cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        futures = client.map(analyse, [str(store)] * 2, pure=False)
+        found = [future.result(timeout=200) for future in futures]
+    assert found == [analyse(store)] * 2

@@ -44,7 +44,7 @@ def tiny_pieces(monkeypatch):
         monkeypatch.setattr(spill, "_HELD_BYTES", 1000)
         monkeypatch.setattr(results, "_CHUNK_ROWS", 1000)
         monkeypatch.setattr(listing, "_FRAME_ROWS", 170)
-        monkeypatch.setattr(streaming, "_FRAME_VARIANTS", 250)
+        monkeypatch.setattr(streaming, "_FRAME_BYTES", 100_000)
 
     return shrink
 
