@@ -17,7 +17,7 @@ from kinxr.blocks.run import Job, opaque
 from kinxr.blocks.spill import Spill
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.io.files import Source, takes_storage_options
-from kinxr.io.results import check_table_output, write_table
+from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.schema import text_variable
 
@@ -92,7 +92,7 @@ def write_scan(
 
     It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
     """
-    check_table_output(path, overwrite)
-    finished = run_scan(cohort, trait, Request(**options))
-    write_table(finished.frames(), path, overwrite=overwrite)
+    with table_output(path, overwrite, cohort):
+        finished = run_scan(cohort, trait, Request(**options))
+        write_table(finished.frames(), path, overwrite=overwrite)
     return finished.overview()

@@ -9,8 +9,8 @@ import xarray as xr
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
+from kinxr.blocks.compute import persist
 from kinxr.blocks.journal import active_journal
-from kinxr.blocks.progress import lazy_progress
 from kinxr.blocks.small import read_text
 from kinxr.blocks.spill import PIECE
 from kinxr.io.files import Source, takes_storage_options
@@ -29,6 +29,7 @@ from kinxr.kinship.request import Request
 from kinxr.kinship.scan import Criteria, Scan, plan_tiles
 from kinxr.kinship.scope import Group, Scope, find_pairs
 from kinxr.kinship.survey import survey
+from kinxr.kinship.tiles import tile_footprint
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.opening import as_model
 from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
@@ -149,12 +150,12 @@ def list_pairs(
         scope = replace(scope, cohort=readable)
         join = Join.of(scope.cohort, model, request.linked)
         listing.attrs |= join.attrs
-        if request.pair_list is None:
-            _search(listing, join, ratios, scope.without_twins(), request)
-        else:
-            _score_list(
-                listing, join, ratios, scope, find_pairs(scope, request.pair_list), request.seed
-            )
+        with tile_footprint(join).reserved():
+            if request.pair_list is None:
+                _search(listing, join, ratios, scope.without_twins(), request)
+            else:
+                listed = find_pairs(scope, request.pair_list)
+                _score_list(listing, join, ratios, scope, listed, request.seed)
     listing.attrs["pairs"] = len(listing)
     return listing
 
@@ -163,10 +164,8 @@ def _prepare(
     listing: Listing, join: Join, ratios: list[Ratio], samples: np.ndarray
 ) -> tuple[Delayed, np.ndarray, str]:
     """The panel, each sample's number of usable calls, and a token of both for the journal."""
-    with lazy_progress("Counting alleles"):
-        panel = join.lazy_panel(
-            ratios, for_rates=ratios[0].is_against_unrelated or join.linked
-        ).persist()
+    for_rates = ratios[0].is_against_unrelated or join.linked
+    panel = persist("Counting alleles", join.lazy_panel(ratios, for_rates=for_rates))
     surveyed = survey(join, panel, samples)
     listing.attrs |= surveyed.counts
     identity = tokenize(panel.token().compute(), surveyed.n_scored) if active_journal() else ""

@@ -1,16 +1,18 @@
 """Cutting pairs and samples into tasks that fit the memory budget."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import dask
 import numpy as np
 
-from kinxr.blocks.budget import task_memory, total_threads
+from kinxr.blocks.budget import Footprint, task_memory, total_threads
 from kinxr.blocks.progress import steps
 from kinxr.blocks.tiling import split_along_chunks
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region
+from kinxr.models.footprint import SEARCH_BYTES, table_footprint
 
 _LARGEST_EDGE, _SMALLEST_EDGE = 4096, 128
 
@@ -30,6 +32,14 @@ class Tile(Region):
                 yield block, queries, queries
             else:
                 yield block, queries, panel.called(self.population, block, self.targets)
+
+
+def tile_footprint(join: Join) -> Footprint:
+    """That of a panel, and of the tables that each task makes for one block of its loci."""
+    whole = table_footprint(join.model, SEARCH_BYTES, join.model_loci)
+    whole.check()
+    cells = np.add.reduceat(join.n_genotypes**2, np.arange(0, len(join.loci), join.block_loci))
+    return replace(whole, held=join.shared_bytes, per_task=SEARCH_BYTES[1] * int(cells.max()))
 
 
 def tile_edge(join: Join, n_pairs: int, bytes_per_pair: int, largest: int = _LARGEST_EDGE) -> int:
