@@ -7,8 +7,8 @@ from .association.simulate import simulate_sequencing as simulate_sequencing
 from .association.streaming import write_scan as write_scan
 from .association.tables import describe_scan as describe_scan
 from .association.tables import scan_table as scan_table
-from .blocks.budget import resources as resources
 from .cohorts.summary import info as info
+from .execution.budget import resources as resources
 from .io.appending import append as append
 from .io.checkpoints import checkpoint as checkpoint
 from .io.converting import convert as convert

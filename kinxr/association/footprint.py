@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinxr.association.phenotypes import Covariates
-from kinxr.blocks.budget import Footprint, task_memory
 from kinxr.cohorts.footprint import label_bytes
+from kinxr.execution.budget import Footprint, task_memory
 from kinxr.messages import counted
 
 _OVERVIEW_BYTES = 40

@@ -15,10 +15,10 @@ from kinxr.association.null_model import prior_design
 from kinxr.association.phenotypes import read_covariates, read_trait, usable_samples
 from kinxr.association.request import Request
 from kinxr.association.weights import Evidence, harden
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.selection import in_order_of
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError, some

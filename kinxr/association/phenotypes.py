@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import as_names
 from kinxr.cohorts.columns import (
     CATEGORICAL,
@@ -16,6 +15,7 @@ from kinxr.cohorts.columns import (
     find_sample_column,
     sample_groups,
 )
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import NO_VALUE, fold, heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 

@@ -23,11 +23,11 @@ from kinxr.association.phenotypes import (
 from kinxr.association.request import Request
 from kinxr.association.scan import Plan, SampleGroup, scan_block
 from kinxr.association.weights import Evidence
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import as_names
 from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.execution.budget import Footprint
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_small, read_text
 from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError
 from kinxr.models.stated_prior import describe_stated_prior

@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from kinxr.blocks.chunks import call_chunks
-from kinxr.blocks.run import opaque
 from kinxr.checks import check_whole
 from kinxr.cohorts.footprint import check_labels_fit
+from kinxr.execution.chunks import call_chunks
+from kinxr.execution.run import opaque
 from kinxr.kernels.genotypes import hardy_weinberg
 from kinxr.messages import KinxrError
 from kinxr.schema import LIKELIHOODS, POSTERIORS, STATE_DIMS

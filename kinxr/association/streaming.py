@@ -12,10 +12,10 @@ from kinxr.association.planning import PlannedScan, plan_scan
 from kinxr.association.request import Request
 from kinxr.association.scan import scan_block
 from kinxr.association.tables import scan_table
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.run import Job, opaque
-from kinxr.blocks.spill import Spill
 from kinxr.cohorts.cohort import as_cohort
+from kinxr.execution.journal import active_journal
+from kinxr.execution.run import Job, opaque
+from kinxr.execution.spill import Spill
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import task_memory
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.small import read_text
-from kinxr.blocks.tiling import split_along_chunks
 from kinxr.cohorts.evidence import is_copy_number
+from kinxr.execution.budget import task_memory
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.small import read_text
+from kinxr.execution.tiling import split_along_chunks
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.state_weights import condition, normalise_block
 from kinxr.labels import count_alleles

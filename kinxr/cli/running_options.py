@@ -81,7 +81,7 @@ _RESOURCES = {
 
 @contextmanager
 def _running(quiet: bool, **resources: Any) -> Iterator[None]:
-    from kinxr.blocks.compiling import announcing_compilation
+    from kinxr.execution.compiling import announcing_compilation
 
     logger.setLevel(logging.ERROR if quiet else logging.INFO)
     try:

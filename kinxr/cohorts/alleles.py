@@ -6,9 +6,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.small import read_text
 from kinxr.labels import as_text, count_alleles
 from kinxr.messages import KinxrError
 from kinxr.schema import ABSENT, CALLS, MAX_ALLELES, MISSING

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.alleles import renumber_alleles
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import compare_states, stated_priors, under_prior
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import count_alleles, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import (

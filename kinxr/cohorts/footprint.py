@@ -4,7 +4,7 @@ import math
 
 import xarray as xr
 
-from kinxr.blocks.budget import Footprint
+from kinxr.execution.budget import Footprint
 from kinxr.messages import counted
 from kinxr.schema import EVIDENCE
 

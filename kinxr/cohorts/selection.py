@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.identity import SampleNames
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import as_text, fold, positions
 from kinxr.messages import KinxrError, counted, some
 

@@ -8,10 +8,10 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.evidence import is_copy_number
+from kinxr.execution.compute import compute
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import count_alleles, match_alleles
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS

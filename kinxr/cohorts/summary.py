@@ -6,12 +6,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import count_blank_calls
+from kinxr.execution.compute import compute
+from kinxr.execution.small import read_text
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
 from kinxr.schema import ABSENT, CALLS, EVIDENCE

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
 from kinxr.cohorts.identity import named_alike
+from kinxr.execution.small import read_small, read_text
 from kinxr.io.checked_store import VERSION_KEY
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.opening import Sources, open_dataset

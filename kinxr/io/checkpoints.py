@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kinxr.blocks.journal import Journal, journalling
+from kinxr.execution.journal import Journal, journalling
 from kinxr.io.files import Source
 from kinxr.io.inputs import input_places, paths_among, signatures
 from kinxr.io.locks import locked

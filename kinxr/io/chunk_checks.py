@@ -6,7 +6,7 @@ import dask
 import numpy as np
 import zarr
 
-from kinxr.blocks.compute import compute
+from kinxr.execution.compute import compute
 from kinxr.io.checked_store import is_cut_short
 from kinxr.io.places import Place
 from kinxr.messages import KinxrError

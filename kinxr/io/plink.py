@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.chunks import generate_calls
+from kinxr.execution.chunks import generate_calls
 from kinxr.io.files import Source, locate
 from kinxr.io.plink_tables import (
     BIM_COLUMNS,

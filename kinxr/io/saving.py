@@ -15,11 +15,11 @@ from dask.base import tokenize
 from dask.delayed import Delayed
 from numcodecs import CRC32C
 
-from kinxr.blocks.budget import task_memory
-from kinxr.blocks.chunks import call_chunks
-from kinxr.blocks.compute import compute
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.run import opaque
+from kinxr.execution.budget import task_memory
+from kinxr.execution.chunks import call_chunks
+from kinxr.execution.compute import compute
+from kinxr.execution.journal import active_journal
+from kinxr.execution.run import opaque
 from kinxr.io.checked_store import VERSION_KEY
 from kinxr.io.chunk_checks import check_array, chunk_key, keep_sound_chunks
 from kinxr.io.files import Source, takes_storage_options

@@ -8,7 +8,7 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
-from kinxr.blocks.chunks import call_chunks
+from kinxr.execution.chunks import call_chunks
 from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import xarray as xr
 
-from kinxr.blocks.budget import active_client
-from kinxr.blocks.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
+from kinxr.execution.budget import active_client
+from kinxr.execution.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
 from kinxr.io.places import Place
 from kinxr.io.saving import write_store
 from kinxr.io.store import read_store

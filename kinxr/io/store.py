@@ -18,7 +18,7 @@ import xarray as xr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, ZipStore
 
-from kinxr.blocks.chunks import SAMPLE_CHUNK
+from kinxr.execution.chunks import SAMPLE_CHUNK
 from kinxr.io.checked_store import VERSION_KEY, CheckedStore
 from kinxr.io.files import Source, holds_group, is_local, is_web, locate
 from kinxr.io.swaps import whole_version

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.progress import progress_bar
+from kinxr.execution.progress import progress_bar
 from kinxr.io.evidence import Encoding, describe_sites
 from kinxr.io.files import Source, is_local, locate, read_head
 from kinxr.io.spool import Spool

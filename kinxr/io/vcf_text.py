@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kinxr.blocks.progress import progress_bar
+from kinxr.execution.progress import progress_bar
 from kinxr.io.files import Source, open_bytes
 from kinxr.messages import KinxrError, counted
 

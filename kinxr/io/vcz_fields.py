@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
+from kinxr.execution.small import read_small, read_text
 from kinxr.io.evidence import VARIABLES, Encoding, posterior_scale
 from kinxr.io.files import Source
 from kinxr.io.vcf_fields import FIELDS, MOST_ALLELES, Decoder, as_floats, as_genotypes, decode

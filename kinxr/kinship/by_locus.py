@@ -6,8 +6,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kernels.genotypes import table_starts
 from kinxr.kinship.join import BLOCK_LOCI, Join

@@ -9,10 +9,10 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.kinship.crowding import check_search_crowding
 from kinxr.kinship.fit_check import Checked, FitCheck, lazy_check
 from kinxr.kinship.join import Join

@@ -6,10 +6,10 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import tally_loci
 from kinxr.kinship.spread import Spread

@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.progress import lazy_progress
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
+from kinxr.execution.compute import compute
+from kinxr.execution.progress import lazy_progress
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
 from kinxr.kinship.panel import Panel

@@ -10,12 +10,12 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import as_node, opaque
+from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kinship.panel import Panel, Plan
 from kinxr.labels import count_alleles, match_alleles, positions

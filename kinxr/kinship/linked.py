@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinxr.blocks.progress import steps
+from kinxr.execution.progress import steps
 from kinxr.kernels.forward import advance
 from kinxr.kernels.sharing import pack_called
 from kinxr.kinship.emissions import strips_of

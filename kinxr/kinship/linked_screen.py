@@ -9,7 +9,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import opaque
+from kinxr.execution.run import opaque
 from kinxr.kinship.join import Join
 from kinxr.kinship.regions import Region, by_population, count_pairs
 from kinxr.kinship.request import Request

@@ -7,9 +7,9 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import task_memory
-from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job
+from kinxr.execution.budget import task_memory
+from kinxr.execution.progress import steps
+from kinxr.execution.run import Job
 from kinxr.kernels.listed_pairs import add_pair_counts, add_pair_scores
 from kinxr.kernels.sharing import pack_called
 from kinxr.kinship.chance import Chances

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.spill import Spill, in_order
+from kinxr.execution.spill import Spill, in_order
 from kinxr.kinship.listed import PAIR_COUNTS
 from kinxr.models.ratios import Ratio
 

@@ -4,8 +4,8 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy.special import ndtr
 
-from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job
+from kinxr.execution.progress import steps
+from kinxr.execution.run import Job
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.kernels.quality import count_states, hardy_weinberg_exact
 from kinxr.kinship.join import Join

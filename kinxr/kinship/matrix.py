@@ -7,8 +7,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.scope import Group, Scope

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.tiling import slices_along_chunks
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kernels.calls import encode_states
 from kinxr.kernels.genotypes import genotype_alleles, table_starts
 from kinxr.kernels.jit import read_only

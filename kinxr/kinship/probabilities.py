@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 from dask.tokenize import tokenize
 
-from kinxr.blocks.compute import compute_resumably, kept_key
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.checks import as_names
+from kinxr.execution.compute import compute_resumably, kept_key
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kinship.join import Join
 from kinxr.kinship.linked import linked_sums

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.budget import process_memory
-from kinxr.blocks.small import read_small
 from kinxr.checks import check_positive, check_whole, is_number
+from kinxr.execution.budget import process_memory
+from kinxr.execution.small import read_small
 from kinxr.io.pair_lists import PairList
 from kinxr.kinship.scope import Group, Scope
 from kinxr.messages import KinxrError, notice

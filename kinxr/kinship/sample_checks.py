@@ -5,7 +5,7 @@ import pandas as pd
 from dask.delayed import Delayed
 from scipy.special import ndtri
 
-from kinxr.blocks.small import read_text
+from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.sample_tallies import tally_samples
 

@@ -3,8 +3,8 @@
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job
+from kinxr.execution.progress import steps
+from kinxr.execution.run import Job
 from kinxr.kernels.quality import SAMPLE_FIELDS, add_state_values
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import STATE_ALLELES, Panel, state_starts

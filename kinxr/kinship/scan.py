@@ -9,9 +9,9 @@ import xarray as xr
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from kinxr.blocks.run import Job
-from kinxr.blocks.spill import Spill
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.execution.run import Job
+from kinxr.execution.spill import Spill
 from kinxr.kernels.best import NOBODY, add_to_histogram, merge_best, no_partners, offer_strip
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel

@@ -6,7 +6,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import opaque
+from kinxr.execution.run import opaque
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, by_population
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives

@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.small import read_text
-from kinxr.blocks.tiling import split_along_chunks
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
 from kinxr.cohorts.evidence import diploid_calls, evidence_names, is_uncertain
 from kinxr.cohorts.identity import FAMILY, individual_ids, named_alike
 from kinxr.cohorts.selection import Selection, find_samples, select_samples
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.small import read_text
+from kinxr.execution.tiling import split_along_chunks
 from kinxr.io.pair_lists import PairList, read_pair_names
 from kinxr.kinship.regions import Region
 from kinxr.labels import positions

@@ -9,10 +9,10 @@ import xarray as xr
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from kinxr.blocks.compute import persist
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.small import read_text
-from kinxr.blocks.spill import PIECE
+from kinxr.execution.compute import persist
+from kinxr.execution.journal import active_journal
+from kinxr.execution.small import read_text
+from kinxr.execution.spill import PIECE
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table

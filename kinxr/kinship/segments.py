@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_small, read_text
+from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_small, read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kernels.forward import posterior_copies
 from kinxr.kinship.emissions import strips_of

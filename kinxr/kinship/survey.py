@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.progress import steps
-from kinxr.blocks.run import Job
-from kinxr.blocks.small import read_text
+from kinxr.execution.progress import steps
+from kinxr.execution.run import Job
+from kinxr.execution.small import read_text
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.kernels.jit import read_only
 from kinxr.kinship.join import Join

@@ -6,9 +6,9 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import process_memory
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.run import Job
+from kinxr.execution.budget import process_memory
+from kinxr.execution.journal import active_journal
+from kinxr.execution.run import Job
 from kinxr.kernels.best import add_to_histogram
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel

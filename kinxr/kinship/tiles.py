@@ -6,9 +6,9 @@ from dataclasses import replace
 import dask
 import numpy as np
 
-from kinxr.blocks.budget import Footprint, task_memory, total_threads
-from kinxr.blocks.progress import steps
-from kinxr.blocks.tiling import split_along_chunks
+from kinxr.execution.budget import Footprint, task_memory, total_threads
+from kinxr.execution.progress import steps
+from kinxr.execution.tiling import split_along_chunks
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kinxr.blocks.progress import steps
+from kinxr.execution.progress import steps
 from kinxr.kernels.features import multiply_pairs
 from kinxr.kernels.products import PairProducts
 from kinxr.kernels.sharing import Strangers

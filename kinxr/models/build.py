@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
+from kinxr.execution.small import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
 from kinxr.labels import as_text, positions

@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import opaque
+from kinxr.execution.run import opaque
 from kinxr.kernels.genotypes import count_genotypes, pair_probabilities, table_starts
 from kinxr.kernels.likelihoods import tabulate_classes
 from kinxr.models.likelihood_fits import block_loci, over_blocks

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import betaincinv
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls, is_uncertain
+from kinxr.execution.compute import compute
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
 from kinxr.labels import positions
 from kinxr.messages import counted, notice, some

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.tiling import split_along_chunks
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.tiling import split_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.models.weigher import Weigher
 

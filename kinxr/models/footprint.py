@@ -7,9 +7,9 @@ fourth power of a locus's alleles. The bytes for each are peaks from ``tests.ben
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.footprint import label_bytes
+from kinxr.execution.budget import Footprint
+from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import counted

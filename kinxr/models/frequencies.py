@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.small import read_text
-from kinxr.blocks.tiling import map_stored_chunks
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.evidence import diploid_calls
+from kinxr.execution.compute import compute
+from kinxr.execution.small import read_text
+from kinxr.execution.tiling import map_stored_chunks
 from kinxr.io.files import TableSource
 from kinxr.io.frequencies import read_frequencies
 from kinxr.kernels.calls import count_copies

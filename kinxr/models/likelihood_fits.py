@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.budget import task_memory
-from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.alleles import allele_labels
+from kinxr.execution.budget import task_memory
+from kinxr.execution.run import as_node, opaque
+from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.likelihoods import fit_allele_counts
 from kinxr.models.frequencies import from_counts, number_groups

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.small import read_text
-from kinxr.blocks.tiling import slices_along_chunks
 from kinxr.cohorts.evidence import KINDS, evidence_names
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.small import read_text
+from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kernels.genotypes import SUM_TOLERANCE, count_genotypes, genotype_alleles
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.likelihoods import FLAT, SET_ASIDE, gather_likelihoods

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small
 from kinxr.checks import check_positive, check_whole
 from kinxr.cohorts.cohort import contig_names
+from kinxr.execution.small import read_small
 from kinxr.io.files import TableSource
 from kinxr.io.maps import read_map
 from kinxr.labels import as_text, positions

@@ -11,9 +11,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
-from kinxr.blocks.tiling import map_stored_chunks
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import opaque
+from kinxr.execution.tiling import map_stored_chunks
 from kinxr.schema import CALLS
 
 SAMPLE_PATTERNS = 64

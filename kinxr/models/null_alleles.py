@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import check_rate
+from kinxr.execution.run import as_node, opaque
+from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kernels.null_alleles import pair_probabilities_with_null
 from kinxr.labels import count_alleles, positions

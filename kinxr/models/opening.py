@@ -3,7 +3,7 @@
 import xarray as xr
 from dask.tokenize import tokenize
 
-from kinxr.blocks.small import read_text
+from kinxr.execution.small import read_text
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.store import is_store, read_store
 from kinxr.messages import KinxrError

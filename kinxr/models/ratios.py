@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_small
 from kinxr.checks import as_names
+from kinxr.execution.small import read_small
 from kinxr.messages import KinxrError, notice
 from kinxr.models.relationships import NAME, find_relationship
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.checks import choose
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
 from kinxr.models.pedigree import Pedigree, SharingChain

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.chunks import generate_calls
-from kinxr.blocks.small import read_text
 from kinxr.checks import check_rate, check_whole, choose
 from kinxr.cohorts.footprint import check_labels_fit
+from kinxr.execution.chunks import generate_calls
+from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError

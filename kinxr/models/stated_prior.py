@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.selection import in_order_of
+from kinxr.execution.small import read_small, read_text
 from kinxr.io.files import exists
 from kinxr.io.priors import read_priors
 from kinxr.kernels.genotypes import hardy_weinberg

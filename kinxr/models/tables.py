@@ -13,10 +13,10 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_small, read_text
-from kinxr.blocks.tiling import joined_along, split_by_cost
+from kinxr.execution.budget import Footprint
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_small, read_text
+from kinxr.execution.tiling import joined_along, split_by_cost
 from kinxr.kernels.genotypes import (
     count_genotypes,
     genotype_alleles,

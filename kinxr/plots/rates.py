@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute
+from kinxr.execution.compute import compute
 from kinxr.messages import KinxrError
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 from kinxr.plots.text import literal

@@ -9,8 +9,8 @@ import xarray as xr
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.run import opaque
+from kinxr.execution.budget import Footprint
+from kinxr.execution.run import opaque
 from kinxr.models.footprint import TABLE_BYTES, table_footprint
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.rates.chromosomes import lazy_pool

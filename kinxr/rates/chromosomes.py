@@ -14,9 +14,9 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.compute import kept_key
-from kinxr.blocks.run import opaque
+from kinxr.execution.budget import Footprint
+from kinxr.execution.compute import kept_key
+from kinxr.execution.run import opaque
 from kinxr.kernels.draws import draw_outcomes
 from kinxr.kernels.walks import advance_likelihoods
 from kinxr.models.maps import chromosome_runs

@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.run import as_node, opaque
-from kinxr.blocks.small import read_text
 from kinxr.checks import check_whole
+from kinxr.execution.run import as_node, opaque
+from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError

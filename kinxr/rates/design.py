@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.budget import Footprint
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.checks import check_whole
+from kinxr.execution.budget import Footprint
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.messages import KinxrError
 from kinxr.models.build import model as build_model
 from kinxr.models.errors import Error

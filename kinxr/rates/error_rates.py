@@ -12,9 +12,9 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 from numpy.typing import ArrayLike
 
-from kinxr.blocks.run import after
-from kinxr.blocks.small import read_text
 from kinxr.checks import choose
+from kinxr.execution.run import after
+from kinxr.execution.small import read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.errors import Error

@@ -9,8 +9,8 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy.special import logsumexp
 
-from kinxr.blocks.compute import kept_key
-from kinxr.blocks.run import opaque
+from kinxr.execution.compute import kept_key
+from kinxr.execution.run import opaque
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
 from kinxr.rates.scenario import Summable

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
-from kinxr.blocks.tiling import split_by_cost
+from kinxr.execution.tiling import split_by_cost
 from kinxr.kernels.draws import add_scores, draw_outcomes
 from kinxr.kernels.outcomes import locus_cumulants
 from kinxr.kernels.walks import advance_likelihoods, look_ahead

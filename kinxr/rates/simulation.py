@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.run import opaque
+from kinxr.execution.run import opaque
 from kinxr.labels import as_text
 from kinxr.models.errors import Error
 from kinxr.models.opening import as_model

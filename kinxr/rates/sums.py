@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinxr.blocks.tiling import split_by_cost
+from kinxr.execution.tiling import split_by_cost
 from kinxr.kernels.outcomes import coarsen, locus_cumulants
 from kinxr.kernels.walks import advance_moments
 from kinxr.models.pedigree import SharingChain

@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute_resumably
+from kinxr.execution.compute import compute_resumably
 from kinxr.messages import notice
 from kinxr.results import as_frame
 

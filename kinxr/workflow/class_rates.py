@@ -6,8 +6,8 @@ import dask
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
+from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
 from kinxr.models.maps import Genome, map_order
 from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.rates.sampling import Sampler, block_sizes

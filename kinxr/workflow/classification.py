@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.small import read_small
 from kinxr.checks import as_names, check_number, check_whole
 from kinxr.cohorts.columns import sample_columns, sample_groups
+from kinxr.execution.small import read_small
 from kinxr.labels import as_text, make_unique
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome

@@ -7,8 +7,8 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.run import opaque
+from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
 from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
 from kinxr.kinship.panel import Panel

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
-from kinxr.blocks.progress import lazy_progress
-from kinxr.blocks.run import opaque
+from kinxr.execution.progress import lazy_progress
+from kinxr.execution.run import opaque
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
 from kinxr.kinship.sample_checks import (

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kinxr.blocks.compute import compute
+from kinxr.execution.compute import compute
 from kinxr.kinship.crowding import WEIGHTED
 from kinxr.kinship.likeness import listed_likeness
 from kinxr.kinship.listed import PAIR_COUNTS, Batch, over_batches

@@ -6,9 +6,9 @@ import xarray as xr
 from dask.delayed import Delayed
 from scipy.special import ndtr
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.small import read_text
 from kinxr.cohorts.cohort import contig_names
+from kinxr.execution.compute import compute
+from kinxr.execution.small import read_text
 from kinxr.kinship.crowding import WEIGHTED, check_crowding, check_independent
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import locus_statistics, tally_loci

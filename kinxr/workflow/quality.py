@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.blocks.compute import compute, persist
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_text
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls, is_uncertain
+from kinxr.execution.compute import compute, persist
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_text
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.crowding import find_families
 from kinxr.kinship.join import Join

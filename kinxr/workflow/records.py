@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_small, read_text
 from kinxr.cohorts.columns import (
     PLINK_SEX,
     SEX_HEADINGS,
@@ -16,6 +15,7 @@ from kinxr.cohorts.columns import (
     sample_columns,
     sample_groups,
 )
+from kinxr.execution.small import read_small, read_text
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import dask
 import numpy as np
 
-from kinxr.blocks.compute import compute
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
-from kinxr.blocks.small import read_small
-from kinxr.blocks.tiling import slices_along_chunks
+from kinxr.execution.compute import compute
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import opaque
+from kinxr.execution.small import read_small
+from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kinship.crowding import FEWEST_INDEPENDENT, WEIGHTED, crowding_fault
 from kinxr.kinship.join import BLOCK_LOCI, Join
 from kinxr.messages import notice

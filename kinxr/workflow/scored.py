@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.blocks.journal import active_journal
+from kinxr.execution.journal import active_journal
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import score_pairs
 from kinxr.models.ratios import parse_ratios

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kinxr
-from kinxr.blocks import chunks
+from kinxr.execution import chunks
 from tests.io.panels import ids, labelled, random_panel, refusal, write_plink
 
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import kinxr
-from kinxr.blocks.budget import Footprint, local_threads, task_memory
+from kinxr.execution.budget import Footprint, local_threads, task_memory
 from tests.builders import model_of
 
 LEAST = "450MB"

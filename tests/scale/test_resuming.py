@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import kinxr
-from kinxr.blocks.journal import Journal
+from kinxr.execution.journal import Journal
 from kinxr.io import saving
 
 SMALL_TASKS = {"kinxr.tile_edge": 60, "kinxr.block_loci": 100}
@@ -19,7 +19,7 @@ SMALL_TASKS = {"kinxr.tile_edge": 60, "kinxr.block_loci": 100}
 KILLED = """
 import os, signal, sys
 import dask
-from kinxr.blocks.journal import Journal
+from kinxr.execution.journal import Journal
 from kinxr.cli import main
 
 keep, kept = Journal.keep, []

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.association import streaming
-from kinxr.blocks import spill
+from kinxr.execution import spill
 from kinxr.io import results, staging
 from kinxr.kinship import listing
 from kinxr.kinship.tiles import Tile

@@ -6,9 +6,9 @@ from typing import IO
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.small import read_text
 from kinxr.checks import check_rate
 from kinxr.cohorts.selection import Selection, select_samples
+from kinxr.execution.small import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles
 from kinxr.messages import KinxrError, counted, notice
 

@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.blocks.chunks import call_chunks
-from kinxr.blocks.reader import BlockReader
 from kinxr.cohorts.alleles import by_locus, look_up
+from kinxr.execution.chunks import call_chunks
+from kinxr.execution.reader import BlockReader
 from kinxr.io.layouts.cells import CellFault
 from kinxr.io.layouts.missing_codes import LONE, Census, find_missing
 from kinxr.io.spool import Spool

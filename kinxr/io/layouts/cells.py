@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kinxr.blocks.progress import progress_bar
+from kinxr.execution.progress import progress_bar
 from kinxr.io.tables import plain_text
 from kinxr.io.text import CELL_END, Sheet
 from kinxr.kernels.cells import number_cells

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kinxr
-from kinxr.blocks import progress
-from kinxr.blocks.budget import task_memory
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import Job, opaque
-from kinxr.blocks.tiling import split_along_chunks, split_by_cost
+from kinxr.execution import progress
+from kinxr.execution.budget import task_memory
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import Job, opaque
+from kinxr.execution.tiling import split_along_chunks, split_by_cost
 
 VALUES = np.arange(11 * 13 * 2).reshape(11, 13, 2)
 

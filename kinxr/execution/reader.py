@@ -16,7 +16,7 @@ from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from kinxr.blocks.budget import reuse_freed_memory, waiting_for_cluster
+from kinxr.execution.budget import reuse_freed_memory, waiting_for_cluster
 
 
 class BlockReader:

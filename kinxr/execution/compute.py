@@ -11,14 +11,14 @@ from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode
 
-from kinxr.blocks.budget import (
+from kinxr.execution.budget import (
     active_client,
     local_threads,
     single_threaded_blas,
     waiting_for_cluster,
 )
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.progress import Progress, lazy_progress
+from kinxr.execution.journal import active_journal
+from kinxr.execution.progress import Progress, lazy_progress
 
 Lazy = TypeVar("Lazy")
 

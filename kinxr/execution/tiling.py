@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from kinxr.blocks.reader import BlockReader
-from kinxr.blocks.run import opaque
+from kinxr.execution.reader import BlockReader
+from kinxr.execution.run import opaque
 
 
 def split_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> list[np.ndarray]:

@@ -11,15 +11,15 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.task_spec import DataNode
 
-from kinxr.blocks.budget import (
+from kinxr.execution.budget import (
     active_client,
     local_threads,
     single_threaded_blas,
     total_threads,
     waiting_for_cluster,
 )
-from kinxr.blocks.journal import active_journal
-from kinxr.blocks.progress import Progress, run_reporting
+from kinxr.execution.journal import active_journal
+from kinxr.execution.progress import Progress, run_reporting
 
 _TASKS_PER_THREAD = 32
 
