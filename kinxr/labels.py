@@ -95,7 +95,20 @@ def match_alleles(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         # An exact match wins, so that a locus with both A and a keeps them apart.
         loose = {fold(label): slot for label, slot in exact.items() if label not in source[locus]}
         matched[locus] = [exact.get(label, loose.get(fold(label), -1)) for label in source[locus]]
+        if (paired := _paired_by_one_allele(source[locus], target[locus])) is not None:
+            matched[locus, :2] = paired
     return matched
+
+
+def _paired_by_one_allele(source: np.ndarray, target: np.ndarray) -> list[int] | None:
+    """A table of counts may name only the counted allele, such as A, and call the other non-A."""
+    own, other = ([label for label in labels if label] for labels in (source, target))
+    unnamed = [labels[0].startswith("non-") for labels in (own, other) if len(labels) == 2]
+    if len(unnamed) < 2 or not any(unnamed):
+        return None
+    if own[1] == other[1] or own[0] == other[0]:
+        return [0, 1]
+    return [1, 0] if all(unnamed) or own[1] == other[0] or own[0] == other[1] else None
 
 
 @functools.lru_cache(maxsize=4096)

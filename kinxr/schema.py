@@ -13,6 +13,8 @@ ABSENT = -2
 """The allele index of a gene copy that does not exist, as in a haploid call."""
 MAX_ALLELES = 127
 """The most alleles one locus may have."""
+MAX_STATES = 128
+"""The most copy-number states, from 0 copies up, that one variant may have."""
 
 BATCH = "sample_batch"
 """The variable that numbers the batches in which samples were added to a store."""
@@ -26,11 +28,24 @@ EVIDENCE = (CALLS, LIKELIHOODS, POSTERIORS)
 CALL_DIMS = ("variants", "samples", "ploidy")
 STATE_DIMS = ("variants", "samples", "genotypes")
 
+DOSAGES = "call_dosage"
+COPY_NUMBERS = "call_copy_number"
+COPY_NUMBER_QUALITY = "call_copy_number_quality"
+SET_ASIDE = "call_set_aside"
+"""Why a call that the file held is missing: its place in ``CAUSES`` counted from 1, or 0."""
+CAUSES = ("masked_calls", "calls_failing_ft", "calls_without_reads")
+PER_CALL = {DOSAGES: np.nan, COPY_NUMBERS: np.nan, COPY_NUMBER_QUALITY: np.nan, SET_ASIDE: 0}
+"""The variables with one number for each call, and the number that stands for none."""
+FILTERED = "variant_filtered"
+"""True for a record that its file marks as failed, which analyses leave out."""
+
 # Dimensions, and the NumPy dtype kinds allowed (any, where empty).
 SPECIFICATION = {
     CALLS: (CALL_DIMS, "iu"),
     LIKELIHOODS: (STATE_DIMS, "f"),
     POSTERIORS: (STATE_DIMS, "f"),
+    **dict.fromkeys(PER_CALL, (("variants", "samples"), "iuf")),
+    FILTERED: (("variants",), "b"),
     "variant_copy_number": (("variants",), "b"),
     GENOTYPE_PRIOR: (("variants", "genotypes"), "f"),
     "sample_id": (("samples",), ""),
@@ -54,8 +69,8 @@ def text_variable(dims: Any, texts: np.ndarray) -> xr.Variable:
 def validate(dataset: xr.Dataset) -> None:
     """Refuse what is not a cohort, with every fault at once."""
     faults = []
-    if not any(name in dataset for name in EVIDENCE):
-        faults.append(f"it has none of {', '.join(EVIDENCE)}")
+    if not any(name in dataset for name in (*EVIDENCE, DOSAGES, COPY_NUMBERS)):
+        faults.append(f"it has none of {', '.join((*EVIDENCE, DOSAGES))}")
     if "sample_id" not in dataset:
         faults.append("it has no sample_id")
     if "variant_id" not in dataset and "variant_position" not in dataset:
@@ -67,7 +82,7 @@ def validate(dataset: xr.Dataset) -> None:
             faults.append(f"{name} has dimensions {dataset[name].dims}, not {dims}")
         elif kinds and dataset[name].dtype.kind not in kinds:
             integers = "integers (open Zarr with mask_and_scale=False)"
-            wanted = {"f": "floats", "b": "booleans"}.get(kinds, integers)
+            wanted = {"f": "floats", "b": "booleans", "iuf": "numbers"}.get(kinds, integers)
             faults.append(f"{name} holds {dataset[name].dtype}, not {wanted}")
     faults += [f"it has no {dim}" for dim in ("samples", "variants") if dataset.sizes.get(dim) == 0]
     if faults:

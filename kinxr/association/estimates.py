@@ -29,12 +29,17 @@ _STATUSES = {
 _LARGEST_PLAIN_EFFECT = 5.0
 
 
-def describe_variants(sums: np.ndarray, totals: np.ndarray, copy_number: np.ndarray) -> Columns:
+def describe_variants(
+    sums: np.ndarray, totals: np.ndarray, copy_number: np.ndarray, are_dosages: np.ndarray
+) -> Columns:
     """Each variant's frequency and information score."""
     n, ploidy, copies, squares, doubt = sums.T
     with np.errstate(divide="ignore", invalid="ignore"):
         known = np.maximum(squares - copies**2 / n, 0)
         variation = known + np.maximum(doubt, 0)
+        # A dosage does not say how far genotypes vary, so they are taken to be in equilibrium.
+        in_equilibrium = np.where(copy_number, np.nan, copies * (1 - copies / ploidy))
+        variation = np.where(are_dosages, np.maximum(in_equilibrium, known), variation)
         return {
             "frequency": np.where(copy_number, 1 - totals.max(axis=1) / n, copies / ploidy),
             "mean_copies": copies / n,

@@ -1,7 +1,7 @@
 """The mixture likelihood and its derivatives at parameters that the user gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -96,7 +96,7 @@ def mixture_terms(
     adjusters = read_covariates(cohort, covariates, categorical)
     samples = usable_samples(cohort, measured, adjusters, kept_samples(cohort, keep))
     terms, matrix = adjusters.design(samples), coding_matrix(coding, evidence.n_states)
-    ids, genotypic = read_text(cohort, "variant_id"), is_genotypic(coding)
+    ids, genotypic = read_text(cohort, "variant_id")[evidence.variants], is_genotypic(coding)
     effects = [f"beta_{state + 1}" for state in range(len(matrix))] if genotypic else ["beta"]
     names = ["intercept", *terms.columns, *effects]
     parts = [
@@ -181,16 +181,17 @@ def _evaluate_block(
     model: _Model, variants: np.ndarray, term: str, shape: tuple[int, ...]
 ) -> np.ndarray:
     out = np.full((len(variants), *shape), np.nan)
-    block = model.evidence.read(variants, model.samples)
+    block = model.evidence.read(model.evidence.variants[variants], model.samples)
     for strip in model.evidence.strips(block, model.samples, model.prior_design):
         if model.method == "hard-call":
             harden(strip)
+        own = replace(model, method="dosage") if strip.are_dosages else model
         for local, row in enumerate(range(strip.rows.start, strip.rows.stop)):
             present = strip.called[local] > 0
             parameters = model.parameters[variants[row]]
             if not strip.settled[local] or np.isnan(parameters).any():
                 continue
-            value = _evaluate(model, term, strip.weights[local][:, present], present, parameters)
+            value = _evaluate(own, term, strip.weights[local][:, present], present, parameters)
             per_sample = term not in ("score", "information")
             out[(row, model.samples[present]) if per_sample else row] = value
     return out

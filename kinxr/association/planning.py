@@ -68,8 +68,9 @@ class PlannedScan:
 
     def lazy(self) -> xr.Dataset:
         sizes = tuple(map(len, self.blocks))
+        variants = da.from_array(np.concatenate(self.blocks), chunks=(sizes,))
         records = da.blockwise(
-            scan_block, "vt", opaque(self.plan), None, da.arange(sum(sizes), chunks=(sizes,)), "v",
+            scan_block, "vt", opaque(self.plan), None, variants, "v",
             new_axes={"t": len(self.plan.traits)}, meta=np.empty((0, 0), self.plan.record),
         )  # fmt: skip
         return self.label(records)
@@ -139,8 +140,10 @@ def plan_scan(cohort: xr.Dataset, trait: str | Sequence[str], request: Request) 
     )  # fmt: skip
     single = isinstance(trait, str)
     per_trait: dict[str, list[Any]] = {"trait": names, "family": found, "dropped_samples": dropped}
-    labels = _variant_labels(cohort).assign_coords(
-        {"traits": np.array(names, object)} | {dim: coords[dim] for dim in dims}
+    labels = (
+        _variant_labels(cohort)
+        .isel(variants=evidence.variants)
+        .assign_coords({"traits": np.array(names, object)} | {dim: coords[dim] for dim in dims})
     )
     labels.attrs = provenance(
         None,

@@ -30,6 +30,7 @@ def likelihood_profile(
     chosen = np.flatnonzero(ids == variant)
     if not len(chosen):
         raise KinxrError(f"There is no variant {variant!r}.{suggestion(variant, ids[:100_000])}")
+    chosen = plan.evidence.variants[chosen]
     if plan.genotypic or plan.score_only:
         raise KinxrError("A profile is of a single fitted effect, such as an additive one.")
     if beta is None:
@@ -48,7 +49,7 @@ def likelihood_profile(
     present = strip.called[0] > 0
     weights, coding = strip.weights[0].compress(present, axis=1), plan.coding
     design = null.model.design.compress(present, axis=1)
-    if plan.method == "dosage":
+    if plan.method == "dosage" or strip.are_dosages:
         design = np.vstack([design, coding @ weights])
         weights, coding = np.ones((1, weights.shape[1])), np.zeros((0, 1))
     model = null.model._replace(y=null.model.y[present], design=design)

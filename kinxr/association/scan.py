@@ -67,7 +67,7 @@ def scan_block(plan: Plan, variants: np.ndarray) -> np.ndarray:
 
 def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Columns]:
     n_variants, (n_effects, n_states) = len(block.variants), plan.coding.shape
-    method = SCORE_ONLY if plan.score_only else DOSAGE if plan.method == "dosage" else MIXTURE
+    stated = SCORE_ONLY if plan.score_only else DOSAGE if plan.method == "dosage" else MIXTURE
     sums, totals = np.empty((n_variants, 5)), np.empty((n_variants, n_states))
     fitted_totals = np.empty_like(totals)
     coding = np.tile(plan.coding, (n_variants, 1, 1))
@@ -88,7 +88,8 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
         trait: np.full(n_variants, null.constants.sum()) for trait, null in group.nulls.items()
     }
     for strip in plan.evidence.strips(block, group.samples, group.prior_design):
-        rows, weights, called, settled[strip.rows] = strip
+        rows, weights, called, settled[strip.rows], are_dosages = strip
+        method = DOSAGE if are_dosages and not plan.score_only else stated
         summarise_block(weights, called, sums[rows], totals[rows])
         if plan.method == "hard-call":
             harden(strip)
@@ -108,7 +109,9 @@ def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Co
                 for v in np.flatnonzero(estimates.ran_away(null, fits[trait], rows)).tolist():
                     _penalise(null, fits[trait], strip, v, coding[rows][v], method)
 
-    shared = estimates.describe_variants(sums, totals, plan.evidence.copy_numbers(block))
+    shared = estimates.describe_variants(
+        sums, totals, plan.evidence.copy_numbers(block), plan.evidence.are_dosages(block)
+    )
     shared |= {"n": counts, "weights": plan.evidence.describe(block.kinds)}
     results = {}
     for trait, null in group.nulls.items():

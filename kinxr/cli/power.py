@@ -100,12 +100,12 @@ def power(
     model, conditions = kinxr.model(cohort, **modelling), with_true_error(conditions, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)
+    if cohort is not None:
+        report_misfit(cohort, model, conditions["linked"], conditions["seed"])
     output.write(table)
     logger.info(
         f"Linkage: {rates.attrs['linkage']}. Missing calls: {rates.attrs['missing_calls']}."
     )
-    if cohort is not None:
-        report_misfit(cohort, model, conditions["linked"], conditions["seed"])
     if plot:
         output.draw(power_figure(model, table, **conditions), plot)
 

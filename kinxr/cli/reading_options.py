@@ -18,6 +18,10 @@ _INPUT = {
     "format": option(
         "--format", metavar="NAME", help="The format of INPUT, if its content does not show it."
     ),
+    "allow_absent_chunks": option(
+        "--allow-absent-chunks", is_flag=True, default=None,
+        help="Read a chunk that another program's store omits as zeros.",
+    ),
 }  # fmt: skip
 _LAYOUT = {
     "missing": option(
@@ -47,7 +51,7 @@ _EVIDENCE = {
     "field": option(
         "--field", metavar="NAME",
         help="The VCF field to read, or GT for calls alone.  "
-        "[default: the first of CNL, GL, PL, CNP, CNLP, GP and PP]",
+        "[default: likelihoods, or else posteriors, dosages or copy numbers]",
     ),
     "scale": option(
         "--scale", type=choice("linear", "log10", "ln", "phred"),
@@ -57,6 +61,14 @@ _EVIDENCE = {
         "--evidence", type=choice("likelihood", "posterior"),
         help="What the values are, if not what the format usually holds.",
     ),
+    "keep_filtered": option(
+        "--keep-filtered", is_flag=True, default=None,
+        help="Use records that fail FILTER, calls that fail FT, and evidence beside a masked call.",
+    ),
+    "missing_to_ref": option(
+        "--missing-to-ref", is_flag=True, default=None,
+        help="Read missing calls as 0/0, for files that list only each sample's variants.",
+    ),
 }  # fmt: skip
 
 reading_options = option_group(
@@ -65,7 +77,7 @@ reading_options = option_group(
     {
         "Input": _INPUT,
         "A table's layout, if kinxr info shows it misread": _LAYOUT,
-        "Likelihoods and posteriors": _EVIDENCE,
+        "Evidence and filters": _EVIDENCE,
     },
 )
 """The keyword arguments of ``open_dataset``, as ``reading``."""

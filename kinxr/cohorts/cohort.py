@@ -3,10 +3,13 @@
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.footprint import check_cohort_fits
+from kinxr.cohorts.scales import Encoding
+from kinxr.cohorts.vcf_zarr import decoded
 from kinxr.execution.small import read_small, read_text
 from kinxr.labels import as_text, is_repeated, make_unique
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import EVIDENCE, SPECIFICATION, text_variable, validate
+from kinxr.schema import SPECIFICATION, text_variable, validate
 
 _TEXT_VARIABLES = ("sample_id", "sample_name", "variant_id", "variant_allele", "contig_id")
 
@@ -18,15 +21,12 @@ def as_cohort(dataset: xr.Dataset) -> xr.Dataset:
             f"Expected a cohort as an xarray.Dataset, not {type(dataset).__name__}. "
             "Open a file with kinxr.open_dataset."
         )
-    validate(dataset)
-    cohort = dataset.copy()
+    cohort = decoded(dataset, "the dataset", Encoding()).copy()
+    validate(cohort)
     for name, (dims, _) in SPECIFICATION.items():
         if name in cohort:
-            variable = cohort[name].variable
-            stored = variable.encoding.get("preferred_chunks")
-            if name in EVIDENCE and stored and variable.chunks is None:
-                variable = variable.chunk(stored)  # opened without Dask, and perhaps beyond memory
-            cohort[name] = variable.transpose(*dims)
+            cohort[name] = cohort[name].variable.transpose(*dims)
+    check_cohort_fits(cohort)
     for name in _TEXT_VARIABLES:
         if name in cohort:
             cohort[name] = text_variable(cohort[name].dims, read_text(cohort, name))

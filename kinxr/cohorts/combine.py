@@ -9,22 +9,36 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.cohorts.alignment import Alignment, align
 from kinxr.cohorts.alleles import renumber_alleles
 from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.consistency import check_counted_alleles
 from kinxr.cohorts.evidence import is_copy_number
-from kinxr.cohorts.states import compare_states, stated_priors, under_prior
+from kinxr.cohorts.states import (
+    compare_states,
+    on_joined_alleles,
+    recounted_dosages,
+    stated_priors,
+    under_prior,
+)
+from kinxr.execution.chunks import call_chunks
 from kinxr.execution.small import read_small, read_text
-from kinxr.labels import count_alleles, match_alleles, pad_alleles, positions
+from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import (
     ABSENT,
     CALL_DIMS,
     CALLS,
+    COPY_NUMBERS,
+    DOSAGES,
     EVIDENCE,
+    FILTERED,
     GENOTYPE_PRIOR,
-    MAX_ALLELES,
+    LIKELIHOODS,
     MISSING,
+    PER_CALL,
     POSTERIORS,
+    SET_ASIDE,
     STATE_DIMS,
 )
 
@@ -38,16 +52,24 @@ def combine(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     first_ids = set(read_text(cohorts[0], "sample_id"))
     if all(set(read_text(cohort, "sample_id")) == first_ids for cohort in cohorts):
         return as_cohort(stack_variants(cohorts))
-    ids = np.concatenate([read_text(cohort, "variant_id") for cohort in cohorts])
-    if pd.Index(ids).is_unique:
+    return as_cohort(join_samples(cohorts))
+
+
+def join_samples(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
+    """As ``stack_samples``, once some of the genotypes have shown that the alleles line up."""
+    alignment = align(cohorts)
+    if ((np.array(alignment.rows) >= 0).sum(axis=0) < 2).all():
+        first, last = (some(read_text(own, "variant_id"), 3) for own in (cohorts[0], cohorts[-1]))
         raise KinxrError(
             "The inputs have neither the same samples nor any locus in common, so they cannot "
-            f"be joined. The first names its loci {some(ids[:3])}, the last {some(ids[-3:])}."
+            f"be joined. The first has loci such as {first}, and the last {last}."
         )
-    stacked = stack_samples(cohorts)
-    if lacking := stacked.sizes["variants"] - min(cohort.sizes["variants"] for cohort in cohorts):
+    if lacking := max(int((rows < 0).sum()) for rows in alignment.rows):
         notice(f"An input lacks {counted(lacking, 'locus', 'loci')}; those calls are missing.")
-    return as_cohort(stacked)
+    stacked = stack_samples(cohorts, alignment)
+    ends = np.cumsum([cohort.sizes["samples"] for cohort in cohorts])
+    check_counted_alleles(stacked, np.split(np.arange(ends[-1]), ends[:-1]))
+    return stacked
 
 
 def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -66,7 +88,7 @@ def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     variables = _describe_loci(ordered)
     for cohort in reversed(ordered):
         variables |= _columns([cohort], "samples")
-    for name in EVIDENCE:
+    for name in (*EVIDENCE, *PER_CALL):
         if any(name in cohort for cohort in cohorts):
             parts = [_or_missing(cohort, name) for cohort in ordered]
             variables[name] = _concatenate(parts, "variants")
@@ -78,70 +100,90 @@ def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     return xr.Dataset(_equally_wide(variables), attrs=cohorts[0].attrs)
 
 
-def stack_samples(cohorts: Sequence[xr.Dataset], *, shared_loci_only: bool = False) -> xr.Dataset:
-    """The samples of several cohorts, lazily aligned by locus and allele label.
-
-    Sample ids are left as they are, so they may repeat.
-    """
-    shared = _shared_evidence(cohorts)
-    described = xr.Dataset(_describe_loci(cohorts))
-    ids = pd.Index(described["variant_id"].to_numpy(), dtype=object)
-    keep = ~ids.duplicated()
-    if shared_loci_only:
-        keep &= ids.map(ids.value_counts()) == len(cohorts)
-    loci = described.isel(variants=np.flatnonzero(keep))
-    found = [positions(ids[keep], read_text(cohort, "variant_id")) for cohort in cohorts]
-    labelled = ["variant_allele" in cohort for cohort in cohorts]
-    if any(labelled) and not all(labelled):
-        raise KinxrError("Cohorts are joined by allele label, and one has no variant_allele.")
-    own: list[np.ndarray] = []
-    if all(labelled):
-        own = [_labels_at(cohort, at) for cohort, at in zip(cohorts, found, strict=True)]
-        alleles = _union_of_alleles(own, ids[keep])
-        loci = loci.drop_vars("variant_allele").assign(
-            variant_allele=(("variants", "alleles"), alleles)
-        )
+def stack_samples(cohorts: Sequence[xr.Dataset], alignment: Alignment) -> xr.Dataset:
+    """The samples of several cohorts at their joined loci, lazily. Sample ids may repeat."""
+    shared, rows = _shared_evidence(cohorts), alignment.rows
+    loci = xr.Dataset(_describe_loci(cohorts)).isel(variants=alignment.records)
+    loci = loci.drop_vars("variant_copy_number", errors="ignore")
     variables = _columns(cohorts, "samples")
+    if alignment.alleles is not None:
+        loci = loci.drop_vars("variant_allele")
+        variables["variant_allele"] = (("variants", "alleles"), alignment.alleles)
+    if FILTERED in loci:
+        failed = [
+            read_small(cohort[FILTERED])[at] & (at >= 0) & ~blocked
+            for cohort, at, blocked in zip(cohorts, rows, alignment.in_block, strict=True)
+            if FILTERED in cohort
+        ]
+        variables[FILTERED] = ("variants", np.any(failed, axis=0))
     if CALLS in shared:
-        parts = [_at_loci(c, CALLS, at) for c, at in zip(cohorts, found, strict=True)]
-        for part, labels in zip(parts, own, strict=False):
-            part.data = renumber_alleles(da.asarray(part.data), match_alleles(labels, alleles))
+        parts = [_at_loci(cohort, CALLS, at) for cohort, at in zip(cohorts, rows, strict=True)]
+        for part, slots in zip(parts, alignment.slots, strict=False):
+            part.data = renumber_alleles(da.asarray(part.data), slots)
         variables[CALLS] = _concatenate(parts, "samples")
+    for name in [name for name in PER_CALL if any(name in cohort for cohort in cohorts)]:
+        parts = [_at_loci(cohort, name, at) for cohort, at in zip(cohorts, rows, strict=True)]
+        if name == DOSAGES:
+            parts = [recounted_dosages(part, alignment, n) for n, part in enumerate(parts)]
+        variables[name] = _concatenate(parts, "samples")
     if weighed := [name for name in shared if name != CALLS]:
-        flags, comparable = compare_states(cohorts, found, own, loci, CALLS in shared)
-        variables["variant_copy_number"] = ("variants", flags)
-        for name in weighed:
-            parts = [
-                _at_loci(cohort, name, np.where(comparable, at, -1))
-                for cohort, at in zip(cohorts, found, strict=True)
-            ]
-            if name == POSTERIORS and (priors := stated_priors(cohorts, found)):
-                common = functools.reduce(lambda a, b: np.where(np.isnan(a), b, a), priors)
-                parts = [under_prior(*own, common) for own in zip(parts, priors, strict=True)]
-                variables[GENOTYPE_PRIOR] = xr.Variable(("variants", "genotypes"), common)
-            variables[name] = _concatenate(parts, "samples")
-    else:
-        loci = loci.drop_vars("variant_copy_number", errors="ignore")
+        variables |= _stack_states(cohorts, alignment, weighed, loci, CALLS in shared)
     return loci.assign(_equally_wide(variables)).assign_attrs(cohorts[0].attrs)
+
+
+def _stack_states(
+    cohorts: Sequence[xr.Dataset],
+    alignment: Alignment,
+    names: list[str],
+    loci: xr.Dataset,
+    have_calls: bool,
+) -> dict[str, Any]:
+    flags, comparable = compare_states(
+        cohorts, alignment, read_text(loci, "variant_id"), have_calls
+    )
+    variables: dict[str, Any] = {"variant_copy_number": ("variants", flags)}
+    for name in names:
+        parts = []
+        for number, (cohort, at) in enumerate(zip(cohorts, alignment.rows, strict=True)):
+            # A block's posterior of any other allele cannot be shared out among them.
+            known = comparable & (~alignment.in_block[number] | (name == LIKELIHOODS))
+            part = _at_loci(cohort, name, np.where(known, at, -1))
+            parts.append(on_joined_alleles(part, alignment, number, known & ~flags, name))
+        if name == POSTERIORS and (
+            priors := stated_priors(cohorts, alignment, comparable & ~flags)
+        ):
+            common = functools.reduce(lambda a, b: np.where(np.isnan(a), b, a), priors)
+            parts = [under_prior(*own, common) for own in zip(parts, priors, strict=True)]
+            variables[GENOTYPE_PRIOR] = xr.Variable(("variants", "genotypes"), common)
+        variables[name] = _concatenate(parts, "samples")
+    return variables
+
+
+def _blank(name: str) -> np.generic:
+    if name == CALLS:
+        return np.int8(MISSING)
+    return np.int8(0) if name == SET_ASIDE else np.float32(np.nan)
 
 
 def _at_loci(cohort: xr.Dataset, name: str, found: np.ndarray) -> xr.Variable:
     """A cohort's evidence at some of its loci, and missing where the position is -1."""
-    values = _take(cohort[[name]], "variants", np.maximum(found, 0))[name].data
+    whole = _or_missing(cohort, name)
+    values = _take(xr.Dataset({name: whole}), "variants", np.maximum(found, 0))[name].data
     if (found < 0).any():
-        blank = np.int8(MISSING) if name == CALLS else np.nan
-        values = da.where((found < 0)[:, None, None], blank, da.asarray(values))
-    return xr.Variable(cohort[name].dims, values)
+        absent = (found < 0).reshape(-1, *[1] * (whole.ndim - 1))
+        values = da.where(absent, _blank(name), da.asarray(values))
+    return xr.Variable(whole.dims, values)
 
 
 def _or_missing(cohort: xr.Dataset, name: str) -> xr.Variable:
     """One kind of evidence, all missing if the cohort has none of it."""
     if name in cohort:
         return cohort[name].variable
+    dims = CALL_DIMS if name == CALLS else CALL_DIMS[:2] if name in PER_CALL else STATE_DIMS
     shape = (cohort.sizes["variants"], cohort.sizes["samples"], 2)
-    if name == CALLS:
-        return xr.Variable(CALL_DIMS, da.full(shape, MISSING, dtype=np.int8))
-    return xr.Variable(STATE_DIMS, da.full(shape, np.nan, dtype=np.float32))
+    blank = _blank(name)
+    chunks = call_chunks(shape, blank.itemsize)[: len(dims)]
+    return xr.Variable(dims, da.full(shape[: len(dims)], blank, dtype=blank.dtype, chunks=chunks))
 
 
 def _take(cohort: xr.Dataset, dimension: str, index: np.ndarray) -> xr.Dataset:
@@ -149,29 +191,10 @@ def _take(cohort: xr.Dataset, dimension: str, index: np.ndarray) -> xr.Dataset:
     return cohort if in_order else cohort.isel({dimension: index})
 
 
-def _labels_at(cohort: xr.Dataset, found: np.ndarray) -> np.ndarray:
-    return np.where(found[:, None] >= 0, read_text(cohort, "variant_allele")[found], "")
-
-
-def _union_of_alleles(own: list[np.ndarray], loci: pd.Index) -> np.ndarray:
-    union = own[0]
-    for labels in own[1:]:
-        new = (match_alleles(labels, union) < 0) & (labels != "") & (labels != ".")
-        if new.any():
-            rows = [row[:n].tolist() for row, n in zip(union, count_alleles(union), strict=True)]
-            for locus in np.flatnonzero(new.any(axis=1)):
-                rows[locus] = [*filter(None, rows[locus]), *labels[locus, new[locus]]]
-            union = pad_alleles(rows)
-    if union.shape[1] > MAX_ALLELES:
-        locus = loci[count_alleles(union).argmax()]
-        raise KinxrError(f"Together the inputs have over {MAX_ALLELES} alleles at {locus}.")
-    return union
-
-
 def _shared_evidence(cohorts: Sequence[xr.Dataset]) -> list[str]:
     held = [[name for name in EVIDENCE if name in cohort] for cohort in cohorts]
     shared = [name for name in EVIDENCE if all(name in names for names in held)]
-    if not shared:
+    if not shared and not all(COPY_NUMBERS in cohort for cohort in cohorts):
         raise KinxrError("The inputs hold different kinds of evidence, so they cannot be joined.")
     if lost := set().union(*held) - set(shared):
         notice(f"Not every input has {some(sorted(lost))}, so only {some(shared)} is joined.")
@@ -185,6 +208,12 @@ def _describe_loci(cohorts: Sequence[xr.Dataset]) -> dict[str, Any]:
     if any("genotypes" in cohort.dims for cohort in cohorts):
         flags = np.concatenate([is_copy_number(cohort) for cohort in cohorts])
         variables["variant_copy_number"] = ("variants", flags)
+    if FILTERED in variables:
+        failed = [
+            read_small(own[FILTERED]) if FILTERED in own else np.zeros(own.sizes["variants"], bool)
+            for own in cohorts
+        ]
+        variables[FILTERED] = ("variants", np.concatenate(failed))
     contigs = [contig_names(cohort) for cohort in cohorts]
     if any(names is not None for names in contigs):
         contig, contig_id = pd.factorize(
@@ -197,9 +226,8 @@ def _describe_loci(cohorts: Sequence[xr.Dataset]) -> dict[str, Any]:
         )
         variables["variant_contig"] = ("variants", contig.astype(np.int32))
         variables["contig_id"] = ("contigs", contig_id)
-    if "variant_position" in variables:
-        places = np.nan_to_num(variables["variant_position"][1]).astype(np.int64)
-        variables["variant_position"] = ("variants", places)
+    for name in variables.keys() & {"variant_position", "variant_length"}:
+        variables[name] = ("variants", np.nan_to_num(variables[name][1]).astype(np.int64))
     if all("variant_allele" in cohort for cohort in cohorts):
         labels = [read_text(cohort, "variant_allele") for cohort in cohorts]
         width = max(part.shape[1] for part in labels)
@@ -224,9 +252,13 @@ def _columns(cohorts: Sequence[xr.Dataset], dimension: str) -> dict[str, Any]:
     if "sample_name" in joined:
         joined["sample_name"] = joined["sample_name"].fillna(joined["sample_id"])
     return {
-        str(name): (dimension, column.to_numpy())
-        if column.dtype.kind in "biufM"
-        else (dimension, column.fillna("").astype(str).to_numpy(dtype=object))
+        str(name): (
+            dimension,
+            column.to_numpy()
+            if column.dtype.kind in "biufM"
+            else column.fillna("").astype(str).to_numpy(dtype=object),
+            next(cohort[name].attrs for cohort in cohorts if name in cohort),
+        )
         for name, column in joined.items()
     }
 
@@ -240,7 +272,10 @@ def _equally_wide(variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _concatenate(parts: Sequence[xr.Variable], dimension: str) -> xr.Variable:
-    """Join (variants, samples, width) arrays, padding the narrow ones."""
+    """Join arrays along variants and samples, padding the narrow ones."""
+    if parts[0].ndim == 2:
+        arrays = [da.asarray(part.data) for part in parts]
+        return xr.Variable(parts[0].dims, da.concatenate(arrays, parts[0].dims.index(dimension)))
     width = max(part.shape[2] for part in parts)
     fill = ABSENT if parts[0].dims[2] == "ploidy" else np.nan
     arrays = [

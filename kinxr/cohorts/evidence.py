@@ -5,7 +5,7 @@ import xarray as xr
 
 from kinxr.execution.small import read_small, read_text
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import CALLS, LIKELIHOODS, POSTERIORS
+from kinxr.schema import ABSENT, CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, MISSING, POSTERIORS
 
 KINDS = {LIKELIHOODS: "likelihoods", POSTERIORS: "posteriors", CALLS: "calls"}
 
@@ -27,6 +27,22 @@ def diploid_calls(cohort: xr.Dataset) -> xr.DataArray:
             f"Kin finding needs diploid calls, and this cohort has ploidy {cohort.sizes['ploidy']}."
         )
     return cohort[CALLS]
+
+
+def without_polyploid_calls(cohort: xr.Dataset) -> xr.Dataset:
+    """A diploid cohort in which the odd call of more copies, as at a duplication, is missing."""
+    if CALLS not in cohort or cohort.sizes["ploidy"] <= 2:
+        return cohort
+    calls = cohort[CALLS].variable
+    is_wider = calls[:, :, 2] != ABSENT
+    if read_small(is_wider[:256, :256]).mean() > 0.5:
+        return cohort  # these are polyploids
+    notice("Calls of more than two gene copies are treated as missing.")
+    diploid = {CALLS: calls[:, :, :2].where(~is_wider, np.int8(MISSING))}
+    diploid |= {
+        n: cohort[n].variable.where(~is_wider) for n in (LIKELIHOODS, POSTERIORS) if n in cohort
+    }
+    return cohort.drop_dims("ploidy").assign(diploid)
 
 
 def evidence_names(cohort: xr.Dataset) -> list[str]:
@@ -52,6 +68,9 @@ def diploid_loci(cohort: xr.Dataset, loci: np.ndarray) -> np.ndarray:
     if CALLS in cohort or not is_uncertain(cohort):
         diploid_calls(cohort)
     if not is_uncertain(cohort):
+        if DOSAGES in cohort or COPY_NUMBERS in cohort:
+            unused = "dosages" if DOSAGES in cohort else "copy numbers"
+            notice(f"Kin finding uses the hard calls, and not the {unused} beside them.")
         return loci
     totals = is_copy_number(cohort)[loci]
     reason = (

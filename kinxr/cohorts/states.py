@@ -8,39 +8,30 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.cohorts.cohort import contig_names
+from kinxr.cohorts.alignment import Alignment
 from kinxr.cohorts.evidence import is_copy_number
+from kinxr.cohorts.genotype_order import MOST_ALLELES, reordered, widened
 from kinxr.execution.compute import compute
-from kinxr.execution.small import read_small, read_text
-from kinxr.labels import count_alleles, match_alleles
+from kinxr.execution.small import read_small
+from kinxr.kernels.genotypes import count_genotypes
+from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS
+from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS, POSTERIORS
 
 
 def compare_states(
-    cohorts: Sequence[xr.Dataset],
-    found: Sequence[np.ndarray],
-    alleles: Sequence[np.ndarray],
-    loci: xr.Dataset,
-    have_calls: bool,
+    cohorts: Sequence[xr.Dataset], alignment: Alignment, ids: np.ndarray, have_calls: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which joined loci hold copy numbers, and at which the states mean the same in every input.
-
-    ``found`` is each locus's position in each cohort or -1, and ``alleles`` its labels there.
-    """
-    ids = read_text(loci, "variant_id")
-    copy_number, genotypes, differ = np.zeros((3, len(ids)), dtype=bool)
-    for cohort, at in zip(cohorts, found, strict=True):
-        _check_places(cohort, at, loci)
+    """Which joined loci hold copy numbers, and at which every input's states can be joined."""
+    copy_number, genotypes = np.zeros((2, len(ids)), dtype=bool)
+    for cohort, at in zip(cohorts, alignment.rows, strict=True):
         own = is_copy_number(cohort)[at]
         copy_number |= own & (at >= 0)
         genotypes |= ~own & (at >= 0)
-    union = read_text(loci, "variant_allele") if alleles else np.empty((0, 0))
-    for labels, at in zip(alleles, found, strict=False):
-        slots, counts = np.arange(labels.shape[1]), count_alleles(labels)
-        moved = (match_alleles(labels, union) != slots) & (slots < counts[:, None])
-        differ |= (at >= 0) & (moved.any(axis=1) | (counts != count_alleles(union)))
-    differ = np.where(copy_number, genotypes, differ)
+    differ = copy_number & genotypes
+    if alignment.alleles is not None:
+        moved = np.any([_sources(alignment, number)[1] for number in range(len(cohorts))], axis=0)
+        differ |= moved & ~copy_number & (count_alleles(alignment.alleles) > MOST_ALLELES)
     if differ.any():
         cause = f"The inputs list other states at {counted(differ.sum(), 'locus', 'loci')}"
         if not have_calls:
@@ -49,23 +40,72 @@ def compare_states(
     return copy_number, ~differ
 
 
-def _check_places(cohort: xr.Dataset, at: np.ndarray, loci: xr.Dataset) -> None:
-    """Callers of structural variants number their records afresh in each run."""
-    if "variant_position" not in cohort:
-        return
-    places = read_small(loci["variant_position"])
-    moved = (read_small(cohort["variant_position"])[at] != places) & (places > 0)
-    own, joined = contig_names(cohort), contig_names(loci)
-    if own is not None and joined is not None:
-        moved |= (own[at] != joined) & (places > 0)
-    if (moved := moved & (at >= 0)).any():
-        raise KinxrError(
-            f"The inputs put {some(read_text(loci, 'variant_id')[moved], 3)} at different places, "
-            "so one id names different variants. Genotype every sample at one list of sites."
-        )
+def _sources(alignment: Alignment, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """One input's slot for each joined allele or -1, and the loci at which any slot differs.
+
+    Beyond a locus's alleles stands -2.
+    """
+    if alignment.alleles is None:
+        return np.empty((len(alignment.records), 0), int), np.zeros(len(alignment.records), bool)
+    slots, own = alignment.slots[number], np.arange(alignment.alleles.shape[1])
+    listed = own < count_alleles(alignment.alleles)[:, None]
+    sources = np.where(listed, -1, -2)
+    loci, alleles = np.nonzero(slots >= 0)
+    sources[loci, slots[loci, alleles]] = alleles
+    blocked = alignment.in_block[number]
+    sources[blocked] = np.where(listed[blocked], own.clip(max=1), -2)
+    return sources, ((sources != own) & listed).any(axis=1) & (alignment.rows[number] >= 0)
 
 
-def stated_priors(cohorts: Sequence[xr.Dataset], found: Sequence[np.ndarray]) -> list[np.ndarray]:
+def on_joined_alleles(
+    values: xr.Variable, alignment: Alignment, number: int, loci: np.ndarray, name: str
+) -> xr.Variable:
+    """One input's likelihoods or posteriors, with some loci's genotypes in the joined order."""
+    sources, moved = _sources(alignment, number)
+    if not (moved := moved & loci).any():
+        return values
+    sources[~moved] = -2
+    width = max(values.shape[2], int(count_genotypes((sources > -2).sum(axis=1)).max()))
+    array = da.asarray(values.data)
+    lazy = da.blockwise(
+        _reorder_chunk, "vsg", array, "vsr", da.from_array(sources, (array.chunks[0], -1)), "va",
+        new_axes={"g": width}, concatenate=True, meta=np.empty((0, 0, 0), values.dtype),
+        width=width, are_likelihoods=name == LIKELIHOODS,
+    )  # fmt: skip
+    return xr.Variable(values.dims, lazy)
+
+
+def _reorder_chunk(
+    values: np.ndarray, sources: np.ndarray, width: int, are_likelihoods: bool
+) -> np.ndarray:
+    out = widened(values, width).copy()
+    for locus in np.flatnonzero(sources[:, 0] > -2):
+        own = sources[locus, sources[locus] > -2]
+        if own.max() < 2 and values.shape[2] > 3 and (values[locus, :, 3] >= 0).any():
+            raise KinxrError(
+                "Polyploid evidence is joined only where inputs list the same alleles."
+            )
+        out[locus] = widened(reordered(values[locus], own, are_likelihoods), width)
+    return out
+
+
+def recounted_dosages(dosages: xr.Variable, alignment: Alignment, number: int) -> xr.Variable:
+    """One input's dosages as copies of any allele but the joined reference."""
+    if alignment.alleles is None:
+        return dosages
+    slots = widened(alignment.slots[number], 3, -1)
+    if not (other := slots[:, 0] > 0).any():
+        return dosages
+    # The rest of a diploid call is the counted allele only if there are just two.
+    swapped = (slots[:, 1] == 0) & (slots[:, 2] < 0)
+    shift = np.select([~other, swapped], [0, 2], np.nan).astype(np.float32)
+    sign = np.where(other, np.float32(-1), np.float32(1))
+    return dosages * xr.Variable("variants", sign) + xr.Variable("variants", shift)
+
+
+def stated_priors(
+    cohorts: Sequence[xr.Dataset], alignment: Alignment, loci: np.ndarray
+) -> list[np.ndarray]:
     """The prior inside each cohort's posteriors at the joined loci, if they state theirs."""
     stating = [GENOTYPE_PRIOR in cohort for cohort in cohorts]
     if not any(stating):
@@ -75,12 +115,13 @@ def stated_priors(cohorts: Sequence[xr.Dataset], found: Sequence[np.ndarray]) ->
         raise KinxrError(
             f"Posteriors are joined under one prior, and only some have {GENOTYPE_PRIOR}."
         )
-    priors = np.full(
-        (len(cohorts), len(found[0]), max(c.sizes["genotypes"] for c in cohorts)), np.nan
-    )
-    for out, cohort, at in zip(priors, cohorts, found, strict=True):
-        out[at >= 0, : cohort.sizes["genotypes"]] = read_small(cohort[GENOTYPE_PRIOR])[at[at >= 0]]
-    return list(priors)
+    priors = []
+    for number, (cohort, at) in enumerate(zip(cohorts, alignment.rows, strict=True)):
+        own = np.where(at[:, None] >= 0, read_small(cohort[GENOTYPE_PRIOR])[at], np.nan)
+        as_call = xr.Variable(cohort[POSTERIORS].dims, own[:, None])
+        priors.append(read_small(on_joined_alleles(as_call, alignment, number, loci, POSTERIORS)))
+    width = max(prior.shape[2] for prior in priors)
+    return [widened(prior[:, 0], width) for prior in priors]
 
 
 def under_prior(posteriors: xr.Variable, own: np.ndarray, wanted: np.ndarray) -> xr.Variable:

@@ -11,10 +11,10 @@ from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import count_blank_calls
 from kinxr.execution.compute import compute
-from kinxr.execution.small import read_text
+from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.labels import count_alleles
-from kinxr.schema import ABSENT, CALLS, EVIDENCE
+from kinxr.schema import ABSENT, CALLS, CAUSES, COPY_NUMBERS, DOSAGES, EVIDENCE, FILTERED, SET_ASIDE
 
 
 def info(cohort: xr.Dataset) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
         "format": cohort.attrs.get("format", "xarray"),
         "samples": cohort.sizes["samples"],
         "variants": cohort.sizes["variants"],
-        "evidence": [name for name in EVIDENCE if name in cohort],
+        "evidence": [name for name in (*EVIDENCE, DOSAGES, COPY_NUMBERS) if name in cohort],
     }
     if CALLS in cohort:
         summary["ploidy"] = cohort.sizes["ploidy"]
@@ -39,6 +39,12 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
         summary["copy_number_variants"] = int(is_copy_number(cohort).sum())
         summary["calls_without_evidence"] = count_blank_calls(weighed)
         summary.setdefault("missing_calls", summary["calls_without_evidence"])
+    if SET_ASIDE in cohort:
+        causes = da.asarray(cohort[SET_ASIDE].data)
+        counts = compute("Counting", *((causes == n + 1).sum() for n in range(len(CAUSES))))
+        summary |= {cause: int(n) for cause, n in zip(CAUSES, counts, strict=True) if n}
+    if FILTERED in cohort and (n_filtered := int(read_small(cohort[FILTERED]).sum())):
+        summary["filtered_variants"] = n_filtered
     if "variant_allele" in cohort:
         summary["most_alleles"] = int(count_alleles(read_text(cohort, "variant_allele")).max())
     if (contigs := contig_names(cohort)) is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.combine import stack_samples
+from kinxr.cohorts.combine import join_samples
 from kinxr.cohorts.identity import named_alike
 from kinxr.execution.small import read_small, read_text
 from kinxr.io.checked_store import VERSION_KEY
@@ -16,7 +16,7 @@ from kinxr.io.publishing import publishing
 from kinxr.io.saving import save
 from kinxr.io.store import is_store
 from kinxr.labels import positions
-from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.messages import KinxrError, counted, some
 from kinxr.schema import BATCH
 
 
@@ -62,7 +62,7 @@ def _is_last_batch(new: xr.Dataset, old: xr.Dataset) -> bool:
 
 
 def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
-    batches, joined = _batches(old), stack_samples([old, new])
+    batches, joined = _batches(old), join_samples([old, new])
     latest = np.full(new.sizes["samples"], batches.max() + 1)
     joined[BATCH] = ("samples", np.concatenate([batches, latest]))
     unjoined = [name for name in old.data_vars if name not in joined]
@@ -80,13 +80,4 @@ def _check(old: xr.Dataset, new: xr.Dataset, store: Source) -> None:
     if (known := ids[positions(ids, read_text(old, "sample_id")) >= 0]).size:
         raise KinxrError(
             f"{store} already has {counted(len(known), 'sample')} of these: {some(known)}."
-        )
-    loci, old_loci = read_text(new, "variant_id"), read_text(old, "variant_id")
-    n_shared = int((positions(loci, old_loci) >= 0).sum())
-    if not n_shared:
-        raise KinxrError(f"{store} has loci such as {some(old_loci, 3)}, not {some(loci, 3)}.")
-    if n_shared < max(len(loci), len(old_loci)):
-        notice(
-            f"The store and the batch share {n_shared:,} of their {len(old_loci):,} and "
-            f"{len(loci):,} loci. Calls at the others are missing."
         )

@@ -15,6 +15,10 @@ from xarray.core import indexing
 import kinxr
 
 _SUFFIXES = (".vcz", ".vcf", ".vcf.gz", ".bcf", ".bed", ".pgen")
+_DECODERS = (
+    "mask_and_scale", "decode_times", "decode_timedelta", "concat_characters", "use_cftime",
+    "decode_coords",
+)  # fmt: skip
 
 
 class KinxrBackend(BackendEntrypoint):
@@ -30,6 +34,8 @@ class KinxrBackend(BackendEntrypoint):
         drop_variables: str | Iterable[str] | None = None,
         **options: Any,
     ) -> xr.Dataset:
+        # Genotypes are never masked or scaled, so xarray's switches have nothing to turn off.
+        options = {name: value for name, value in options.items() if name not in _DECODERS}
         cohort = kinxr.open_dataset(filename_or_obj, **options)
         cohort = cohort.drop_vars(drop_variables or [], errors="ignore")
         return cohort.assign({name: _unchunked(cohort[name].variable) for name in cohort.data_vars})

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, likelihood_scale, to_linear
+from kinxr.cohorts.scales import Encoding, likelihood_scale, to_linear
+from kinxr.io.evidence import describe_sites, evidence_cohort
 from kinxr.io.files import Source
 from kinxr.io.oxford import row_values
 from kinxr.io.sample_files import sample_labels

@@ -12,10 +12,11 @@ import numpy as np
 import xarray as xr
 from numcodecs import Zstd
 
-from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, in_diploid_order
+from kinxr.cohorts.genotype_order import from_haplotypes, in_diploid_order
+from kinxr.cohorts.scales import Encoding
+from kinxr.io.evidence import describe_sites, evidence_cohort
 from kinxr.io.files import Source, locate
 from kinxr.io.sample_files import sample_labels
-from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.messages import KinxrError
 
 _CHUNK_BYTES = 2**23
@@ -165,7 +166,7 @@ def _decode_variant(data: bytes, out: np.ndarray) -> None:
         own = own.reshape(len(own), copies, n_alleles - 1) if phased else own
         last = whole - sum(np.moveaxis(own, -1, 0))
         own = np.concatenate([own, np.asarray(last)[..., None]], axis=-1) / whole
-        own = _unphase(own) if phased else own
+        own = from_haplotypes(own) if phased else own
         out[chosen, : own.shape[1]] = own
     if n_alleles > 2:
         in_diploid_order(out, n_alleles, ploidy == 1)
@@ -177,16 +178,3 @@ def _unpack_bits(data: bytes, bits: int, count: int) -> np.ndarray:
         return np.frombuffer(data, f"<u{bits // 8}", count).astype(np.int64)
     digits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")[: count * bits]
     return digits.reshape(count, bits) @ (1 << np.arange(bits, dtype=np.int64))
-
-
-def _unphase(haplotypes: np.ndarray) -> np.ndarray:
-    """Genotype probabilities from (calls, copies, alleles) independent haplotypes."""
-    first, *others = np.moveaxis(haplotypes, 1, 0)
-    if haplotypes.shape[2] > 2 and others:
-        low, high = genotype_alleles(haplotypes.shape[2])
-        second = others[0]
-        return first[:, low] * second[:, high] + first[:, high] * second[:, low] * (low != high)
-    for other in others:
-        without, with_one = first * other[:, :1], first * other[:, 1:]
-        first = np.pad(without, [(0, 0), (0, 1)]) + np.pad(with_one, [(0, 0), (1, 0)])
-    return first

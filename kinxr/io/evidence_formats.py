@@ -5,9 +5,10 @@ from typing import Any
 
 import xarray as xr
 
+from kinxr.cohorts.scales import Encoding
+from kinxr.cohorts.vcf_zarr import decoded
 from kinxr.io.beagle import is_beagle_header, read_beagle
 from kinxr.io.bgen import is_bgen, read_bgen
-from kinxr.io.evidence import Encoding
 from kinxr.io.files import Source, read_head
 from kinxr.io.oxford import leading_columns, read_gen, trimmed
 from kinxr.io.sample_files import is_sample_file
@@ -15,7 +16,6 @@ from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import read_store
 from kinxr.io.text import Sheet
 from kinxr.io.vcf import read_vcf
-from kinxr.io.vcz_fields import with_decoded_fields
 from kinxr.messages import KinxrError
 
 _WITH_SAMPLE_FILES = {"bgen": read_bgen, "gen": read_gen, "beagle": read_beagle}
@@ -34,7 +34,7 @@ def read_evidence(
         sample_file, samples = (samples, None) if is_sample_file(samples) else (None, samples)
         dataset = _WITH_SAMPLE_FILES[name](source, encoding, sample_file)
     elif name == "vcz":
-        dataset = with_decoded_fields(read_store(source), source, encoding)
+        dataset = decoded(read_store(source, encoding.allow_absent_chunks), source, encoding)
     else:
         dataset = (read_vcf if name in _WITH_FIELDS else read_state_table)(source, encoding)
     return dataset.assign_attrs(format=name), samples

@@ -11,9 +11,11 @@ import xarray as xr
 from kinxr.checks import choose
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import combine
+from kinxr.cohorts.filters import keeping_filtered, with_missing_as_reference
 from kinxr.cohorts.identity import named_alike
+from kinxr.cohorts.scales import Encoding
+from kinxr.cohorts.vcf_zarr import decoded
 from kinxr.io import pgen, plink
-from kinxr.io.evidence import Encoding
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
 from kinxr.io.files import (
     Source,
@@ -51,6 +53,9 @@ def open_dataset(
     field: str | None = None,
     scale: str | None = None,
     evidence: str | None = None,
+    keep_filtered: bool = False,
+    missing_to_ref: bool = False,
+    allow_absent_chunks: bool = False,
     **layout: Any,
 ) -> xr.Dataset:
     """Open genotypes as a cohort whose calls are a lazy Dask array.
@@ -72,11 +77,19 @@ def open_dataset(
     samples
         A table of columns to add to the samples, or a list of them; see ``with_samples``.
     field
-        The VCF field of likelihoods or posteriors to read, or ``"GT"`` for calls alone.
+        The VCF field of evidence to read, such as ``"DS"``, or ``"GT"`` for calls alone.
     scale
         ``"linear"``, ``"log10"``, ``"ln"`` or ``"phred"``, where the values do not show it.
     evidence
         ``"likelihood"`` or ``"posterior"``, if not what the format usually holds.
+    keep_filtered
+        Use the records that fail FILTER, the calls that fail FT, and the evidence beside calls
+        that were masked as ``./.``.
+    missing_to_ref
+        Read a call with no evidence as 0/0, for files that list only each sample's variants.
+    allow_absent_chunks
+        Read a chunk of calls that another program's store lacks as its fill value. It is only for
+        a store that is known to be whole.
     storage_options
         What fsspec needs to reach a URL, such as ``endpoint_url``, ``key`` and ``secret``.
     **layout
@@ -95,13 +108,19 @@ def open_dataset(
     sources = list(source) if isinstance(source, list | tuple) else [source]
     if unknown := layout.keys() - vars(Layout()):
         raise TypeError(f"open_dataset() got an unexpected keyword argument {unknown.pop()!r}")
-    options = format, Layout(**layout), Encoding(field, scale, evidence)
+    options = (
+        format,
+        Layout(**layout),
+        Encoding(field, scale, evidence, keep_filtered, allow_absent_chunks),
+    )
     tables = list(samples) if isinstance(samples, list | tuple) else [samples]
     # A .sample file names the samples by their order: those of every input, or of one each.
     naming = [table for table in tables if is_sample_file(table)]
     each = naming if len(naming) == len(sources) else (naming or [None])[:1] * len(sources)
     cohorts = [_open(own, *options, names) for own, names in zip(sources, each, strict=True)]
     cohort = combine(named_alike(cohorts) if len(cohorts) > 1 else cohorts)
+    cohort = keeping_filtered(cohort) if keep_filtered else cohort
+    cohort = with_missing_as_reference(cohort) if missing_to_ref else cohort
     rest = [t for t in tables if t is not None and not any(t is names for names in each)]
     return with_inputs(with_samples(cohort, rest) if rest else cohort, sources, tables)
 
@@ -115,7 +134,7 @@ def _open(
 ) -> xr.Dataset:
     name = _format_of(source, format)
     subject = "the table" if isinstance(source, pd.DataFrame) else source
-    if name not in EVIDENCE_FORMATS and encoding != Encoding():
+    if name not in (*EVIDENCE_FORMATS, "pgen") and encoding.describes_values:
         raise KinxrError("--field, --scale and --evidence are for likelihoods and posteriors.")
     if name in (*_READERS, *EVIDENCE_FORMATS):
         options.refuse_all_but([], f"{subject} ({name})")
@@ -123,6 +142,8 @@ def _open(
             if name != "probabilities":
                 raise KinxrError(f"A frame cannot be in the format {name}.")
             dataset = read_state_table(source, encoding).assign_attrs(format=name)
+        elif name == "pgen":
+            dataset = decoded(pgen.read_pgen(source), source, encoding).assign_attrs(format=name)
         elif name in _READERS:
             dataset = _READERS[name](source).assign_attrs(format=name)
         else:

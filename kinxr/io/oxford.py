@@ -5,7 +5,8 @@ import re
 import numpy as np
 import xarray as xr
 
-from kinxr.io.evidence import Encoding, describe_sites, evidence_cohort, to_linear
+from kinxr.cohorts.scales import Encoding, to_linear
+from kinxr.io.evidence import describe_sites, evidence_cohort
 from kinxr.io.files import Source
 from kinxr.io.sample_files import sample_labels
 from kinxr.io.spool import Spool

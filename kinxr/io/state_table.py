@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.evidence import Encoding, evidence_cohort, to_linear
+from kinxr.cohorts.scales import Encoding, to_linear
+from kinxr.io.evidence import evidence_cohort
 from kinxr.io.files import TableSource
 from kinxr.io.spool import Spool
 from kinxr.io.tables import Table, find_heading

@@ -63,7 +63,9 @@ def read_store(source: Source, allow_absent_chunks: bool = False) -> xr.Dataset:
     """Open a store lazily, with its own chunks and its integers left as integers."""
     store = _checked(source, allow_absent_chunks)
     try:
-        dataset = xr.open_zarr(store, consolidated=False, mask_and_scale=False, chunks=None)
+        dataset = xr.open_zarr(
+            store, consolidated=False, mask_and_scale=False, concat_characters=False, chunks=None
+        )
     except KinxrError:
         raise
     except FileNotFoundError as error:

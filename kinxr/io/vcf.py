@@ -1,6 +1,6 @@
 """VCF and BCF, read once from start to end, so that they need no index and no order."""
 
-import tempfile
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,58 +9,55 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.fields import Decoder
+from kinxr.cohorts.filters import fails
+from kinxr.cohorts.scales import Encoding
+from kinxr.cohorts.special_alleles import block_lengths, without_unobserved
 from kinxr.execution.progress import progress_bar
-from kinxr.io.evidence import Encoding, describe_sites
+from kinxr.io.evidence import describe_sites
 from kinxr.io.files import Source, is_local, locate, read_head
-from kinxr.io.spool import Spool
-from kinxr.io.vcf_fields import RecordEvidence
+from kinxr.io.temporary import TemporaryFolder
+from kinxr.io.vcf_records import RecordSpool
 from kinxr.io.vcf_text import FIXED_COLUMNS, tidy_copy
 from kinxr.messages import KinxrError, import_extra
-from kinxr.schema import ABSENT, CALL_DIMS, CALLS, MAX_ALLELES, MISSING
+from kinxr.schema import FILTERED
 
 _BGZF_START = b"\x1f\x8b\x08\x04"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
-    """Read the calls of a VCF or BCF file, and any likelihoods or posteriors, in file order."""
+    """Read the calls of a VCF or BCF file, and any other evidence, in file order."""
     _check_complete(source)
-    calls = Spool(axis=0, fill=ABSENT)
     sites: list[tuple[str, str, int, list[str]]] = []
+    filters, lengths = [], []
     with _open(source) as (names, records):
-        evidence = RecordEvidence(source, encoding, len(names))
+        spool = RecordSpool(Decoder(source, encoding), len(names))
         for record in records:
             alleles = [record.REF, *record.ALT]
-            sites.append((record.ID or ".", record.CHROM, record.POS, alleles))
-            calls.append(_genotypes(record, len(alleles), len(names), source)[None])
-            evidence.append(record, len(alleles))
+            # cyvcf2's POS wraps around at 2^31, and its start does not.
+            sites.append((record.ID or ".", record.CHROM, record.start + 1, alleles))
+            filters.append(record.FILTER or "PASS")
+            lengths.append(record.end - record.start)
+            spool.append(record, alleles)
     if not sites:
         raise KinxrError(f"{source} has no variants.")
-    variables, notes = evidence.finish()
-    return xr.Dataset(
+    variables, notes = spool.finish()
+    labels = describe_sites(*zip(*sites, strict=True))
+    dims, alleles = labels["variant_allele"]
+    cohort = xr.Dataset(
         {
-            CALLS: (CALL_DIMS, calls.finish()),
             **variables,
-            **describe_sites(*zip(*sites, strict=True)),
+            **labels,
+            "variant_allele": (dims, without_unobserved(alleles)),
+            "variant_length": ("variants", np.array(lengths, dtype=np.int64)),
             "sample_id": ("samples", np.array(names, dtype=object)),
         },
-        attrs={"read_as": ["calls from GT, in every record whatever its FILTER", *notes]},
+        attrs={"read_as": notes},
     )
-
-
-def _genotypes(record: Any, n_alleles: int, n_samples: int, source: Source) -> np.ndarray:
-    place = f"{source}, {record.CHROM}:{record.POS}"
-    if n_alleles > MAX_ALLELES:
-        raise KinxrError(f"{place} has {n_alleles} alleles, and the limit is {MAX_ALLELES}.")
-    if "GT" not in record.FORMAT:
-        return np.full((n_samples, 2), MISSING, dtype=np.int8)
-    try:
-        copies = record.genotype.array()[:, :-1]  # the last column is the phase
-    except Exception as error:  # cyvcf2 raises nothing more specific
-        raise KinxrError(f"{place}: GT cannot be read. Declare it with Type=String.") from error
-    if copies.max() >= n_alleles:
-        raise KinxrError(f"{place} has a call of allele {copies.max()}, which it does not list.")
-    return copies.astype(np.int8)
+    if (failed := fails(np.array(filters, dtype=object))).any():
+        cohort[FILTERED] = ("variants", failed)
+    return cohort if block_lengths(cohort).any() else cohort.drop_vars("variant_length")
 
 
 def _check_complete(source: Source) -> None:
@@ -76,7 +73,7 @@ def _open(source: Source) -> Iterator[tuple[list[str], Iterator[Any]]]:
     with np.errstate():  # importing cyvcf2 changes NumPy's error settings
         cyvcf2 = import_extra("cyvcf2", "vcf", "Reading VCF and BCF")
     cyvcf2.cyvcf2.set_htslib_log_level(0)
-    with tempfile.TemporaryDirectory(prefix="kinxr-") as folder:
+    with TemporaryFolder() as folder:
         path, names = _local_copy(source, Path(folder))
         try:
             reader = cyvcf2.VCF(path)
@@ -91,26 +88,21 @@ def _open(source: Source) -> Iterator[tuple[list[str], Iterator[Any]]]:
 
 
 def _records(reader: Any, source: Source) -> Iterator[Any]:
-    last, count = "the header", 0
+    last = "the header"
     with progress_bar("Reading", unit=" variants") as bar:
-        while True:
+        for count in itertools.count(1):
             try:
                 record = next(reader)
             except StopIteration:
                 return
             except Exception as error:  # cyvcf2 raises nothing more specific
                 raise KinxrError(
-                    f"{source}: record {count + 1:,}, after {last}, is malformed or cut short. "
+                    f"{source}: record {count:,}, after {last}, is malformed or cut short. "
                     f"Each needs {FIXED_COLUMNS + len(reader.samples):,} tab-separated columns."
                 ) from error
-            # FORMAT first: asking a blank or partial line for its REF crashes cyvcf2.
-            if not record.FORMAT or not record.REF or record.POS < 0:
-                if record.CHROM.strip():
-                    raise KinxrError(
-                        f"{source}: record {count + 1:,}, after {last}, is incomplete."
-                    )
-                continue
-            last, count = f"{record.CHROM}:{record.POS}", count + 1
+            if not record.REF or record.start < -1:
+                raise KinxrError(f"{source}: record {count:,}, after {last}, is incomplete.")
+            last = f"{record.CHROM}:{record.start + 1}"
             bar.update()
             yield record
 

@@ -1,7 +1,8 @@
 """Checking the lines of a text VCF, and tidying it for htslib.
 
-htslib refuses a byte-order mark, blank lines, repeated sample names, and GT declared as an
-integer, as GATK gCNV has it. It passes over surplus columns in silence.
+htslib refuses a byte-order mark, blank lines, repeated sample names, VCF 4.4's mark of phase before
+a call's first allele, any compression but gzip, and GT declared as an integer, as GATK gCNV has it.
+It passes over surplus columns in silence.
 """
 
 import codecs
@@ -10,18 +11,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kinxr.execution.progress import progress_bar
-from kinxr.io.files import Source, open_bytes
+from kinxr.io.files import Source, locate, open_bytes
 from kinxr.messages import KinxrError, counted
 
 FIXED_COLUMNS = 9
 _VERSION_LINE = b"##fileformat=VCF"
 _INTEGER_GT = re.compile(rb"\A(##FORMAT=<ID=GT,[^>]*?Type=)Integer")
+_LATER_VERSION = re.compile(rb"##fileformat=VCFv4\.[4-9]")
+_FIRST_PHASE = re.compile(rb"\t[/|](?=[\d.])")
 
 
 def tidy_copy(source: Source, copy: Path) -> list[str] | None:
     """Check a file. If htslib needs a copy, write it with samples numbered; return their names."""
     names, is_tidy = _check(source)
-    if is_tidy:
+    filesystem, path = locate(source)
+    if is_tidy and filesystem.head(path, 2) in (b"##", b"\x1f\x8b"):
         return None
     with copy.open("wb") as out:
         for count, (_, text) in enumerate(_lines(source)):
@@ -30,6 +34,8 @@ def tidy_copy(source: Source, copy: Path) -> list[str] | None:
             if text.startswith(b"#CHROM"):
                 numbers = [b"%d" % number for number in range(len(names))]
                 text = b"\t".join(text.split(b"\t")[:FIXED_COLUMNS] + numbers)
+            elif not text.startswith(b"#"):
+                text = _FIRST_PHASE.sub(b"\t", text)
             out.write(_INTEGER_GT.sub(rb"\1String", text).rstrip() + b"\n")
     return names
 
@@ -44,13 +50,15 @@ def _lines(source: Source) -> Iterator[tuple[int, bytes]]:
 def _check(source: Source) -> tuple[list[str], bool]:
     """The sample names, and whether htslib can read the file as it is."""
     columns: list[bytes] = []
-    line, text, is_tidy = 0, b"", True
+    line, text, is_tidy, marks_phase = 0, b"", True, False
     with open_bytes(source) as stream, progress_bar("Checking", unit=" lines") as bar:
         for line, text in enumerate(stream, 1):
             bare = text.removeprefix(codecs.BOM_UTF8).rstrip()
             is_tidy &= bool(bare) and text[len(bare) :] in (b"\n", b"\r\n", b"")
             is_tidy &= line > 1 or text.startswith(_VERSION_LINE)
             is_tidy &= not _INTEGER_GT.match(bare)
+            marks_phase |= line == 1 and bool(_LATER_VERSION.match(bare))
+            is_tidy &= not (marks_phase and (b"\t|" in bare or b"\t/" in bare))
             if not bare or (not columns and bare.startswith(b"##")):
                 continue
             if not columns:

@@ -51,7 +51,7 @@ def contributions(
         _fields_of_block, "fpv",
         da.from_array(rows, chunks=(_CHUNK_PAIRS, -1)), "pc",
         da.arange(len(join.loci), chunks=BLOCK_LOCI), "v",
-        join.lazy_panel(ratios), None,
+        join.checked_panel(ratios), None,
         opaque(n_fields), None,
         new_axes={"f": n_fields},
         concatenate=True,
@@ -62,7 +62,7 @@ def contributions(
     variables |= {name: (dims, fields[at] > 0) for at, name in enumerate(_FLAGS, len(ratios))}
     coords = {
         **scope.members(listed),
-        "variants": read_text(scope.cohort, "variant_id")[join.loci],
+        "variants": read_text(join.cohort, "variant_id")[join.loci],
     }
     return xr.Dataset(variables, coords, provenance(model, **join.attrs))
 

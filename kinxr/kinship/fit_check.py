@@ -101,10 +101,12 @@ def check_fit(panel: Delayed, regions: list[Region], seed: int) -> FitCheck:
 
 def report_misfit(cohort: xr.Dataset, model: xr.Dataset, linked: bool, seed: int) -> None:
     """Say so if the error rates of a model would not hold for a cohort's own pairs."""
-    join = Join.of(cohort, model, linked)
+    scope = Scope.of(cohort)
+    join = Join.of(scope.cohort, model, linked)
+    join.lazy_checks(states_rates=True).compute()
     with lazy_progress("Counting alleles"):
         panel = join.lazy_panel(parse_ratios("HS/U", model), for_rates=True).persist()
-    check_fit(panel, Scope.of(cohort).regions(join.population), seed).report(
+    check_fit(panel, scope.regions(join.population), seed).report(
         join,
         "they will pass more often than these rates of the model say. `kinxr qc` looks for the "
         "cause, and `kinxr classify` gives rates that allow for it",

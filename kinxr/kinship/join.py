@@ -12,15 +12,20 @@ from dask.delayed import Delayed
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import contig_names
+from kinxr.cohorts.consistency import GenotypeClasses
+from kinxr.cohorts.contigs import autosomal_loci
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, evidence_names, is_uncertain
+from kinxr.cohorts.filters import passing_variants
+from kinxr.cohorts.glimpse import Glimpse
+from kinxr.cohorts.strands import on_strand_of
 from kinxr.execution.reader import BlockReader
 from kinxr.execution.run import as_node, opaque
 from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
+from kinxr.kinship.input_checks import InputChecks
 from kinxr.kinship.panel import Panel, Plan
 from kinxr.labels import count_alleles, match_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.contigs import autosomal_loci
 from kinxr.models.depth import lazy_classes
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.frequencies import sample_populations
@@ -62,11 +67,17 @@ class Join:
                 f"The cohort and the model have no locus in common. The cohort has {some(ids, 3)}; "
                 f"the model has {some(known, 3)}."
             )
-        loci = diploid_loci(cohort, loci)
+        loci = diploid_loci(cohort, passing_variants(cohort, loci))
         if is_uncertain(cohort):
             refuse_null_alleles(model)
         if not model.attrs.get("keep_sex_chromosomes"):
-            loci = autosomal_loci(contig_names(cohort), loci)
+            # A model that was built from a cohort has judged its numbered contigs already.
+            unjudged = None if "comparisons" in model.attrs else cohort
+            loci = autosomal_loci(contig_names(cohort), loci, unjudged)
+        if "variant_allele" in cohort:
+            cohort, loci = _on_strand(cohort, loci, read_text(model, "variant_allele")[found[loci]])
+            if cohort.sizes["variants"] < len(ids):
+                found = positions(ids := read_text(cohort, "variant_id"), known)
         if linked:
             require_real_map(model)
             loci = loci[map_order(model[_MAP].isel(variants=found[loci]))[0]]
@@ -115,6 +126,24 @@ class Join:
         """What a result records of how its pairs were scored."""
         return {"evidence": describe_evidence(self.cohort), "linked": int(self.linked)}
 
+    def lazy_checks(self, states_rates: bool = False) -> Delayed:
+        """Refuses inputs that cannot give a true Λ, or true error rates if those are stated."""
+        given = None
+        if self.model.attrs["frequencies"] == "given":
+            given = as_node(
+                self.model["allele_frequency"].transpose(..., "variants", "alleles").data
+            )
+        checks = InputChecks(
+            GenotypeClasses.of(self.cohort, self.loci), Glimpse.of(self.cohort), self.model_loci,
+            self.allele_map, self.population, self.model.attrs.get("frequencies_file"),
+            states_rates,
+        )  # fmt: skip
+        return dask.delayed(InputChecks.run)(opaque(checks), given)
+
+    def checked_panel(self, ratios: Sequence[Ratio]) -> Delayed:
+        """The panel of a lazy result, which checks the inputs when it is computed."""
+        return dask.delayed(_after)(self.lazy_panel(ratios), self.lazy_checks())
+
     def lazy_panel(self, ratios: Sequence[Ratio], *, for_rates: bool = False) -> Delayed:
         """The ``Panel`` for some tests, as one node that all tasks depend on.
 
@@ -152,6 +181,30 @@ class Join:
         found = np.full(self.model.sizes["variants"], -1)
         found[self.model_loci] = self.loci
         return lazy_pruning(self.cohort, self.model, found, self.population)["kept"]
+
+
+def _after(panel: Panel, checks: None) -> Panel:
+    return panel
+
+
+def _on_strand(
+    cohort: xr.Dataset, loci: np.ndarray, target: np.ndarray
+) -> tuple[xr.Dataset, np.ndarray]:
+    labels = read_text(cohort, "variant_allele")
+    own, in_doubt = on_strand_of(
+        listed := labels[loci],
+        target,
+        read_text(cohort, "variant_id")[loci],
+        "The cohort and the model",
+    )
+    if own is listed:
+        return cohort, loci
+    labels = labels.copy()
+    labels[loci] = own
+    # The loci in doubt go, or a second look would find no strands apart and take them back.
+    usable = np.delete(np.arange(len(labels)), loci[in_doubt])
+    cohort = cohort.assign(variant_allele=(("variants", "alleles"), labels)).isel(variants=usable)
+    return cohort, np.searchsorted(usable, loci[~in_doubt])
 
 
 def _populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:

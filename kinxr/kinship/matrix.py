@@ -65,7 +65,7 @@ def log_lr(
         join, n_pairs, 24 + pair_bytes(join, len(ratio.terms)), 512 if linked else 2048
     )
     rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
-    panel = join.lazy_panel([ratio])
+    panel = join.checked_panel([ratio])
     shared = (panel, None, opaque(join.population), None)
 
     def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:

@@ -141,6 +141,16 @@ class Panel:
         encode_states(read_only(calls), self._allele_maps[population][block], states)
         return states
 
+    def unlisted_alleles(self, population: int, block: slice, calls: np.ndarray) -> np.ndarray:
+        """The cohort's (locus, allele) for each allele of some calls that has no frequency."""
+        lost = (self.encode(population, block, calls) == 0) & ((calls[..., 0] | calls[..., 1]) >= 0)
+        loci = np.nonzero(lost)[0].repeat(2)
+        alleles, known = calls[lost].ravel(), self._allele_maps[population][block]
+        lacking = (alleles >= known.shape[1]) | (
+            known[loci, alleles.clip(max=known.shape[1] - 1)] < 0
+        )
+        return np.unique(np.column_stack([self.loci[block][loci], alleles])[lacking], axis=0)
+
     def states(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
         """The states of calls. Likelihoods give one only where they leave little doubt."""
         if self.weigher is None:

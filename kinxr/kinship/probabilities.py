@@ -68,7 +68,7 @@ def relationship_probabilities(
     join = Join.of(scope.cohort, model, linked=True)
     listed = find_pairs(scope, pair_list)
     log_priors = _log_priors(priors, names, model, len(listed))
-    panel = join.lazy_panel(parse_ratios([f"{name}/U" for name in names], model))
+    panel = join.checked_panel(parse_ratios([f"{name}/U" for name in names], model))
     batches = batch_pairs(join, listed)
     identity = tokenize(model_token(model), names, read_text(scope.cohort, "sample_id"))
     parts = [

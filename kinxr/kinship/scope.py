@@ -8,9 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.alignment import align
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import stack_samples
-from kinxr.cohorts.evidence import diploid_calls, evidence_names, is_uncertain
+from kinxr.cohorts.consistency import check_counted_alleles
+from kinxr.cohorts.evidence import (
+    diploid_calls,
+    evidence_names,
+    is_uncertain,
+    without_polyploid_calls,
+)
 from kinxr.cohorts.identity import FAMILY, individual_ids, named_alike
 from kinxr.cohorts.selection import Selection, find_samples, select_samples
 from kinxr.execution.reader import BlockReader
@@ -51,7 +58,7 @@ class Scope:
             between = (cohort, against)
         if isinstance(within, xr.Dataset):
             cohort, within = within, None
-        cohort = as_cohort(cohort)
+        cohort = without_polyploid_calls(as_cohort(cohort))
         if between is None:
             everyone = np.arange(cohort.sizes["samples"])
             chosen = everyone if within is None else select_samples(cohort, within)
@@ -64,12 +71,13 @@ class Scope:
 
     @classmethod
     def _of_two(cls, cohorts: list[xr.Dataset]) -> "Scope":
+        cohorts = named_alike(list(map(without_polyploid_calls, cohorts)))
         for cohort in cohorts:
             if not is_uncertain(cohort):
                 diploid_calls(cohort)
         loci = [read_text(cohort, "variant_id") for cohort in cohorts]
-        n_shared = int((positions(*loci) >= 0).sum())
-        if not n_shared:
+        alignment = align(cohorts, shared_only=True)
+        if not (n_shared := len(alignment.records)):
             raise KinxrError(
                 f"The two cohorts have no locus in common. One has {some(loci[0], 3)}; "
                 f"the other has {some(loci[1], 3)}."
@@ -78,7 +86,7 @@ class Scope:
             notice(
                 f"The two cohorts share {n_shared:,} of {len(loci[0]):,} and {len(loci[1]):,} loci."
             )
-        stacked = stack_samples(named_alike(cohorts), shared_loci_only=True)
+        stacked = stack_samples(cohorts, alignment)
         first, second = np.split(np.arange(stacked.sizes["samples"]), [cohorts[0].sizes["samples"]])
         return cls(stacked, first, second, is_stacked=True)
 
@@ -87,6 +95,8 @@ class Scope:
         ids = read_text(self.cohort, "sample_id")
         namesake = positions(ids[self.second], ids[self.first])
         named = np.flatnonzero(namesake >= 0)
+        if self.is_stacked:
+            check_counted_alleles(self.cohort, [self.first, self.second])
         if not self.is_stacked or not len(named):
             return self
         same = _have_same_calls(self.cohort, self.first[namesake[named]], self.second[named])

@@ -150,6 +150,7 @@ def list_pairs(
         scope = replace(scope, cohort=readable)
         join = Join.of(scope.cohort, model, request.linked)
         listing.attrs |= join.attrs
+        join.lazy_checks(states_rates=request.chooses_threshold).compute()
         with tile_footprint(join).reserved():
             if request.pair_list is None:
                 _search(listing, join, ratios, scope.without_twins(), request)

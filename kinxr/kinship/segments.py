@@ -64,14 +64,14 @@ def shared_copies(
         _posterior_block, "pvc",
         da.from_array(rows, chunks=(max(_CHUNK_PAIR_LOCI // len(cm), 1), -1)), "pf",
         da.arange(len(cm), chunks=(sizes,)), "v",
-        join.lazy_panel(parse_ratios([f"{name}/U" for name in names or ["U"]], model)), None,
+        join.checked_panel(parse_ratios([f"{name}/U" for name in names or ["U"]], model)), None,
         opaque((names, morgans)), None,
         new_axes={"c": 3}, concatenate=True, meta=np.empty((0, 0, 0)),
     )  # fmt: skip
     coords = {
         **scope.members(listed),
         "relationship": ("pairs", as_text(names)[which]),
-        "variants": read_text(scope.cohort, "variant_id")[join.loci],
+        "variants": read_text(join.cohort, "variant_id")[join.loci],
         "contig": ("variants", read_text(model, "contig_id")[contig]),
         "cm": ("variants", cm),
         "shared_copies": [0, 1, 2],

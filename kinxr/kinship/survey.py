@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from dask.delayed import Delayed
 
+from kinxr.cohorts.glimpse import Glimpse
 from kinxr.execution.progress import steps
 from kinxr.execution.run import Job
 from kinxr.execution.small import read_text
@@ -38,12 +39,14 @@ def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
     kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
     n_loci = len(join.loci) - (int(panel.n_pruned.compute()) if join.linked else 0)
     lowest, highest = np.full(n_loci, 2**16), np.zeros(n_loci, dtype=int)
+    unlisted: dict[tuple[int, int], None] = {}
 
     def add(position: int, result: tuple[np.ndarray, ...]) -> None:
         n_scored[tasks[position][1]] = result[0]
         np.add(kinds, result[1], out=kinds)
         np.minimum(lowest, result[2], out=lowest)
         np.maximum(highest, result[3], out=highest)
+        unlisted.update(dict.fromkeys(map(tuple, result[4].tolist())))
 
     Job("Checking calls", _survey_samples, panel, tasks).run(add)
     first_alleles = np.sqrt(8 * highest + 1) % 1 == 0  # a homozygote's state is a triangular number
@@ -57,7 +60,8 @@ def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
     }
     if join.linked:
         counts["loci_pruned"] = len(join.loci) - n_loci
-    _give_notice(counts, read_text(join.cohort, "sample_id")[samples[n_scored[samples] == 0]])
+    empty = read_text(join.cohort, "sample_id")[samples[n_scored[samples] == 0]]
+    _give_notice(counts, empty, _name_alleles(join, sorted(unlisted)))
     return Survey(n_scored, counts)
 
 
@@ -67,15 +71,23 @@ def _survey_samples(panel: Panel, task: tuple[int, np.ndarray]) -> tuple[np.ndar
         return _survey_likelihoods(panel, panel.weigher, population, samples)
     n_scored = np.zeros(len(samples), dtype=np.int64)
     kinds = np.zeros(len(CALL_KINDS), dtype=np.int64)
-    lowest, highest = [], []
+    lowest, highest, unlisted = [], [], [np.empty((0, 2), dtype=int)]
     for block in steps(panel.blocks):
         calls = panel.read(block, samples)
         kinds += count_call_kinds(read_only(calls))
         states = panel.encode(population, block, calls)
         n_scored += np.minimum(states, 1).sum(axis=0, dtype=np.uint16)
+        if kinds[0] > n_scored.sum():
+            unlisted.append(panel.unlisted_alleles(population, block, calls))
         highest.append(states.max(axis=1))
         lowest.append((states - np.uint16(1)).min(axis=1).astype(int) + 1)  # missing wraps around
-    return n_scored, kinds, np.concatenate(lowest), np.concatenate(highest)
+    return (
+        n_scored,
+        kinds,
+        np.concatenate(lowest),
+        np.concatenate(highest),
+        np.concatenate(unlisted),
+    )
 
 
 def _survey_likelihoods(
@@ -84,25 +96,47 @@ def _survey_likelihoods(
     """As for calls. A locus has one state if it has one allele, and otherwise two."""
     n_scored, set_aside = np.zeros(len(samples), dtype=np.int64), np.zeros(2, dtype=np.int64)
     is_called = np.zeros(len(panel.loci), dtype=bool)
+    unlisted = [np.empty((0, 2), dtype=int)]
     for block in steps(panel.blocks):
         for strip in weigher.strips(population, block, samples):
             n_scored += strip.called.sum(axis=0, dtype=np.uint16)
             set_aside += strip.set_aside
             is_called[strip.loci] = strip.called.any(axis=1)
+            if strip.set_aside[1]:
+                calls = Glimpse(weigher.likelihoods.readers).read(panel.loci[strip.loci], samples)
+                unlisted.append(panel.unlisted_alleles(population, strip.loci, calls))
     haploid, complete = set_aside[0], n_scored.sum() + set_aside[1]
     kinds = np.array([complete, len(samples) * len(is_called) - complete - haploid, 0, haploid])
     varies = (weigher.frequencies[population] > 0).sum(axis=1) > 1
-    return n_scored, kinds, np.where(is_called, 1, 2**16), is_called * (1 + varies)
+    return (
+        n_scored,
+        kinds,
+        np.where(is_called, 1, 2**16),
+        is_called * (1 + varies),
+        np.concatenate(unlisted),
+    )
 
 
-def _give_notice(counts: dict[str, int], empty_samples: np.ndarray) -> None:
+def _name_alleles(join: Join, places: list[tuple[int, int]]) -> str:
+    if not places:
+        return ""
+    ids = read_text(join.cohort, "variant_id")
+    labels = read_text(join.cohort, "variant_allele") if "variant_allele" in join.cohort else None
+
+    def label(locus: int, allele: int) -> object:
+        return allele if labels is None or allele >= labels.shape[1] else labels[locus, allele]
+
+    return f" ({some([f'{label(*place)} at {ids[place[0]]}' for place in places])})"
+
+
+def _give_notice(counts: dict[str, int], empty_samples: np.ndarray, unlisted: str) -> None:
     reasons = [
         counted(counts[key], reason, reason.replace("call", "calls", 1))
         for key, reason in _REASONS.items()
         if counts[key]
     ]
     if reasons:
-        notice(f"Treated as missing: {'; '.join(reasons)}.")
+        notice(f"Treated as missing: {'; '.join(reasons)}{unlisted}.")
     if n := counts["monomorphic_loci"]:
         notice(f"{n:,} of {counted(counts['loci'], 'locus', 'loci')} monomorphic in these samples.")
     if len(empty_samples):

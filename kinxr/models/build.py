@@ -12,13 +12,20 @@ import xarray as xr
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_groups
-from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
+from kinxr.cohorts.contigs import autosomal_loci
+from kinxr.cohorts.evidence import (
+    describe_evidence,
+    diploid_loci,
+    is_uncertain,
+    without_polyploid_calls,
+)
+from kinxr.cohorts.filters import passing_variants
+from kinxr.cohorts.strands import on_strand_of
 from kinxr.execution.small import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.contigs import autosomal_loci
 from kinxr.models.depth import depth_variables
 from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
 from kinxr.models.errors import Error
@@ -88,7 +95,8 @@ def model(
         The ``Genome`` over which to spread the loci, in place of the cohort's positions. A
         typical one is used when the cohort has none that make a map.
     keep_sex_chromosomes
-        Whether to use contigs named X, Y, Z, W or as an organelle.
+        Whether to use contigs named X, Y, Z, W or as an organelle, and PLINK's 23, 24 and 26
+        where the genotypes show that they are such.
     min_samples
         The fewest samples from which a population's frequencies may be counted.
     prune
@@ -101,7 +109,7 @@ def model(
         raise KinxrError("A stated prior is one inside posteriors, and there are none.")
     given = None if frequencies is None else _read(frequencies)
     if cohort is not None:
-        source = cohort = as_cohort(cohort)
+        source = cohort = without_polyploid_calls(as_cohort(cohort))
     elif given is not None:
         source = given
     else:
@@ -109,17 +117,21 @@ def model(
     all_loci = read_text(source, "variant_id")
     kept = np.arange(len(all_loci))
     if cohort is not None:
-        kept = diploid_loci(cohort, kept)
+        kept = diploid_loci(cohort, passing_variants(cohort))
     if not keep_sex_chromosomes:
-        kept = autosomal_loci(contig_names(source), kept)
+        kept = autosomal_loci(contig_names(source), kept, cohort)
     if given is not None:
         kept = _with_frequencies(all_loci, kept, given)
+        given = given.isel(variants=positions(all_loci[kept], read_text(given, "variant_id")))
+        if cohort is not None and "variant_allele" in cohort:
+            given, kept = _on_strand(given, cohort, kept)
     if map is None:
         places = places_in(source).iloc[kept]
     else:
         places = places_from(map, all_loci[kept]).set_axis(kept)
         if not keep_sex_chromosomes:
-            kept = kept[autosomal_loci(places["chrom"].to_numpy(), np.arange(len(kept)))]
+            contigs = places["chrom"].reindex(range(len(all_loci)), fill_value="").to_numpy()
+            kept = autosomal_loci(contigs, kept, cohort)
     if given is None:
         groups = _groups(source, population)
         _check_sample_sizes(groups, population, min_samples)
@@ -142,6 +154,8 @@ def model(
         "keep_sex_chromosomes": int(keep_sex_chromosomes),
         "prune": int(prune),
     }
+    if isinstance(frequencies, str | os.PathLike):
+        built.attrs["frequencies_file"] = os.fspath(frequencies)
     built = with_tables(built, error, all_loci)
     if cohort is None:
         return built
@@ -220,6 +234,17 @@ def _with_frequencies(all_loci: np.ndarray, kept: np.ndarray, given: xr.Dataset)
             f"Left out {counted(len(lacking), 'locus', 'loci')} with no frequency: {some(lacking)}."
         )
     return kept[found]
+
+
+def _on_strand(
+    given: xr.Dataset, cohort: xr.Dataset, kept: np.ndarray
+) -> tuple[xr.Dataset, np.ndarray]:
+    """The frequencies of some loci with alleles spelt as a cohort's, and the loci that can be."""
+    labels, in_doubt = on_strand_of(
+        read_text(given, "variant_allele"), read_text(cohort, "variant_allele")[kept],
+        read_text(given, "variant_id"), "The cohort and the frequencies",
+    )  # fmt: skip
+    return given.assign(variant_allele=(("variants", "alleles"), labels)), kept[~in_doubt]
 
 
 def _by_population(

@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.columns import sample_groups
+from kinxr.cohorts.consistency import GenotypeClasses
 from kinxr.cohorts.evidence import diploid_calls
 from kinxr.execution.compute import compute
+from kinxr.execution.run import opaque
 from kinxr.execution.small import read_text
 from kinxr.execution.tiling import map_stored_chunks
 from kinxr.io.files import TableSource
@@ -36,10 +40,20 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
         _count_in_chunk, "sgva", diploid_calls(cohort).data, (group_of, shape),
         new_axes=dict(zip("ga", shape, strict=True)), adjust_chunks={"s": 1}, dtype=np.int64,
     )  # fmt: skip
-    counts = per_chunk.sum(axis=0)
+    counts = per_chunk.sum(axis=0).map_blocks(_after, lazy_reference_check(cohort, loci), dtype=int)
     if len(loci) < cohort.sizes["variants"]:
         counts = counts[:, loci]
     return from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names)
+
+
+def lazy_reference_check(cohort: xr.Dataset, loci: np.ndarray) -> Delayed:
+    return dask.delayed(GenotypeClasses.require_reference_calls)(
+        opaque(GenotypeClasses.of(cohort, loci))
+    )
+
+
+def _after(counts: np.ndarray, check: None) -> np.ndarray:
+    return counts
 
 
 def number_groups(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from kinxr.execution.run import as_node, opaque
 from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.likelihoods import fit_allele_counts
-from kinxr.models.frequencies import from_counts, number_groups
+from kinxr.models.frequencies import from_counts, lazy_reference_check, number_groups
 from kinxr.models.likelihoods import Likelihoods, is_flat
 from kinxr.models.stated_prior import read_stated_prior
 from kinxr.models.tables import lazy_cells
@@ -73,7 +73,8 @@ def estimate_frequencies(
     source = Likelihoods.of(cohort, loci, labels, labels)
     prior = lazy_prior(cohort, source, stated_prior, None)
     shape = (len(names), labels.shape[1])
-    arguments = (opaque(source), as_one_node(prior), opaque((group_of, shape)))
+    arguments: tuple[Any, ...] = (opaque(source), as_one_node(prior), opaque((group_of, shape)))
+    arguments += (lazy_reference_check(cohort, loci),)
     counts = over_blocks(_fit_block, source, len(group_of), shape, *arguments).transpose(1, 0, 2)
     return with_prior(from_counts(counts, source.ids, labels, names), prior)
 
@@ -83,7 +84,11 @@ def with_prior(model: xr.Dataset, prior: Any) -> xr.Dataset:
 
 
 def _fit_block(
-    block: slice, source: Likelihoods, prior: np.ndarray | None, plan: tuple[np.ndarray, tuple]
+    block: slice,
+    source: Likelihoods,
+    prior: np.ndarray | None,
+    plan: tuple[np.ndarray, tuple],
+    check: None,
 ) -> np.ndarray:
     group_of, (n_groups, width) = plan
     counts = np.zeros((n_groups, block.stop - block.start, width))

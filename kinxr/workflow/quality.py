@@ -12,7 +12,7 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import diploid_calls, is_uncertain
+from kinxr.cohorts.evidence import diploid_calls, is_uncertain, without_polyploid_calls
 from kinxr.execution.compute import compute, persist
 from kinxr.execution.run import opaque
 from kinxr.execution.small import read_text
@@ -96,7 +96,7 @@ def qc(
 
 def called_cohort(cohort: xr.Dataset) -> xr.Dataset:
     """A cohort with only its hard calls."""
-    cohort = as_cohort(cohort)
+    cohort = without_polyploid_calls(as_cohort(cohort))
     if CALLS not in cohort:
         raise KinxrError(
             "qc and classify need called genotypes, and this cohort has only likelihoods or "
@@ -122,6 +122,7 @@ def joined(cohort: xr.Dataset, model: xr.Dataset) -> Iterator[tuple[Join, np.nda
         each_notice_once(),
     ):
         join = Join.of(readable, persist("Counting alleles", model))
+        join.lazy_checks(states_rates=True).compute()
         families = find_families(join)
         yield with_families_weighed_down(join, families.weights), families.independent
 
@@ -160,7 +161,7 @@ def _set_aside(join: Join, found: Inspection) -> pd.DataFrame:
     parts = [
         ("sample", found.search.samples["sample"], reasons),
         ("locus", found.loci["locus"], found.loci["reason"]),
-        ("locus", outside, "not in the model: on a sex chromosome, or with no frequency"),
+        ("locus", outside, "not in the model: filtered, on a sex chromosome, or with no frequency"),
     ]
     table = pd.concat([pd.DataFrame({"kind": k, "name": n, "reason": r}) for k, n, r in parts])
     return table[table["reason"] != ""].reset_index(drop=True)

@@ -2,7 +2,9 @@ import itertools
 
 import pytest
 
+import kinxr
 from tests.io.panels import as_text
+from tests.io.vcfs import as_bcf, as_vcf_zarr, write_vcf
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +20,15 @@ def saved(tmp_path_factory):
         return path
 
     return save
+
+
+@pytest.fixture(params=["vcf", "bcf", "vcz"])
+def read(request, tmp_path):
+    """Open some records of ``write_vcf``, by way of each format that can hold them."""
+
+    def read(*records, **options):
+        path = write_vcf(tmp_path / "calls.vcf", records)
+        as_format = {"vcf": lambda path: path, "bcf": as_bcf, "vcz": as_vcf_zarr}[request.param]
+        return kinxr.open_dataset(as_format(path), **options)
+
+    return read

@@ -1,52 +1,14 @@
 """Likelihoods and posteriors in VCF and VCF Zarr."""
 
-import cyvcf2
 import numpy as np
 import pytest
-from bio2zarr import vcf as vcf2zarr
 from numpy.testing import assert_allclose
 
 import kinxr
+from tests.io.vcfs import FIELDS, write_vcf
 
 NAN = np.nan
 LIKELIHOOD, POSTERIOR = "call_genotype_likelihood", "call_genotype_probability"
-FIELDS = {"GT": "1,Type=String", "PL": "G,Type=Integer", "PP": "G,Type=Integer"}
-FIELDS |= {"GL": "G,Type=Float", "GP": "G,Type=Float", "CNLP": ".,Type=Integer"}
-FIELDS |= {"CNL": ".,Type=Float", "CNP": ".,Type=Float"}
-
-
-def write_vcf(path, records, samples="abc", declared=FIELDS, first=1):
-    """Each record is its ALT, its FORMAT and its calls, separated by spaces."""
-    lines = ["##fileformat=VCFv4.2", "##contig=<ID=1>"]
-    lines += [f'##FORMAT=<ID={name},Number={n},Description="">' for name, n in declared.items()]
-    lines.append("\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]))
-    for number, record in enumerate(records, first):
-        alt, *cells = record.split()
-        lines.append("\t".join([f"1\t{number}\tv{number}\tA\t{alt}\t.\t.\t.", *cells]))
-    path.write_text("\n".join(lines) + "\n")
-    return path
-
-
-def as_bcf(path):
-    reader = cyvcf2.VCF(str(path))
-    writer = cyvcf2.Writer(str(path.with_suffix(".bcf")), reader, mode="wb")
-    for record in reader:
-        writer.write_record(record)
-    writer.close()
-    return path.with_suffix(".bcf")
-
-
-@pytest.fixture(params=["vcf", "bcf", "vcz"])
-def read(request, tmp_path):
-    def read(*records, **options):
-        path = write_vcf(tmp_path / "calls.vcf", records)
-        if request.param == "bcf":
-            path = as_bcf(path)
-        if request.param == "vcz":
-            vcf2zarr.convert([path], path := tmp_path / f"{len(list(tmp_path.iterdir()))}.vcz")
-        return kinxr.open_dataset(path, **options)
-
-    return read
 
 
 def shares(values):
@@ -172,15 +134,14 @@ def test_one_file_per_sample(data, tmp_path):
         assert_allclose(joined[POSTERIOR][:, number], kinxr.open_dataset(path)[POSTERIOR][:, 0])
 
 
-def test_files_with_other_variants_and_states(tmp_path, caplog):
+def test_files_with_other_variants_and_states(tmp_path):
     snp = "GT:PL 0/1:10,0,10"
     first = write_vcf(tmp_path / "a.vcf", [f"C {snp}", "<CNV> GT:CNL .:-1,0", f"C {snp}"], "a")
     second = write_vcf(tmp_path / "b.vcf", ["<CNV> GT:CNL .:-2,-2,-1,0", f"T {snp}"], "b", first=2)
     values = kinxr.convert([first, second], tmp_path / "joined.vcz")[LIKELIHOOD].values
-    assert_allclose(values[0], [[0.1, 1, 0.1, NAN], [NAN] * 4], rtol=1e-6)
-    assert_allclose(values[1], [[0.1, 1, NAN, NAN], [0.01, 0.01, 0.1, 1]], rtol=1e-6)
-    assert np.isnan(values[2]).all()
-    assert "only the calls are kept: v3" in caplog.text
+    assert_allclose(values[0, :, :4], [[0.1, 1, 0.1, NAN], [NAN] * 4], rtol=1e-6)
+    assert_allclose(values[1, :, :4], [[0.1, 1, NAN, NAN], [0.01, 0.01, 0.1, 1]], rtol=1e-6)
+    assert_allclose(values[2], [[0.1, 1, 0.1, 0, 0, 0], [0.1, 0, 0, 1, 0, 0.1]], rtol=1e-6)
     second.write_text(second.read_text().replace("1\t2\tv2", "1\t900\tv2"))
     with pytest.raises(kinxr.KinxrError, match="v2 at different places"):
         kinxr.convert([first, second], tmp_path / "other.vcz")
