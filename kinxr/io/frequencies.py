@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.io.files import TableSource
-from kinxr.io.tables import Table, read_table
+from kinxr.io.tables.table import Table, read_table
 from kinxr.labels import NO_VALUE, as_text, respaced
 from kinxr.messages import KinxrError
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from kinxr.io.files import TableSource
 from kinxr.io.frequencies import LOCUS
-from kinxr.io.tables import read_table
+from kinxr.io.tables.table import read_table
 from kinxr.messages import KinxrError
 
 _CHROMOSOME = ("chrom", "chromosome", "chr", "contig", "lg", "linkage group", "scaffold")

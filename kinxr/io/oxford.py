@@ -10,7 +10,7 @@ from kinxr.io.evidence import describe_sites, evidence_cohort
 from kinxr.io.files import Source
 from kinxr.io.sample_files import sample_labels
 from kinxr.io.spool import Spool
-from kinxr.io.tables import Table
+from kinxr.io.tables.table import Table
 from kinxr.io.text import Row, Sheet
 from kinxr.kernels.genotypes import SUM_TOLERANCE
 from kinxr.messages import KinxrError, counted

@@ -11,7 +11,7 @@ import xarray as xr
 from kinxr.execution.small import read_text
 from kinxr.io.files import Source, TableSource, exists, open_bytes, read_head
 from kinxr.io.store import is_store, read_store
-from kinxr.io.tables import read_table
+from kinxr.io.tables.table import read_table
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 

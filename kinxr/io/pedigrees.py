@@ -8,7 +8,7 @@ import pandas as pd
 from kinxr.cohorts.identity import are_families, joined_ids, spans_families
 from kinxr.io.files import TableSource
 from kinxr.io.plink_tables import fam_columns
-from kinxr.io.tables import Table, read_table, retyped
+from kinxr.io.tables.table import Table, read_table, retyped
 from kinxr.io.text import Sheet, filled_width
 from kinxr.labels import NO_VALUE, fold
 from kinxr.messages import notice, some

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 
 import dask.array as da
-import numcodecs
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -15,7 +14,8 @@ import xarray as xr
 from kinxr.cohorts.columns import PLINK_SEX
 from kinxr.cohorts.identity import FAMILY
 from kinxr.io.files import Source, exists, open_bytes
-from kinxr.io.tables import Table, variable_names
+from kinxr.io.swaps import whole_version
+from kinxr.io.tables.table import Table, variable_names
 from kinxr.messages import KinxrError
 from kinxr.schema import CALL_DIMS, CALLS
 
@@ -38,7 +38,7 @@ def fileset_prefix(source: Source, suffixes: Sequence[str]) -> str:
 
 def companion(prefix: str, *suffixes: str) -> str:
     """The file of a fileset that has one of some suffixes."""
-    found = next((prefix + suffix for suffix in suffixes if exists(prefix + suffix)), None)
+    found = next(filter(exists, (str(whole_version(prefix + end)) for end in suffixes)), None)
     if found is None:
         raise KinxrError(f"A PLINK fileset has three files, and {prefix}{suffixes[0]} is missing.")
     return found
@@ -54,8 +54,6 @@ def read_columns(source: str, usual: Sequence[str]) -> pd.DataFrame:
     with open_bytes(source) as stream:
         content = stream.read()
     try:
-        if source.endswith(".zst"):
-            content = bytes(numcodecs.Zstd().decode(content))
         comments = _COMMENTS.match(content)[0]  # type: ignore[index]
         header = re.search(rb"#((?:CHROM|FID|IID)\b.*)\n\Z", comments)
         names = header[1].decode().split() if header else []
@@ -70,7 +68,7 @@ def read_columns(source: str, usual: Sequence[str]) -> pd.DataFrame:
             quoting=csv.QUOTE_NONE,
             encoding_errors="backslashreplace",
         )
-    except (ValueError, RuntimeError) as error:
+    except ValueError as error:
         raise KinxrError(f"Cannot read {source}: {str(error).strip()}.") from error
     if not names and "CHROM" in usual:
         names = [name for name in usual if name != "CM" or frame.shape[1] != 5]

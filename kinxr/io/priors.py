@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from kinxr.io.tables import read_table
+from kinxr.io.tables.table import read_table
 from kinxr.labels import is_repeated, positions
 from kinxr.messages import KinxrError, counted, some
 

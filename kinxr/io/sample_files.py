@@ -10,7 +10,7 @@ import xarray as xr
 from kinxr.cohorts.columns import CATEGORICAL
 from kinxr.cohorts.identity import FAMILY, joined_ids
 from kinxr.io.files import Source, exists
-from kinxr.io.tables import Table
+from kinxr.io.tables.table import Table
 from kinxr.io.text import Sheet
 from kinxr.labels import is_repeated
 from kinxr.messages import KinxrError, counted, notice

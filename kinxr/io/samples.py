@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -16,17 +16,12 @@ from kinxr.cohorts.identity import FAMILY, SampleNames, family_ids, individual_i
 from kinxr.io import plink_tables
 from kinxr.io.files import TableSource
 from kinxr.io.sample_files import is_sample_file, read_sample_file
-from kinxr.io.tables import Table, plain_text, retyped, variable_names
+from kinxr.io.tables.table import Table, plain_text, retyped, variable_names
+from kinxr.io.tables.vocabulary import is_row_counter, names_samples
 from kinxr.io.text import Row, Sheet, filled_width, only_sheet, open_sheets
-from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import RESERVED_NAMES
 
-SAMPLE_HEADING = re.compile(
-    r"i?ids?|names?|(samples?|ind|inds|indivs?|individuals?|specimen|animal)"
-    r"(ids?|names?|no|number|code|label)?"
-)
-"""The ``heading_key`` of a column that plainly holds sample ids."""
 _FAMILY_HEADINGS = ("family", "family id", "fam id", "fam", FAMILY)
 _PLINK_COLUMNS = {".eigenvec": "PC", ".cov": "COVAR", ".covar": "COVAR"}
 
@@ -126,17 +121,8 @@ def _filled_in(columns: xr.Dataset, name: str, other: xr.Variable) -> xr.Variabl
     return xr.Variable("samples", values, columns[name].attrs | other.attrs)
 
 
-def is_row_counter(heading: str, cells: Iterable[str]) -> bool:
-    """Whether a column is the row numbers that R and pandas write."""
-    return heading in ("", "X", "Unnamed: 0", "...1") and all(cell.isdecimal() for cell in cells)
-
-
 def _suffix(source: TableSource) -> str:
     return "" if isinstance(source, pd.DataFrame) else PurePath(source).suffix.casefold()
-
-
-def _is_sample_heading(heading: str) -> bool:
-    return bool(SAMPLE_HEADING.fullmatch(heading_key(heading)))
 
 
 def _read(source: TableSource, cohort: xr.Dataset, needs_header: bool = True) -> Table:
@@ -170,7 +156,7 @@ def _read(source: TableSource, cohort: xr.Dataset, needs_header: bool = True) ->
 def _starts_with_both_ids(sheet: Sheet, known: SampleNames) -> bool:
     """Whether there is no header, and the columns start as in PLINK's files, with FID and IID."""
     first = sheet.preview[0].cells
-    if len(first) < 2 or any(map(_is_sample_heading, first)):
+    if len(first) < 2 or any(map(names_samples, first)):
         return False
     has_values = any(re.fullmatch(r"-?[\d.]+(e-?\d+)?", cell) for cell in first[2:])
     if not (has_values or first[1] in known or known.has_pair(*first[:2])):
@@ -184,28 +170,24 @@ def _starts_with_both_ids(sheet: Sheet, known: SampleNames) -> bool:
 def _find_header(sheet: Sheet, is_sample: Callable[[str], bool], expected: bool) -> Row | None:
     """A full row above the first sample. A title has fewer cells, or a single one."""
     width = np.median([len(row.cells) for row in sheet.preview[-9:]])
-    full = [
-        row
-        for row in sheet.preview
-        if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) >= min(2, width - 1)
-    ]
-    above_data = list(
-        itertools.takewhile(
-            lambda row: not (is_sample(row.cells[0]) or row.cells[0].isdecimal()), full
-        )
-    )
+
+    def is_full(row: Row) -> bool:
+        return len(row.cells) >= width - 1 and sum(map(bool, row.cells)) >= min(2, width - 1)
+
+    def is_data(row: Row) -> bool:
+        return is_full(row) and (is_sample(row.cells[0]) or row.cells[0].isdecimal())
 
     def likeness(row: Row) -> tuple[bool, bool, bool, int]:
-        named = any(map(_is_sample_heading, row.cells))
+        named = any(map(names_samples, row.cells))
         wordy = not any(cell[:1].isdecimal() for cell in row.cells)
         # An unnamed index leaves the first heading blank.
         return not any(map(is_sample, row.cells)), named, wordy, sum(map(bool, row.cells[1:]))
 
-    header = max(above_data, key=likeness, default=None)
+    header = sheet.best_header(lambda row: is_full(row) and likeness(row), is_data)
     if header is None or any(likeness(header)[:2]):
         return header
     # A heading may equal a sample's name by chance, if the samples plainly start below it.
-    return header if expected and len(above_data) < len(full) else None
+    return header if expected and any(map(is_data, sheet.preview)) else None
 
 
 def _match(cohort: xr.Dataset, table: Table) -> tuple[list[int], list[list[int]]]:
@@ -251,7 +233,7 @@ def _id_column(table: Table, known: SampleNames) -> int:
         return sum(cell in known for cell in set(table.cells[:, column]))
 
     headings = table.headings
-    named = [column for column, heading in enumerate(headings) if _is_sample_heading(heading)]
+    named = [column for column, heading in enumerate(headings) if names_samples(heading)]
     first = next((n for n, heading in enumerate(headings) if heading or any(table.cells[:, n])), 0)
     if first in named and matches(first):
         return first

@@ -13,7 +13,7 @@ from kinxr.cohorts.scales import Encoding, to_linear
 from kinxr.io.evidence import evidence_cohort
 from kinxr.io.files import TableSource
 from kinxr.io.spool import Spool
-from kinxr.io.tables import Table, find_heading
+from kinxr.io.tables.table import Table, find_heading
 from kinxr.io.text import Row, Sheet
 from kinxr.labels import heading_key
 from kinxr.messages import KinxrError

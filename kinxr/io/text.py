@@ -9,7 +9,7 @@ import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import charset_normalizer
 import pandas as pd
@@ -35,6 +35,9 @@ _SENTENCE = re.compile(r"\s*(?:[^\s\0]+\s+){2}[^\s\0][^\0]*[\s\0]*")
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+
+NO_HEADER = Row(0, [])
 
 
 class Sheet:
@@ -63,13 +66,14 @@ class Sheet:
             self.separator = "\t"
         self.preview: list[Row] = []
         """The first rows, trimmed of spaces, from which a reader finds the header."""
-        self.start_at(1)
+        self.start_at(None)
 
-    def start_at(self, first_line: int) -> None:
-        """Take the preview from a line on: fewer rows where they are wide."""
+    def start_at(self, header_line: int | None) -> None:
+        """Take the preview from the header on, if its line is known: fewer rows if wide."""
+        self._starts_at_header = header_line is not None
         self.preview, n_cells = [], 0
         for line, cells in self.rows():
-            if line >= first_line:
+            if line >= (header_line or 1):
                 self.preview.append(Row(line, [cell.strip() for cell in cells]))
                 n_cells += len(cells)
             if len(self.preview) >= (_PREVIEW_ROWS if n_cells < _PREVIEW_CELLS else _FEWEST_ROWS):
@@ -145,9 +149,21 @@ class Sheet:
                 packed = CELL_END.join(cells[:width] + [""] * (width - n_cells))
             yield line, packed
 
+    def best_header(
+        self, likeness: Callable[[Row], Any], is_data: Callable[[Row], bool] = lambda row: False
+    ) -> Row | None:
+        """The first of the rows most like a header, above any data. No likeness is no header."""
+        rows = itertools.takewhile(lambda row: not is_data(row), self.preview)
+        scores = []
+        for row in self.preview[:1] if self._starts_at_header else rows:
+            if (score := likeness(row)) is True:
+                return row
+            scores += [(score, row)] if score else []
+        return max(scores, key=lambda scored: scored[0])[1] if scores else None
+
     def find_header(self, recognise: Callable[[Sequence[str]], bool]) -> Row | None:
         """The first row whose headings are recognised."""
-        return next((row for row in self.preview if recognise(self.headings(row))), None)
+        return self.best_header(lambda row: recognise(self.headings(row)))
 
     def _is_note(self, packed: str, header: Row) -> bool:
         """Whether a row is one cell of three words or more, in a table of shorter names."""

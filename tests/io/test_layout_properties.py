@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.io import spool
-from kinxr.io.layouts import allele_codes, cells
+from kinxr.io.tables import allele_codes, cells
 from tests.io import panels
 from tests.io.panels import as_text, ids, labelled, random_panel, refusal
 

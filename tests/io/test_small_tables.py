@@ -9,7 +9,7 @@ import xarray as xr
 import kinxr
 from kinxr.io.results import write_table
 from kinxr.io.samples import kept_samples
-from kinxr.io.tables import read_table
+from kinxr.io.tables.table import read_table
 from tests.io.panels import ids
 from tests.io.test_layout_properties import SAVINGS, changed
 

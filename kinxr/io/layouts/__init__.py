@@ -1,1 +1,1 @@
-"""Genotypes in text files, workbooks and frames: one module for each way of laying them out."""
+"""The names that opening.py still imports."""

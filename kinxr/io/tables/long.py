@@ -3,26 +3,27 @@
 import itertools
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.layouts.allele_codes import AlleleCoder
-from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
-from kinxr.io.layouts.one_column import find_splitter
-from kinxr.io.layouts.options import Layout, find_column, listed
-from kinxr.io.layouts.orientation import LOCUS_HEADING
-from kinxr.io.layouts.wide import (
+from kinxr.io.tables.allele_codes import AlleleCoder
+from kinxr.io.tables.cells import CellBlock, CellFault, cell_blocks
+from kinxr.io.tables.descriptions import with_descriptions
+from kinxr.io.tables.layout import Layout, Options, find_column, listed
+from kinxr.io.tables.notation import Notation, find_notation
+from kinxr.io.tables.table import Table, find_heading
+from kinxr.io.tables.vocabulary import (
+    CERTAIN_CODES,
     describes_samples,
     groups_samples,
-    header_note,
-    with_descriptions,
+    names_loci,
+    names_samples,
 )
-from kinxr.io.samples import SAMPLE_HEADING
-from kinxr.io.tables import Table, find_heading
-from kinxr.io.text import Row, Sheet
+from kinxr.io.text import CELL_END, Row, Sheet
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 
@@ -34,58 +35,107 @@ _COPY_HEADINGS = ("allele", "haplotype", "haplo", "alleleint")
 _MOST_CALLS = 2**31
 
 
-class LongTable(NamedTuple):
-    header: Row
+@dataclass(frozen=True)
+class Long(Layout):
     sample: int
     locus: int
     alleles: list[int]
+    notation: Notation | None = None
+    """How one column holds a whole call. Without one, it holds a gene copy."""
+    is_vouched: bool = False
+    """Whether the user named the column of samples."""
+    third: int | None = None
+    """The column for a third allele, which has to be empty."""
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "id_column": self.name_of(self.sample),
+            "locus_column": self.name_of(self.locus),
+            "allele_columns": [self.name_of(column) for column in self.alleles],
+        }
+
+    def read(self, sheet: Sheet, missing: list[str] | None) -> xr.Dataset:
+        return _read(sheet, self, missing)
 
 
-def find_long(sheet: Sheet, layout: Layout) -> LongTable | None:
+def find_long(sheet: Sheet, options: Options) -> Long | None:
     """The header that names a sample column, a locus column and one or two of alleles."""
-    stated = layout.header(sheet)
-    for header in [stated] if stated else sheet.preview:
-        if len(header.cells) > 200:
-            break
+
+    def under(header: Row) -> Long | None:
         try:
-            table = _columns(sheet, header, layout)
+            return _columns(sheet, header, options)
         except KinxrError:  # a title lacks the columns that the user named
-            continue
-        if table is not None:
-            return table
-    return None
+            return None
+
+    header = sheet.best_header(lambda row: bool(under(row)), lambda row: len(row.cells) > 200)
+    table = None if header is None else under(header)
+    if table is None or len(table.alleles) > 2 or table.sample in (table.locus, *table.alleles):
+        return None
+    third = None if options.allele_columns else find_heading(table.headings, ["allele3", "alleleC"])
+    notation = _notation(sheet, table, options) if len(table.alleles) == 1 else None
+    return replace(table, notation=notation, is_vouched=options.id_column is not None, third=third)
 
 
-def _columns(sheet: Sheet, header: Row, layout: Layout) -> LongTable | None:
+def _notation(sheet: Sheet, table: Long, options: Options) -> Notation | None:
+    """Whether AG is a call or a haplotype shows in its heading, or in a second row for the call."""
+    [column] = table.alleles
+    rows = (
+        packed.split(CELL_END)
+        for _, packed in sheet.packed_records(table.header, len(table.headings))
+    )
+    filled = list(
+        itertools.islice(
+            (
+                row
+                for row in rows
+                if re.search(r"[1-9A-Za-z]", row[column])
+                and row[column].strip().casefold() not in CERTAIN_CODES
+            ),
+            2000,
+        )
+    )
+    cells = [row[column].strip() for row in filled]
+    n_calls = len({(row[table.sample], row[table.locus]) for row in filled})
+    by_copy = heading_key(table.headings[column]) in _COPY_HEADINGS or 1.5 * n_calls < len(filled)
+    if by_copy and not re.search("[/|:]", "".join(cells)):
+        return None
+    return find_notation(cells, options.missing_codes)
+
+
+def _columns(sheet: Sheet, header: Row, options: Options) -> Long | None:
     headings = sheet.headings(header)
     # "# Loci" and "%GT" are tallies in a wide table.
     keys = ["" if re.match("%|# ", heading) else heading_key(heading) for heading in headings]
-    locus = find_column(sheet, headings, layout.locus_column)
+    locus = find_column(sheet, headings, options.locus_column)
     if locus is None:
-        named = [column for column, key in enumerate(keys) if LOCUS_HEADING.fullmatch(key)]
+        named = [column for column, key in enumerate(keys) if names_loci(key)]
         if not named:
             return None
         locus = keys.index("snpname") if "snpname" in keys else named[0]  # Illumina's SNP is [A/G]
     keys[locus] = ""
     below = [cells for cells in sheet.below(header) if len(cells) >= len(headings)]
     values = [[cells[column] for cells in below] for column in range(len(headings))]
-    if layout.allele_columns is None:
+    if options.allele_columns is None:
         alleles = _allele_columns(keys, values)
     else:
-        found = (find_column(sheet, headings, name) for name in listed(layout.allele_columns))
+        found = (find_column(sheet, headings, name) for name in listed(options.allele_columns))
         alleles = [column for column in found if column is not None]
-    sample = find_column(sheet, headings, layout.id_column)
+    sample = find_column(sheet, headings, options.id_column)
     if sample is None:
         others = {c: key for c, key in enumerate(keys) if c != locus and c not in alleles}
         sample = _sample_column(others, values, len(alleles) == 2)
-    return LongTable(header, sample, locus, alleles) if sample is not None and alleles else None
+    return (
+        Long("long", header, headings, sample, locus, alleles)
+        if sample is not None and alleles
+        else None
+    )
 
 
 def _allele_columns(keys: list[str], values: list[list[str]]) -> list[int]:
     """The column of whole calls if there is one, as "allele 1" may then describe the assay."""
     calls = [keys.index(key) for key in _CALL_HEADINGS if key in keys]
     for column in calls:
-        if find_splitter(values[column], None) is not None:
+        if find_notation(values[column], None) is not None:
             return [column]
     matches = {c: match for c, key in enumerate(keys) if (match := _ALLELE_HEADING.fullmatch(key))}
     for first, second in itertools.combinations(matches, 2):
@@ -98,7 +148,7 @@ def _sample_column(keys: dict[int, str], values: list[list[str]], surely_calls: 
     """The column that names the samples, among those that hold neither loci nor alleles."""
     filled = [column for column in keys if any(values[column]) or not values[column]]
     own = [column for column in filled if not groups_samples(keys[column])]
-    plain = [column for column in filled if SAMPLE_HEADING.fullmatch(keys[column])]
+    plain = [column for column in filled if names_samples(keys[column])]
     vague = [column for column in plain if keys[column] in ("id", "ids", "name", "names")]
     # A column of ids may number the rows, while a sample's name comes again at its next locus.
     vague.sort(key=lambda column: len(set(values[column])) == len(values[column]))
@@ -108,17 +158,9 @@ def _sample_column(keys: dict[int, str], values: list[list[str]], surely_calls: 
     return next(iter([c for c in plain if c not in vague] + vague + coded + only), None)
 
 
-def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
+def _read(sheet: Sheet, table: Long, missing: list[str] | None) -> xr.Dataset:
     """Read rows in any order. A call without a row is missing."""
-    table = find_long(sheet, layout)
-    if table is None or len(table.alleles) > 2 or table.sample in (table.locus, *table.alleles):
-        raise KinxrError(
-            f"{sheet.source} has no header with columns for the sample, the locus and one or two "
-            "alleles. Name them with --id-column, --locus-column and --allele-column."
-        )
-    headings = sheet.headings(table.header)
-    third = None if layout.allele_columns else find_heading(headings, ["allele3", "alleleC"])
-    copy = find_heading(headings, ["gene_copy", "copy"])
+    headings, copy = table.headings, find_heading(table.headings, ["gene_copy", "copy"])
     samples, loci = _Numbering("sample"), _Numbering("locus")
     cells, copies = _Numbering(None), _Numbering(None)
     constants = _SampleColumns(set(range(len(headings))) - {table.locus, *table.alleles})
@@ -126,8 +168,8 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
     for block in cell_blocks(sheet, headings, sheet.packed_records(table.header, len(headings))):
         sample = block.map(table.sample, samples)
         constants.add(block, sample)
-        if third is not None:
-            block.map(third, _refuse_third_allele)
+        if table.third is not None:
+            block.map(table.third, _refuse_third_allele)
         locus, held = block.map(table.locus, loci), block.map(table.alleles, cells)
         numbered = np.zeros(len(sample), np.int32) if copy is None else block.map(copy, copies)
         parts.append((sample, locus, held, numbered, block.lines))
@@ -140,11 +182,11 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
             f"{sheet.source} has {len(samples):,} samples and {len(loci):,} loci, and the limit "
             f"for a long table is {_MOST_CALLS:,} calls. Are those the right columns?"
         )
-    if layout.id_column is None and len(samples) == len(rows.line) > len(loci) > 1:
+    if not table.is_vouched and len(samples) == len(rows.line) > len(loci) > 1:
         cause = f"{headings[table.sample]} differs on every row, so it does not name the samples"
         raise sheet.fault(table.header.line, f"{cause}. Use --id-column")
-    coder = AlleleCoder(sheet, list(loci), layout.missing_codes)
-    calls, each = _as_calls(sheet, table, rows, list(cells), coder, layout)
+    coder = AlleleCoder(sheet, list(loci), missing)
+    calls = _as_calls(sheet, table, rows, list(cells), coder)
     calls, named = _part_namesakes(sheet, calls, list(samples), list(loci))
     blank = np.full((1, len(loci), 2), coder.label(""), dtype=np.int32)
     slots = np.empty((len(loci), len(named), 2), dtype=np.uint8)
@@ -157,15 +199,13 @@ def read_long(sheet: Sheet, layout: Layout) -> xr.Dataset:
     described = Table(
         str(sheet.source), [headings[c] for c in kept], values, lines, sheet.separator
     )
-    alleles = " and ".join(headings[column] for column in table.alleles)
     notes = [
-        header_note(sheet, table.header),
-        f"a row for each {each}; loci in {headings[table.locus]}, alleles in {alleles}",
+        "a row for each call" if len(calls.line) == len(rows.line) else "a row for each gene copy"
     ]
     used = {*kept, table.locus, *table.alleles}
     if unused := [name for column, name in enumerate(headings) if name and column not in used]:
         notes.append(f"left out, as they vary within a sample: {some(unused)}")
-    return with_descriptions(coder.finish(slots), described, kept.index(table.sample), notes)
+    return with_descriptions(coder.finish(slots), described, kept.index(table.sample), *notes)
 
 
 def _refuse_third_allele(cell: str) -> bool:
@@ -221,14 +261,9 @@ class _SampleColumns:
 
 
 def _as_calls(
-    sheet: Sheet,
-    table: LongTable,
-    rows: _Rows,
-    cells: list[str],
-    coder: AlleleCoder,
-    layout: Layout,
-) -> tuple[_Rows, str]:
-    """Rows that each hold the two labels of a call, and what a row of the file held."""
+    sheet: Sheet, table: Long, rows: _Rows, cells: list[str], coder: AlleleCoder
+) -> _Rows:
+    """Rows that each hold the two labels of a call."""
 
     def translate(function: Callable[[str], object]) -> np.ndarray:
         labels = []
@@ -240,16 +275,12 @@ def _as_calls(
                 raise sheet.fault(line, str(fault)) from None
         return np.array(labels, dtype=np.int32)[rows.cells]
 
-    if len(table.alleles) == 2:
-        return rows._replace(cells=translate(coder.label)), "call"
-    heading = sheet.headings(table.header)[table.alleles[0]]
-    turns = rows.turns()
-    split = find_splitter(cells, layout.missing_codes)
-    by_copy = find_heading([heading], _COPY_HEADINGS) is not None or turns.mean() >= 0.5
-    if split is not None and not (by_copy and not re.search("[/|:]", "".join(cells))):
-        labels = translate(lambda cell: [*map(coder.label, split(cell))])
-        return rows._replace(cells=labels[:, 0]), "call"
+    if (split := table.notation) is not None:
+        return rows._replace(cells=translate(lambda cell: [*map(coder.label, split(cell))])[:, 0])
     rows = rows._replace(cells=translate(coder.label))
+    if len(table.alleles) == 2:
+        return rows
+    turns = rows.turns()
     order = np.lexsort((rows.locus, rows.sample))
     is_second = np.append(turns[order] % 2 == 1, False)
     if (lone := order[~is_second[:-1] & ~is_second[1:]]).size:
@@ -261,7 +292,7 @@ def _as_calls(
     if rows.gene_copy.any() and twice.size:
         cause = "the sample has this gene copy already. If two samples share the name, rename one"
         raise sheet.fault(rows.line[twice.min()], cause)
-    return rows.take(pairs[:, 0])._replace(cells=rows.cells[pairs, 0]), "gene copy"
+    return rows.take(pairs[:, 0])._replace(cells=rows.cells[pairs, 0])
 
 
 def _part_namesakes(

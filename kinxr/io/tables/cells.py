@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.execution.progress import progress_bar
-from kinxr.io.tables import plain_text
+from kinxr.io.tables.table import plain_text
 from kinxr.io.text import CELL_END, Sheet
 from kinxr.kernels.cells import number_cells
 

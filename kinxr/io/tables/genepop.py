@@ -3,18 +3,19 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from kinxr.io.layouts.allele_codes import AlleleCoder
-from kinxr.io.layouts.cells import CellFault, cell_blocks
-from kinxr.io.layouts.missing_codes import LONE
-from kinxr.io.layouts.options import Layout
-from kinxr.io.layouts.wide import gather, loci_note, with_descriptions
-from kinxr.io.text import CELL_END, Sheet
+from kinxr.io.tables.allele_codes import AlleleCoder
+from kinxr.io.tables.cells import CellFault, cell_blocks
+from kinxr.io.tables.descriptions import gather, with_descriptions
+from kinxr.io.tables.layout import Layout, Options
+from kinxr.io.tables.missing_codes import LONE
+from kinxr.io.text import CELL_END, NO_HEADER, Sheet
 from kinxr.labels import NO_VALUE
-from kinxr.messages import KinxrError, counted
+from kinxr.messages import counted
 
 _PADDING = ' \t;,"\N{NO-BREAK SPACE}'
 _POP = re.compile(r'[\s"]*pop(?:ulation)?(?![a-z])[\s_:]*([^,;\t"]*)[\s,;"]*', re.IGNORECASE)
@@ -29,64 +30,67 @@ _WORD = re.compile(r"[^\s,;]+")
 Line = tuple[int, str]
 
 
-def find_genepop(sheet: Sheet, layout: Layout, patience: float = 100) -> list[Line] | None:
-    """The lines above the first Pop, if a sample follows it before too many long lines."""
+@dataclass(frozen=True)
+class Genepop(Layout):
+    start: int
+    """The last line above the first Pop."""
+
+    def read(self, sheet: Sheet, missing: list[str] | None) -> xr.Dataset:
+        loci = self.headings[2:]
+        coder = AlleleCoder(sheet, loci, ["0", *(missing or ())])
+        rows = (_packed(sheet, *sample, len(loci)) for sample in _samples(sheet, self.start))
+        columns, digits = np.arange(2, len(loci) + 2), np.zeros(len(loci), dtype=np.int32)
+        parts, has_zeros = [], False
+
+        def parse(call: str) -> list[int]:
+            nonlocal has_zeros
+            has_zeros |= call[0] == "0" and len(call) > 1
+            return [*map(coder.label, _split(call)), _digits(call)]
+
+        for block in cell_blocks(sheet, self.headings, rows):
+            calls = block.map(columns, parse)
+            widths = calls[..., 2]
+            digits = np.where(digits, digits, _commonest(widths))
+            for row, at in np.argwhere((widths != digits) & (widths > 0))[:1]:
+                cause = f"{loci[at]} has {widths[row, at]} digits here and {digits[at]} elsewhere"
+                raise sheet.fault(
+                    block.lines[row], f"{cause}, as if cut short or a leading 0 were lost"
+                )
+            coder.add(calls[..., :2], block.lines)
+            parts.append((block.texts([0, 1]), block.lines))
+        described = gather(sheet, self.headings[:2], parts)
+        # Three digits may be what is left of 0101, unless the file has kept zeros elsewhere.
+        shorn = (digits == 3) & (6 not in digits and not has_zeros)
+        if (unlike := shorn if digits.max() > 3 else digits > 0).any():
+            cause = f"{loci[unlike.argmax()]} has calls of {digits[unlike.argmax()]} digits"
+            advice = "which are not diploid unless a spreadsheet dropped their leading zeros"
+            raise sheet.fault(described.lines[0], f"{cause}, {advice}")
+        sizes = " or ".join(str(n // 2) for n in np.unique(digits[digits > 3]))
+        note = f"loci from {loci[0]} to {loci[-1]}, with alleles of {sizes} digits"
+        n_populations = counted(len(set(described.cells[:, 1])), "population")
+        names = described.cells[:, 0]
+        if any(names):  # the format lets any name be blank
+            names[names == ""] = [f"line_{line}" for line in described.lines[names == ""]]
+        return with_descriptions(
+            coder.finish(), described, 0 if any(names) else None, note, n_populations
+        )
+
+
+def find_genepop(sheet: Sheet, options: Options, patience: float = 100) -> Genepop | None:
+    """The loci above the first Pop, if a sample follows it before too many long lines."""
     above: list[Line] = []
-    n_listing = 0
     for (line, text), (_, following) in itertools.pairwise(sheet.lines()):
         if above and _POP.fullmatch(text) and _SAMPLE.search(following):
-            return above
+            line, (_, _, *calls) = next(_samples(sheet, above[-1][0]))
+            loci = _locus_names(sheet, above, line, len(calls))
+            _refuse_shorn(sheet, line, calls)
+            return Genepop("genepop", NO_HEADER, ["", "population", *loci], above[-1][0])
         above.append((line, text))
         # A line for each locus is short; many long lines are the rows of some other table.
-        n_listing += len(_WORD.findall(text[:200])) > 3
-        if n_listing > patience:
+        patience -= len(_WORD.findall(text[:200])) > 3
+        if patience < 0:
             break
     return None
-
-
-def read_genepop(sheet: Sheet, layout: Layout) -> xr.Dataset:
-    """Read alleles of two or three digits. The populations are numbered in file order."""
-    above = find_genepop(sheet, layout, patience=np.inf)
-    if above is None:
-        raise KinxrError(
-            f"{sheet.source} has no line that says Pop followed by a sample such as "
-            "'name, 0101 0102', so it is not a Genepop file."
-        )
-    samples = _samples(sheet, above[-1][0])
-    first = next(samples)
-    loci = _locus_names(sheet, above, first[0], len(first[1]) - 2)
-    _refuse_shorn(sheet, first[0], first[1][2:])
-    coder = AlleleCoder(sheet, loci, ["0", *(layout.missing_codes or ())])
-    rows = (_packed(sheet, *sample, len(loci)) for sample in itertools.chain([first], samples))
-    headings, columns = ["", "population", *loci], np.arange(2, len(loci) + 2)
-    digits = np.zeros(len(loci), dtype=np.int32)
-    parts = []
-    for block in cell_blocks(sheet, headings, rows):
-        calls = block.map(columns, lambda call: [*map(coder.label, _split(call)), _digits(call)])
-        widths = calls[..., 2]
-        digits = np.where(digits, digits, _commonest(widths))
-        for row, locus in np.argwhere((widths != digits) & (widths > 0))[:1]:
-            cause = (
-                f"{loci[locus]} has {widths[row, locus]} digits here and {digits[locus]} elsewhere"
-            )
-            raise sheet.fault(
-                block.lines[row], f"{cause}, as if cut short or a leading 0 were lost"
-            )
-        coder.add(calls[..., :2], block.lines)
-        parts.append((block.texts([0, 1]), block.lines))
-    haploid = (digits > 0) & (digits < 4)
-    if (unlike := haploid & ~np.isin(2 * digits, digits)).any():
-        locus = unlike.argmax()
-        cause = f"{loci[locus]} has calls of {digits[locus]} digits, which are not diploid"
-        raise sheet.fault(first[0], f"{cause} unless a spreadsheet dropped their leading zeros")
-    described = gather(sheet, headings[:2], parts)
-    sizes = " or ".join(str(n // 2) for n in np.unique(digits[digits > 3]))
-    n_populations = counted(len(set(described.cells[:, 1])), "population")
-    notes = [f"{loci_note(loci)}, with alleles of {sizes} digits", n_populations]
-    names = described.cells[:, 0]
-    if any(names):  # the format lets any name be blank
-        names[names == ""] = [f"line_{line}" for line in described.lines[names == ""]]
-    return with_descriptions(coder.finish(), described, 0 if any(names) else None, notes)
 
 
 def _samples(sheet: Sheet, start: int) -> Iterator[tuple[int, list[str]]]:

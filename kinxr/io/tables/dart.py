@@ -2,17 +2,18 @@
 
 import itertools
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.layouts.cells import CellBlock, CellFault, cell_blocks
-from kinxr.io.layouts.options import Layout
-from kinxr.io.layouts.wide import header_note, with_descriptions
 from kinxr.io.spool import Spool
-from kinxr.io.tables import Table, find_heading
+from kinxr.io.tables.cells import CellBlock, CellFault, cell_blocks
+from kinxr.io.tables.descriptions import with_descriptions
+from kinxr.io.tables.layout import Layout, Options
+from kinxr.io.tables.table import Table, find_heading
 from kinxr.io.text import Row, Sheet, filled_width
 from kinxr.labels import NO_VALUE, fold, heading_key
 from kinxr.messages import KinxrError, counted
@@ -54,98 +55,84 @@ _TWO_ROWS = _Coding(
 _TWO_ROWS.calls[[1, 0, 1], [0, 1, 1]] = _REFERENCE, _OTHER, _BOTH
 
 
-class _Report(NamedTuple):
-    header: Row
-    headings: list[str]
+@dataclass(frozen=True)
+class Dart(Layout):
     labels: list[int]
     """The columns of the locus's id and of its bases, which may be the same."""
     samples: np.ndarray
     descriptions: list[Row]
     """The rows that describe the samples."""
+    coding: _Coding = _ONE_ROW
+
+    def options(self) -> dict[str, Any]:
+        return {"header_line": None, "rows": self.coding.calls.ndim - 1}
+
+    def read(self, sheet: Sheet, missing: list[str] | None) -> xr.Dataset:
+        n_rows, blank = self.coding.calls.ndim - 1, NO_VALUE | {"-", *map(fold, missing or ())}
+        scores = "012" if n_rows == 1 else "01"
+
+        def score(cell: str) -> int:
+            if (key := fold(cell)) in blank:
+                return _NO_SCORE
+            if len(key) > 1 or key not in scores:
+                raise CellFault(
+                    f"{cell!r} is not a score of a {('one', 'two')[n_rows - 1]}-row SNP report, "
+                    f"which has {', '.join(scores)} and -. Read counts are not genotypes"
+                )
+            return int(key)
+
+        calls = Spool(axis=0, fill=MISSING)
+        loci: list[tuple[str, str, str]] = []
+        start = max(row.line for row in [self.header, *self.descriptions])
+        records = sheet.packed_records(self.header, len(self.headings))
+        for block in cell_blocks(
+            sheet, self.headings, (r for r in records if r[0] > start), n_rows
+        ):
+            values, labels = block.map(self.samples, score, np.int8), block.texts(self.labels)
+            rows = [slice(None)] if n_rows == 1 else _pair_rows(sheet, block, labels)
+            calls.append(self.coding.calls[tuple(values[own] for own in rows)])
+            loci += map(_locus, labels[rows[0], 0], labels[rows[-1], 1])
+        if not loci:
+            raise KinxrError(f"{sheet.source} has a header but no loci.")
+        named = np.array(loci, dtype=object)
+        variables = {
+            CALLS: (CALL_DIMS, calls.finish()),
+            "variant_id": ("variants", named[:, 0]),
+            "variant_allele": (("variants", "alleles"), named[:, 1:]),
+        }
+        above = [self.headings, *(row.cells for row in self.descriptions)]
+        cells = np.array([row[self.samples[0] : len(self.headings)] for row in above], object).T
+        headings = ["the header", *(f"dart_row_{n}" for n in range(1, len(above)))]
+        described = Table(str(sheet.source), headings, cells, np.full(len(cells), self.header.line))
+        note = f"samples follow {counted(self.samples[0], 'column')} about the loci"
+        return with_descriptions(xr.Dataset(variables), described, 0, self.coding.note, note)
 
 
-def find_dart(sheet: Sheet, layout: Layout) -> Row | None:
-    """The row that names the loci's metrics and then the samples."""
-    for row in sheet.preview:
+def find_dart(sheet: Sheet, options: Options) -> Dart | None:
+    """A header that names the loci's metrics and then the samples, and the starred rows."""
+
+    def is_header(row: Row) -> bool:
         keys = [heading_key(cell) for cell in row.cells[:40]]
         n_metrics = sum(bool(_METRIC.fullmatch(key)) for key in keys)
-        if "alleleid" in keys or (n_metrics > 1 and find_heading(keys, _ID_HEADINGS) is not None):
-            return row
-    return None
+        return "alleleid" in keys or (
+            n_metrics > 1 and find_heading(keys, _ID_HEADINGS) is not None
+        )
 
-
-def read_dart(sheet: Sheet, layout: Layout) -> xr.Dataset:
-    """Read a report in blocks of loci. The starred rows describe the samples."""
-    report = _find_columns(sheet, layout)
-    coding = _find_coding(sheet, report, layout)
-    n_rows = coding.calls.ndim - 1
-    missing = NO_VALUE | {"-", *map(fold, layout.missing_codes or ())}
-    scores = "012" if n_rows == 1 else "01"
-
-    def score(cell: str) -> int:
-        if (key := fold(cell)) in missing:
-            return _NO_SCORE
-        if len(key) > 1 or key not in scores:
-            raise CellFault(
-                f"{cell!r} is not a score of a {('one', 'two')[n_rows - 1]}-row SNP report, "
-                f"which has {', '.join(scores)} and -. Read counts are not genotypes"
-            )
-        return int(key)
-
-    calls = Spool(axis=0, fill=MISSING)
-    loci: list[tuple[str, str, str]] = []
-    start = max(row.line for row in [report.header, *report.descriptions])
-    records = sheet.packed_records(report.header, len(report.headings))
-    rows = (record for record in records if record[0] > start)
-    for block in cell_blocks(sheet, report.headings, rows, n_rows):
-        values, labels = block.map(report.samples, score, np.int8), block.texts(report.labels)
-        if n_rows == 1:
-            calls.append(coding.calls[values])
-            loci += [_locus(name, bases) for name, bases in labels]
-        else:
-            reference, other = _pair_rows(sheet, block, labels)
-            calls.append(coding.calls[values[reference], values[other]])
-            loci += map(_locus, labels[reference, 0], labels[other, 1])
-    if not loci:
-        raise KinxrError(f"{sheet.source} has a header but no loci.")
-    named = np.array(loci, dtype=object)
-    variables = {
-        CALLS: (CALL_DIMS, calls.finish()),
-        "variant_id": ("variants", named[:, 0]),
-        "variant_allele": (("variants", "alleles"), named[:, 1:]),
-    }
-    notes = [
-        header_note(sheet, report.header),
-        coding.note,
-        f"samples follow {counted(report.samples[0], 'column')} about the loci",
-    ]
-    return with_descriptions(xr.Dataset(variables), _describe_samples(sheet, report), 0, notes)
-
-
-def _find_columns(sheet: Sheet, layout: Layout) -> _Report:
-    header = find_dart(sheet, layout)
-    if header is None:
-        raise KinxrError(f"{sheet.source} has no header with AlleleID, so is not a DArT report.")
+    if (header := sheet.best_header(is_header)) is None:
+        return None
     headings = sheet.headings(header)
     above = [row for row in sheet.preview if row.line < header.line]
     under = [row for row in sheet.preview if row.line > header.line][:1]
-    descriptions = above + [row for row in under if row.cells[0] == "*"]
-    start = _first_sample(headings, descriptions, sheet.below(header))
-    if start >= len(headings):
+    starred = above + [row for row in under if row.cells[0] == "*"]
+    start, end = _first_sample(headings, starred, sheet.below(header)), len(headings)
+    if start >= end:
         raise sheet.fault(header.line, "no sample follows the columns about the loci")
     name = find_heading(headings[:start], _ID_HEADINGS) or 0
     bases = find_heading(headings[:start], ["SNP", "Variant"])
-    return _Report(
-        header,
-        headings,
-        [name, name if bases is None else bases],
-        np.arange(start, len(headings)),
-        [
-            row
-            for row in descriptions
-            if len(row.cells) >= len(headings) and any(row.cells[start : len(headings)])
-        ],
-    )
+    labels = [name, name if bases is None else bases]
+    filled = [row for row in starred if len(row.cells) >= end and any(row.cells[start:end])]
+    report = Dart("dart", header, headings, labels, np.arange(start, end), filled)
+    return replace(report, coding=_find_coding(sheet, report, options))
 
 
 def _first_sample(headings: list[str], descriptions: list[Row], below: list[list[str]]) -> int:
@@ -172,7 +159,7 @@ def _first_sample(headings: list[str], descriptions: list[Row], below: list[list
     return start
 
 
-def _find_coding(sheet: Sheet, report: _Report, layout: Layout) -> _Coding:
+def _find_coding(sheet: Sheet, report: Dart, options: Options) -> _Coding:
     """What the scores mean, which differs between kinds of report that look much alike."""
     below = [cells for cells in sheet.below(report.header) if len(cells) >= len(report.headings)]
     name, bases = report.labels
@@ -183,9 +170,9 @@ def _find_coding(sheet: Sheet, report: _Report, layout: Layout) -> _Coding:
         raise sheet.fault(report.header.line, cause)
     if any(row.line > report.header.line for row in report.descriptions):
         return _DARTR_EXPORT
-    if (layout.rows or _rows_per_locus(below, name, bases)) == 2:
+    if (options.rows or _rows_per_locus(below, name, bases)) == 2:
         return _TWO_ROWS
-    if layout.rows is None and _fits_when_swapped(report, below):
+    if options.rows is None and _fits_when_swapped(report, below):
         cause = (
             "FreqHets gives the share of 1s, though DArT scores a heterozygote 2, so the scores "
             "seem to have been recoded. Use DArT's own report, or --rows 1 if this is it"
@@ -202,7 +189,7 @@ def _rows_per_locus(below: list[list[str]], name: int, bases: int) -> int:
     return 2 if 2 * sum(pairs) > len(pairs) or 3 * sum(blank) > len(blank) else 1
 
 
-def _fits_when_swapped(report: _Report, below: list[list[str]]) -> bool:
+def _fits_when_swapped(report: Dart, below: list[list[str]]) -> bool:
     """Whether the report's own frequencies fit far better if 1 and 2 change places."""
     other, both = (find_heading(report.headings, [name]) for name in ("FreqHomSnp", "FreqHets"))
     if other is None or both is None or not below:
@@ -222,7 +209,7 @@ def _site(name: str) -> tuple[str, str]:
     return name.partition("|")[0], bases[0] if bases else ""
 
 
-def _pair_rows(sheet: Sheet, block: CellBlock, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pair_rows(sheet: Sheet, block: CellBlock, labels: np.ndarray) -> list[Any]:
     """The rows of the reference alleles, and those of the others."""
     if len(labels) % 2:
         labels = np.vstack([labels, [["", ""]]])
@@ -235,18 +222,10 @@ def _pair_rows(sheet: Sheet, block: CellBlock, labels: np.ndarray) -> tuple[np.n
         only_first = bool(_BASES.search(first_bases) and not _BASES.search(second_bases))
         swapped.append(only_first or ("--" in second and "--" not in first))
     reference = np.arange(0, len(labels), 2) + swapped
-    return reference, reference ^ 1
+    return [reference, reference ^ 1]
 
 
 def _locus(name: str, bases: str) -> tuple[str, str, str]:
     """A locus's id and alleles. The id names its alleles; the SNP column can be out of date."""
     found = _BASES.search(name) or _BASES.search(bases)
     return (name, found[1].upper(), found[2].upper()) if found else (name, "ref", "alt")
-
-
-def _describe_samples(sheet: Sheet, report: _Report) -> Table:
-    start, end = report.samples[0], len(report.headings)
-    rows = [report.headings, *(row.cells for row in report.descriptions)]
-    cells = np.array([row[start:end] for row in rows], dtype=object).T
-    headings = ["the header", *(f"dart_row_{n}" for n in range(1, len(rows)))]
-    return Table(str(sheet.source), headings, cells, np.full(len(cells), report.header.line))

@@ -11,9 +11,9 @@ import xarray as xr
 from kinxr.cohorts.alleles import by_locus, look_up
 from kinxr.execution.chunks import call_chunks
 from kinxr.execution.reader import BlockReader
-from kinxr.io.layouts.cells import CellFault
-from kinxr.io.layouts.missing_codes import LONE, Census, find_missing
 from kinxr.io.spool import Spool
+from kinxr.io.tables.cells import CellFault
+from kinxr.io.tables.missing_codes import LONE, Census, find_missing
 from kinxr.io.text import Sheet
 from kinxr.kernels.cells import DIFFERENT, FIRST_LINE, SAME, number_alleles
 from kinxr.labels import fold
@@ -78,7 +78,7 @@ class AlleleCoder:
             self._known,
             *(self._tallies[..., tally] for tally in (SAME, DIFFERENT, FIRST_LINE)),
         )
-        is_missing, note = find_missing(census, self._missing)
+        is_missing, attrs = find_missing(census, self._missing)
         new_slots, alleles = self._in_order(labels, is_missing)
         if alleles.shape[1] > MAX_ALLELES:
             raise self._too_many(int(np.argmax(alleles[:, -1] != "")))
@@ -92,7 +92,7 @@ class AlleleCoder:
                 "variant_id": ("variants", np.array(self._loci, dtype=object)),
                 "variant_allele": (("variants", "alleles"), alleles),
             },
-            attrs={"read_as": [note]},
+            attrs=attrs,
         )
 
     def _in_order(self, labels: np.ndarray, is_missing: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -10,7 +10,16 @@ import pandas as pd
 
 from kinxr.io.files import TableSource
 from kinxr.io.grids import frame_grid
-from kinxr.io.text import CELL_END, FORMULA, Row, Sheet, filled_width, only_sheet, open_sheets
+from kinxr.io.text import (
+    CELL_END,
+    FORMULA,
+    NO_HEADER,
+    Row,
+    Sheet,
+    filled_width,
+    only_sheet,
+    open_sheets,
+)
 from kinxr.labels import NO_VALUE, heading_key, make_unique
 from kinxr.messages import KinxrError, some
 from kinxr.schema import RESERVED_NAMES
@@ -56,7 +65,7 @@ class Table:
     @classmethod
     def from_unheaded(cls, sheet: Sheet, headings: Sequence[str]) -> "Table":
         """A sheet without a header row, whose columns are known."""
-        records = sheet.packed_records(Row(0, []), len(headings))
+        records = sheet.packed_records(NO_HEADER, len(headings))
         rows = [Row(line, packed.split(CELL_END)) for line, packed in records]
         return cls.from_rows(sheet, list(headings), rows)
 
@@ -207,7 +216,7 @@ def read_table(
         sheet = only_sheet(
             open_sheets(source), lambda sheet: max(map(matches, sheet.preview)) == len(columns)
         )
-        header = max(sheet.preview, key=likeness)
+        header = sheet.best_header(likeness) or sheet.preview[0]
         if matches(header):
             table = Table.from_sheet(sheet, header)
         elif (bare := _read_unheaded(sheet, unheaded)) is not None:

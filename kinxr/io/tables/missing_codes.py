@@ -8,21 +8,18 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from kinxr.io.tables.vocabulary import CERTAIN_CODES, DOUBTFUL_CODES, NEGATIVE_CODES
 from kinxr.io.text import Sheet
-from kinxr.labels import NO_VALUE, fold
+from kinxr.labels import fold
 from kinxr.messages import KinxrError, counted, notice, some
 
 LONE = "\0lone"
 """The label of the gene copy that a haploid call lacks."""
 
-_NEGATIVE_CODES = frozenset(["-1", "-9", "-99", "-999", "-9999"])
-_WORDS = {"none", "missing", "nocall", "no call", "undetermined", "uncallable", "invalid", "ntc"}
-CERTAIN_CODES = NO_VALUE | _NEGATIVE_CODES | _WORDS | {"?", "??", "--"}
-# These mean "no call" in most files, and are an allele in some.
-_DOUBTFUL_CODES = ("0", "-", "*", "n", "999", "9999")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _BASES = re.compile(r"[A-Z]|[ACGTN*_-]+|ins|del", re.IGNORECASE)
 
@@ -67,14 +64,16 @@ class Census:
         return self.sheet.fault(self.first_line[locus, slot], f"{place} {cause}")
 
 
-def find_missing(census: Census, stated: Collection[str] | None) -> tuple[np.ndarray, str]:
-    """Which labels are missing codes, and a note that says so."""
+def find_missing(
+    census: Census, stated: Collection[str] | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Which labels are missing codes; and as attributes, a note and the codes to state."""
     is_missing = census.among(CERTAIN_CODES | {fold(code) for code in stated or ()})
     if not census.paired[census.slots(dashes := census.among(["-"]))].any():
         is_missing |= dashes  # the call "--" comes here as two dashes
     if stated is None:
-        surely_alleles = ~is_missing & ~census.among([*_DOUBTFUL_CODES, LONE])
-        for code in set(census.keys).intersection(_DOUBTFUL_CODES):
+        surely_alleles = ~is_missing & ~census.among([*DOUBTFUL_CODES, LONE])
+        for code in set(census.keys).intersection(DOUBTFUL_CODES):
             if not _is_allele(census, code, surely_alleles):
                 is_missing |= census.among([code])
     is_allele = ~is_missing & (census.labels != LONE)
@@ -92,7 +91,9 @@ def find_missing(census: Census, stated: Collection[str] | None) -> tuple[np.nda
             advice = f"Use --missing={code} if it is not one"
             notice(f"{census.sheet.source}: {code} is read as an allele. {advice}.")
             note += f"; {code} is an allele"
-    return is_missing, note
+    doubtful = census.among(DOUBTFUL_CODES)
+    settled = sorted(set(census.keys[doubtful & is_missing])) or ["NA"] * bool(doubtful.any())
+    return is_missing, {"read_as": [note], "missing": settled}
 
 
 def _is_allele(census: Census, code: str, surely_alleles: np.ndarray) -> bool:
@@ -106,7 +107,7 @@ def _is_allele(census: Census, code: str, surely_alleles: np.ndarray) -> bool:
     alleles = set(census.keys[surely_alleles])
     if code == "-" and in_proportion and _is_deletion(census, others[paired > 0], alleles):
         return True
-    has_negative_code = not _NEGATIVE_CODES.isdisjoint(census.keys)
+    has_negative_code = not NEGATIVE_CODES.isdisjoint(census.keys)
     if has_negative_code:  # then loci that are numbered may stand among loci of sizes
         alleles = set(census.keys[census.known[others & own.any(axis=1, keepdims=True)]])
     if code == "0" and alleles & {"1", "2", "3"} and all(len(key) < 3 for key in alleles):
@@ -147,8 +148,8 @@ def _is_deletion(census: Census, partners: np.ndarray, alleles: set[str]) -> boo
 def _counts_fault(census: Census, zeros: np.ndarray) -> KinxrError:
     return census.fault(
         zeros,
-        "is among values of 0, 1 and 2 that look like counts of an allele, which kinxr does "
-        "not read from a table. If they are alleles, use --missing NA or --missing 0",
+        "is among values of 0, 1 and 2 that look like counts of an allele. If they are, use "
+        "--format counts. If they are alleles, use --missing NA or --missing 0",
     )
 
 
@@ -212,7 +213,7 @@ def _refuse_cut_cell(census: Census, is_allele: np.ndarray) -> None:
 
 
 def _advice(words: list[str], codes: list[str]) -> str:
-    doubtful = [code for code in codes if fold(code) in _DOUBTFUL_CODES]
+    doubtful = [code for code in codes if fold(code) in DOUBTFUL_CODES]
 
     def options(codes: list[str]) -> str:
         return " ".join(f'--missing "{code}"' for code in codes[:8])

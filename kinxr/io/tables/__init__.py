@@ -1,0 +1,1 @@
+"""Tables: ``detect`` works out a layout, and ``read`` follows it."""
