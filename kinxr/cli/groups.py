@@ -35,9 +35,10 @@ class _Command(click.Command):
     def invoke(self, context: click.Context) -> Any:
         from kinxr.io.inputs import paths_among
         from kinxr.io.publishing import publishing
+        from kinxr.io.streams import copying_streams
 
         inputs = [value for name, value in context.params.items() if name not in OUTPUTS]
-        with publishing(paths_among(inputs)):
+        with copying_streams(), publishing(paths_among(inputs)):
             return super().invoke(context)
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:

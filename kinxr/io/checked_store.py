@@ -61,7 +61,9 @@ class CheckedStore(WrapperStore):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         if key.rpartition("/")[2] in _METADATA:
-            document = await self._document(key)
+            # Adding a group with xarray leaves this, and it would hide a store of format 2.
+            is_stray = key == "zarr.json" and await self._is_own()
+            document = None if is_stray else await self._document(key)
             return document if document is None else _encoded(document, prototype)
         value = await self._fetch(key, prototype, byte_range)
         name = key.partition("/")[0]
@@ -137,7 +139,8 @@ class CheckedStore(WrapperStore):
         second = (await self._document(".zmetadata") or {}).get("metadata", {})
         third = (await self._document("zarr.json") or {}).get("consolidated_metadata") or {}
         names = {key.removesuffix("/.zarray") for key in second if key.endswith("/.zarray")}
-        return {name for name in names | set(third.get("metadata", {})) if "/" not in name}
+        names |= {name for name, node in third.get("metadata", {}).items() if "shape" in node}
+        return {name for name in names if "/" not in name}
 
 
 def _encoded(document: dict[str, Any], prototype: Any) -> Any:

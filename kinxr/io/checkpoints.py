@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,6 +13,7 @@ from kinxr.io.inputs import input_places, paths_among, signatures
 from kinxr.io.locks import locked
 from kinxr.io.places import Place
 from kinxr.io.publishing import publishing
+from kinxr.io.streams import is_pipe
 from kinxr.messages import KinxrError, notice
 from kinxr.version import __version__
 
@@ -37,7 +39,10 @@ def checkpoint(
     settings
         Whatever else decides the result, as values that JSON can hold. Likewise.
     """
-    described = [sign for place in input_places(inputs) for sign in signatures(place)]
+    names = list(paths_among(list(inputs)))
+    described = [sign for place in input_places(names) for sign in signatures(place)]
+    if any(map(is_pipe, names)):  # which may bring anything
+        described.append(uuid.uuid4().hex)
     identity = json.dumps([__version__, settings, described], sort_keys=True, default=str)
     name = _PREFIX + hashlib.sha256(identity.encode()).hexdigest()[:32]
     root = Place.of(folder)
@@ -65,7 +70,8 @@ def checkpoint(
 @contextmanager
 def resuming(target: Source, settings: Mapping[str, Any]) -> Iterator[None]:
     """A command's checkpoint, beside its output. It is kept until every output is in place."""
-    inputs = paths_among(list(settings["options"].values()))
+    # As a code for a missing allele, - is not standard input.
+    inputs = paths_among([own for name, own in settings["options"].items() if name != "missing"])
     with (
         publishing() as outputs,
         checkpoint(outputs.lock(target).beside(".resume"), inputs, settings),

@@ -4,9 +4,10 @@ from typing import Any
 
 import xarray as xr
 
-from kinxr.io.files import Source, exists, is_folder, takes_storage_options
+from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.inputs import paths_among
 from kinxr.io.opening import Sources, open_dataset
+from kinxr.io.places import Place
 from kinxr.io.publishing import publishing
 from kinxr.io.saving import save
 from kinxr.messages import KinxrError
@@ -17,7 +18,7 @@ def convert(
     source: Sources, store: Source, *, overwrite: bool = False, **reading: Any
 ) -> xr.Dataset:
     """Write genotypes to a Zarr store, and open it. The options are those of ``open_dataset``."""
-    if exists(store) and not is_folder(store):  # most likely an input, the store's name forgotten
+    if Place.of(store).is_file():  # most likely an input, the store's name forgotten
         raise KinxrError(f"{store} is not a Zarr store, so it is not replaced by one.")
     with publishing(paths_among([source, reading.get("samples")])) as outputs:
         outputs.spare(store)

@@ -14,6 +14,7 @@ import fsspec
 import pandas as pd
 from fsspec.implementations.local import LocalFileSystem
 
+from kinxr.io.streams import Stream, copying_streams, open_pipe, rereadable
 from kinxr.messages import KinxrError
 
 if sys.version_info >= (3, 14):
@@ -40,7 +41,8 @@ def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Resu
     ) -> Result:
         token = _storage_options.set(storage_options or _storage_options.get())
         try:
-            return function(*arguments, **options)
+            with copying_streams():
+                return function(*arguments, **options)
         finally:
             _storage_options.reset(token)
 
@@ -52,6 +54,25 @@ def _options_for(source: Source) -> Mapping[str, Any]:
 
 
 def locate(source: Source) -> tuple[Any, str]:
+    """The file system and path at which to read a source."""
+    return resolve(rereadable(os.fspath(source), _open_unranged if is_web(source) else open_pipe))
+
+
+def _open_unranged(url: str) -> Stream | None:
+    """A file's content if its web server cannot give parts of it, and otherwise None."""
+    filesystem, path = resolve(url)
+    if holds_group(filesystem, path) or not filesystem.isfile(path):
+        return None
+    try:
+        with filesystem.open(path, cache_type="none") as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError:
+        return filesystem.open(path, block_size=0)
+    return None
+
+
+def resolve(source: Source) -> tuple[Any, str]:
     """The file system that a path or URL is on, and its path there."""
     try:
         filesystem, path = fsspec.url_to_fs(os.fspath(source), **_options_for(source))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from kinxr.io.files import Source, holds_group, is_web, locate
+from kinxr.io.files import Source, holds_group, is_web, resolve
 from kinxr.io.places import Place
 from kinxr.messages import KinxrError
 
@@ -31,7 +31,7 @@ def input_places(sources: Iterable[Source]) -> list[Place]:
     found = []
     for source in filter(None, paths_among(list(sources))):
         with suppress(KinxrError):  # some other word, which only looks like a URL
-            found += [source] if holds_group(*locate(source)) else _files(source)
+            found += [source] if holds_group(*resolve(source)) else _files(source)
     return [Place.of(name) for name in found]
 
 
@@ -48,7 +48,7 @@ def _files(source: str) -> list[str]:
 
 
 def _is_file(name: str) -> bool:
-    filesystem, path = locate(name)
+    filesystem, path = resolve(name)
     return bool(filesystem.isfile(path))
 
 

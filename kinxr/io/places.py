@@ -15,7 +15,7 @@ from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from kinxr.io.files import Source, locate
+from kinxr.io.files import Source, resolve
 
 _REQUESTS_AT_ONCE = 32
 
@@ -28,7 +28,7 @@ class Place:
     @classmethod
     def of(cls, source: Source) -> "Place":
         """Where a path or URL leads, once links are followed."""
-        filesystem, path = locate(source)
+        filesystem, path = resolve(source)
         if isinstance(filesystem, LocalFileSystem):
             path = Path(os.path.realpath(path or "/")).as_posix()
         return cls(filesystem, path)

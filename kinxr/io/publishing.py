@@ -57,7 +57,7 @@ class Outputs:
         if is_web(target):
             raise KinxrError(f"Cannot write {target}: a web server is only for reading.")
         place = Place.of(target)
-        if place not in self._locks:
+        if place not in self._locks and not self._folder_of(target):
             self._acquire(place)
             if plans := swaps.pending(place):
                 for other in plans.keys() - self._locks.keys():

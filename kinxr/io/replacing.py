@@ -78,7 +78,7 @@ def _exchange(new: Place, target: Place) -> bool:
 def _link_over(new: Place, target: Place, names: Collection[str]) -> None:
     """Refill a local folder. Meanwhile it is not a store, and never holds a mixture."""
     files = new.sizes()
-    marks = _group_files(files)
+    marks = _group_files(files)[::-1]
     for name in (*_group_files({*names, *files}), *names, _OLD):
         (target / name).remove()
     for name in (*sorted(set(files) - set(marks)), *marks):
@@ -96,9 +96,10 @@ def _link_over(new: Place, target: Place, names: Collection[str]) -> None:
 def _copy_over(new: Place, target: Place, names: Collection[str]) -> None:
     """Refill a folder in an object store likewise, or replace one object."""
     files = new.sizes()
-    marks = _group_files(files)
+    marks = _group_files(files)[::-1]
     old = {name for name in target.sizes() if name.partition("/")[0] in names}
-    target.remove_files(_group_files(old))
+    for name in _group_files(old):
+        target.remove_files([name])
     # A store's chunks are hidden by now. Other files are read singly, so none may be left.
     stale = old - set(files) if ".zgroup" in files or "." in files else old
     target.remove_files(stale - set(_group_files(old)))
@@ -106,11 +107,12 @@ def _copy_over(new: Place, target: Place, names: Collection[str]) -> None:
     new.copy_files(rest, target)
     if not rest.items() <= target.sizes().items():
         raise OSError(f"The copy of {new} to {target} is incomplete.")
-    new.copy_files(marks, target)
+    for name in marks:
+        new.copy_files([name], target)
 
 
 def _group_files(files: Collection[str]) -> list[str]:
-    """Those files that make a folder a store."""
+    """Those files that make a folder a store. They go in this order, and come in reverse."""
     return sorted(name for name in files if posixpath.basename(name) in _GROUP_FILES)
 
 

@@ -24,6 +24,7 @@ from kinxr.version import __version__
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _CHUNK_ROWS = 2**17
+_TEXT_ROWS = 2**15
 _SIGNED_NUMBER = re.compile(r"[+-]\d+\.?\d*")
 _VERSION_FIRST = b'{\n  "kinxr_version"'
 
@@ -141,13 +142,19 @@ def write_text(
     frame: pd.DataFrame, stream: IO[str], separator: str = ",", header: bool = True
 ) -> None:
     """Write delimited text, with an apostrophe before what a spreadsheet would run as a formula."""
+    for start in range(0, max(len(frame), 1), _TEXT_ROWS):
+        _harmless(frame.iloc[start : start + _TEXT_ROWS]).to_csv(
+            stream, sep=separator, index=False, header=header and not start, lineterminator="\n"
+        )
+
+
+def _harmless(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy(deep=False)
     for name, column in frame.items():
         if column.dtype.kind not in "biuf":
             texts = {value: _as_text_cell(value) for value in column.dropna().unique()}
             safe[name] = column.map(texts)
-    safe = safe.rename(columns=_as_text_cell)
-    safe.to_csv(stream, sep=separator, index=False, header=header, lineterminator="\n")
+    return safe.rename(columns=_as_text_cell)
 
 
 def _as_text_cell(value: object) -> str:

@@ -53,7 +53,7 @@ def is_store(source: Source) -> bool:
 
 def _readable(source: Source) -> Source:
     """A store is no group while its content is being swapped, and its successor is read."""
-    if is_web(source) or holds_group(*locate(source)):
+    if holds_group(*locate(source)):
         return source
     successor = whole_version(source)
     return successor if holds_group(*locate(successor)) else source

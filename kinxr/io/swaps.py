@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-from kinxr.io.files import Source
+from kinxr.io.files import Source, is_web
 from kinxr.io.places import Place
 from kinxr.io.replacing import is_waiting, prepare, replace, replaced_names
 from kinxr.messages import KinxrError
@@ -99,6 +99,8 @@ def discard(target: Place, is_held: Callable[[], bool]) -> None:
 
 def whole_version(source: Source) -> Source:
     """Where to read an output: in its work folder, if it is waiting to be swapped in."""
+    if is_web(source):
+        return source
     target = Place.of(source)
     with suppress(OSError):  # a reader need not be allowed to look beside it
         if plan := pending(target).get(target):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.io.exports import calls as export_calls
+from tests.builders import cohort_of, random_calls
 from tests.io.panels import KINDS, ids, labelled, random_panel, two_column, vcf, write_plink
 
 
@@ -168,3 +169,28 @@ def test_refusals_leave_nothing_behind(awkward, tmp_path, name, options, message
     with pytest.raises(kinxr.KinxrError, match=message):
         kinxr.export(awkward, tmp_path / name, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("name", "contigs", "positions", "order"),
+    [
+        ("out.vcf", [1, 0, 1, 0], [7, 9, 3, 2], [3, 1, 2, 0]),
+        ("out.bed", [1, 0, 1, 0], [7, 9, 3, 2], [3, 1, 2, 0]),
+        ("out.vcf", [0, 0, 1, 1], [9, 2, 3, 7], [1, 0, 2, 3]),
+        ("out.bed", [0, 0, 1, 1], [9, 2, 3, 7], [0, 1, 2, 3]),
+        ("out.vcf", [1, 1, 0, 0], [3, 7, 2, 2], [0, 1, 2, 3]),
+    ],
+)
+def test_loci_are_sorted_where_tabix_or_plink_would_refuse(
+    name, contigs, positions, order, tmp_path
+):
+    cohort = cohort_of(random_calls(0, 4, most_alleles=2), alleles=[["A", "C"]] * 4).assign(
+        variant_contig=("variants", contigs),
+        contig_id=("contigs", ["1", "2"]),
+        variant_position=("variants", positions),
+    )
+    kinxr.export(cohort, tmp_path / name)
+    back, expected = kinxr.open_dataset(tmp_path / name), cohort.isel(variants=order)
+    for own in ("variant_id", "variant_position"):
+        assert ids(back, own) == ids(expected, own)
+    assert (back["call_genotype"].sum("ploidy") == expected["call_genotype"].sum("ploidy")).all()

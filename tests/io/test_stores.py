@@ -10,6 +10,8 @@ import pytest
 import xarray as xr
 
 import kinxr
+from kinxr.io.store import read_store
+from tests.builders import cohort_of, random_calls
 from tests.io.panels import ids, labelled, random_panel, refusal, two_column, vcf
 
 
@@ -158,3 +160,22 @@ def test_what_is_no_cohort_gets_a_message(tmp_path, saved):
     assert "text" in refusal(saved(bytes(range(256))))
     assert "does not apply" in refusal(tmp_path / "other", id_column=2)
     assert "Expected a path" in refusal(42)
+
+
+def test_columns_keep_their_order_names_and_attributes(tmp_path):
+    names = ["zone", "g/cm", "age", ".zattrs", "Mass", "..", "b"]
+    whole = cohort_of(random_calls(0), **{name: np.arange(24.0) for name in names})
+    whole["age"].attrs["categorical"] = 1
+    kinxr.save(whole.isel(samples=slice(20)), tmp_path / "c.vcz")
+    first = kinxr.open_dataset(tmp_path / "c.vcz")
+    assert [name for name in first if name in names] == names
+    grown = kinxr.append(tmp_path / "c.vcz", whole.isel(samples=slice(20, None))[list(whole)[::-1]])
+    assert [name for name in grown if name in names] == names
+    xr.testing.assert_identical(grown[names].drop_attrs(deep=False), whole[names])
+
+
+def test_a_scan_without_covariates_is_saved(tmp_path):
+    scan = kinxr.simulate_sequencing(50, 10).kin.associate("ancestry")
+    kinxr.save(scan, tmp_path / "scan.zarr")
+    for back in (xr.open_zarr(tmp_path / "scan.zarr"), read_store(tmp_path / "scan.zarr")):
+        xr.testing.assert_equal(back, scan)
