@@ -43,8 +43,8 @@ _LAYOUT = {
     "rows": option(
         "--rows", type=int, metavar="1|2", help="Rows for each STRUCTURE sample or DArT locus."
     ),
-    "heterozygote": option(
-        "--heterozygote", type=int, metavar="1|2", help="Its code in a table of 0, 1 and 2."
+    "genotype_codes": option(
+        "--genotype-codes", metavar="AA,AB,BB", help="The codes in a table of counts, as 0,2,1."
     ),
 }  # fmt: skip
 _EVIDENCE = {

@@ -27,18 +27,18 @@ from kinxr.io.files import (
 )
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
 from kinxr.io.inputs import with_inputs
-from kinxr.io.layouts.options import Layout
-from kinxr.io.layouts.recognition import LAYOUTS, read_layout
 from kinxr.io.sample_files import is_sample_file
 from kinxr.io.samples import with_samples
 from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import is_store
+from kinxr.io.tables.detection import TABLE_FORMATS, open_table
+from kinxr.io.tables.layout import Options
 from kinxr.messages import KinxrError
 
 Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]
 
 _READERS = {"plink": plink.read_plink, "pgen": pgen.read_pgen}
-FORMATS = (*EVIDENCE_FORMATS, *_READERS, *LAYOUTS)
+FORMATS = (*EVIDENCE_FORMATS, *_READERS, *TABLE_FORMATS)
 _TABLE = "table"
 """Any of the layouts, whichever the content shows."""
 _SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv"], _TABLE)
@@ -103,14 +103,15 @@ def open_dataset(
         - ``first_locus``, ``last_locus``: the columns at which the loci start and end.
         - ``locus_column``, ``allele_columns``: those columns of a long table.
         - ``rows``: 1 or 2, for each sample of STRUCTURE or each locus of DArT.
-        - ``heterozygote``: 1 or 2, whichever stands for it in a table of 0, 1 and 2.
+        - ``genotype_codes``: the codes of one homozygote, the heterozygote and the other
+          homozygote in a table of counts, such as ``"0,2,1"``.
     """
     sources = list(source) if isinstance(source, list | tuple) else [source]
-    if unknown := layout.keys() - vars(Layout()):
+    if unknown := layout.keys() - vars(Options()):
         raise TypeError(f"open_dataset() got an unexpected keyword argument {unknown.pop()!r}")
     options = (
         format,
-        Layout(**layout),
+        Options(**layout),
         Encoding(field, scale, evidence, keep_filtered, allow_absent_chunks),
     )
     tables = list(samples) if isinstance(samples, list | tuple) else [samples]
@@ -128,7 +129,7 @@ def open_dataset(
 def _open(
     source: Source | pd.DataFrame,
     format: str | None,
-    options: Layout,
+    options: Options,
     encoding: Encoding,
     samples: TableSource | None,
 ) -> xr.Dataset:
@@ -149,7 +150,7 @@ def _open(
         else:
             dataset, samples = read_evidence(name, source, encoding, samples)
     else:
-        dataset = read_layout(source, None if name == _TABLE else name, options)
+        dataset = open_table(source, None if name == _TABLE else name, options)
     if name != "vcz":  # a store keeps the ids that it was written with
         [dataset] = named_alike([dataset])
     try:

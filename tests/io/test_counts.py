@@ -46,6 +46,14 @@ def test_frames_and_their_files_with_decimals(saved):
         np.testing.assert_array_equal(copies(kinxr.open_dataset(source)), counts)
 
 
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("header", [True, False])
+def test_rows_and_columns_that_are_only_numbered(saved, index, header):
+    counts = simulated()
+    path = saved(pd.DataFrame(counts).to_csv(sep="\t", index=index, header=header))
+    np.testing.assert_array_equal(copies(kinxr.open_dataset(path)), counts)
+
+
 def test_selfing_lines_keep_their_homozygotes(saved):
     counts = simulated(inbreeding=0.95)
     np.testing.assert_array_equal(copies(kinxr.open_dataset(saved(table(counts)))), counts)

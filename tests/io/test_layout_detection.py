@@ -24,7 +24,7 @@ def test_the_printed_options_read_the_same(saved, run, layout):
 def test_options_name_columns_as_a_shell_takes_them(saved):
     cohort = kinxr.open_dataset(saved("Fish ID;age;$A;$A;B;B\nx;1;9;7;0;0\ny;2;9;9;5;5\n"))
     assert cohort.attrs["read_as"][0] == (
-        '--format two-column --separator semicolons --header-line 1 --id-column "Fish ID" '
+        "--format two-column --separator semicolons --header-line 1 --id-column 'Fish ID' "
         "--first-locus '$A' --last-locus 6 --missing 0"
     )
 

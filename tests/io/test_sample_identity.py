@@ -126,6 +126,18 @@ def test_filesets_are_joined_by_both_ids(tmp_path):
     assert ids(kinxr.open_dataset([first, joined])) == ["1", "2"]
 
 
+def test_another_family_is_appended_and_exported_as_it_came(tmp_path):
+    kinxr.convert(fileset(tmp_path / "a", TWO_FAMILIES[:2]), tmp_path / "all.vcz")
+    batch = fileset(tmp_path / "b", TWO_FAMILIES[2:])
+    cohort = kinxr.append(tmp_path / "all.vcz", batch)
+    assert ids(cohort) == ["A_1", "A_2", "B_1", "B_2"]
+    with pytest.raises(kinxr.KinxrError, match="already has"):
+        kinxr.append(tmp_path / "all.vcz", batch)
+    kinxr.export(cohort, tmp_path / "out.bed")
+    lines = (tmp_path / "out.fam").read_text().splitlines()
+    assert [" ".join(line.split()[:2]) for line in lines] == TWO_FAMILIES
+
+
 def test_parents_are_of_their_childs_family(saved):
     trios = "A 1 0 0 1 0\nA 3 1 2 1 0\nB 1 0 0 1 0\nB 3 1 0 1 0\n"
     parents = read_parents(saved(trios, suffix=".fam"))
@@ -146,6 +158,7 @@ def test_a_sample_file_has_both_ids_and_categories(tmp_path, saved, families):
         named,
         kinxr.with_samples(families, path.with_suffix(".sample")),
         kinxr.convert(path, tmp_path / "set.vcz"),
+        kinxr.open_dataset([path, gen_file(tmp_path, text, "other")]),
     ):
         columns = read_covariates(cohort, ["centre", "age"], ()).columns
         assert (list(columns["centre"]), list(columns["age"])) == (

@@ -16,9 +16,11 @@ from kinxr.io.tables.layout import Options, as_flags, listed, two_layouts
 from kinxr.io.tables.loci import Call, stand_in_pairs
 from kinxr.io.tables.notation import Notation
 from kinxr.io.tables.one_column import call_columns, header_of_calls
+from kinxr.io.tables.table import Table
+from kinxr.io.tables.vocabulary import NUMBER
 from kinxr.io.tables.wide import Wide
 from kinxr.io.text import CELL_END, NO_HEADER, Sheet, filled_width
-from kinxr.labels import fold, heading_key
+from kinxr.labels import heading_key
 from kinxr.messages import KinxrError, notice
 from kinxr.schema import CALL_DIMS, CALLS, MISSING
 
@@ -40,13 +42,13 @@ class Codes(Notation):
         self.codes = [code.casefold() for code in codes]
 
     def is_blank(self, cell: str) -> bool:
-        return not self.match(cell) and (super().is_blank(cell) or super().is_blank(fold(cell)))
+        return not self.match(cell) and super().is_blank(cell.removesuffix(".0"))
 
     def copies(self, cell: str) -> int:
         """The copies of the second allele, or -1."""
         if call := self.match(cell):
             return self.codes.index(call[1].casefold())
-        if self.is_blank(cell) or re.fullmatch(r"-[19]\.0+", cell):
+        if self.is_blank(cell):
             return MISSING
         raise CellFault(
             f"{cell!r} is none of {', '.join(self.codes)}. If it marks a missing call, use "
@@ -61,15 +63,11 @@ class Codes(Notation):
 @dataclass(frozen=True, kw_only=True)
 class Counts(Wide):
     notation: Codes
-    alleles: np.ndarray | None = None
-    """The alleles that the headings of PLINK's .raw name."""
+    alleles: Sequence[Any] = ("ref", "alt")
+    """The other allele and the counted one: of all loci, or of each."""
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"genotype_codes": ",".join(self.notation.codes)}
-
-    @property
-    def others(self) -> list[int]:
-        return super().others if self.alleles is None else list(range(len(_RAW_COLUMNS)))
 
     def read(self, sheet: Sheet, missing: list[str] | None) -> xr.Dataset:
         spool = Spool(axis=1, fill=MISSING)
@@ -79,25 +77,25 @@ class Counts(Wide):
             spool.append(calls[block.map(self.columns, self.notation.copies, np.int8).T])
 
         described = self.each_block(sheet, take)
-        unnamed = np.full((len(self.loci), 2), ["ref", "alt"], dtype=object)
-        cohort = xr.Dataset(
-            {
-                CALLS: (CALL_DIMS, spool.finish()),
-                "variant_id": ("variants", np.array(self.loci, dtype=object)),
-                "variant_allele": (
-                    ("variants", "alleles"),
-                    unnamed if self.alleles is None else self.alleles,
-                ),
-            }
-        )
+        alleles = np.full((len(self.loci), 2), self.alleles, dtype=object)
+        variables = {
+            CALLS: (CALL_DIMS, spool.finish()),
+            "variant_id": ("variants", np.array(self.loci, dtype=object)),
+            "variant_allele": (("variants", "alleles"), alleles),
+        }
         shape = f"in which {self.notation.codes[1]} is the heterozygote"
-        if self.alleles is None:
-            return self.describe(cohort, described, shape)
-        described = replace(described, headings=[name.upper() for name in _RAW_COLUMNS])
-        samples = {name: ("samples", own) for name, own in sample_variables(described).items()}
-        return cohort.assign(samples).assign_attrs(
-            read_as=["PLINK's .raw; allele 1 is the counted one"]
-        )
+        return self.describe(xr.Dataset(variables), described, shape)
+
+
+class _Raw(Counts):
+    @property
+    def others(self) -> list[int]:
+        return list(range(len(_RAW_COLUMNS)))
+
+    def describe(self, calls: xr.Dataset, described: Table, shape: str) -> xr.Dataset:
+        columns = sample_variables(replace(described, headings=[*map(str.upper, _RAW_COLUMNS)]))
+        cohort = calls.assign({name: ("samples", values) for name, values in columns.items()})
+        return cohort.assign_attrs(read_as=["PLINK's .raw; allele 1 is the counted one"])
 
 
 def find_raw(sheet: Sheet, options: Options) -> Counts | None:
@@ -113,18 +111,13 @@ def find_raw(sheet: Sheet, options: Options) -> Counts | None:
     # Sma2_1, Sma2_2 under the same six headings are the two alleles of a locus.
     if not 0 < len(named) == len(columns) or loci[::2] == loci[1::2] != ["."] * len(loci[::2]):
         return None
-    alleles = np.array([(own[3] or f"non-{own[2]}", own[2]) for own in named], dtype=object)
+    alleles = [(own[3] or f"non-{own[2]}", own[2]) for own in named]
     notation = Codes(_stated_codes(options) or _USUAL, options.missing_codes)
-    return Counts(
-        "counts",
-        header,
-        headings,
-        loci,
-        np.array(columns),
-        id_column=1,
-        notation=notation,
-        alleles=alleles,
-    )
+    cells = [cell for row in sheet.below(header)[:1] for cell in row[columns[0] :][:100]]
+    if not all(NUMBER.fullmatch(cell) or notation.is_blank(cell) for cell in cells):
+        return None
+    where = header, headings, loci, np.array(columns)
+    return _Raw("counts", *where, id_column=1, notation=notation, alleles=alleles)
 
 
 def find_counts(sheet: Sheet, options: Options, is_stated: bool = True) -> Counts | None:
@@ -134,7 +127,7 @@ def find_counts(sheet: Sheet, options: Options, is_stated: bool = True) -> Count
     ]
     width = max(map(len, tail), default=0)
     rows = [row.cells[:width][2:][-400:] for row in sheet.preview if len(row.cells) >= width]
-    cells = np.array(rows[1:] or rows, dtype=str)
+    cells = np.array(rows[1:] or rows, dtype="U16")
     codes = _stated_codes(options) or _seen_codes(cells, options) or (is_stated and _USUAL)
     if not codes or (not is_stated and stand_in_pairs(cells)):
         return None
@@ -148,10 +141,8 @@ def find_counts(sheet: Sheet, options: Options, is_stated: bool = True) -> Count
     if not columns:
         return None
     if not header.cells:
-        headings[0], headings[columns[0] :] = (
-            "",
-            (f"locus_{n}" for n in range(1, width - columns[0] + 1)),
-        )
+        numbers = range(1, width - columns[0] + 1)
+        headings = ["", *headings[1:]][: columns[0]] + [f"locus_{n}" for n in numbers]
     loci = [headings[column] for column in columns]
     return Counts("counts", header, headings, loci, np.array(columns), notation=notation)
 
@@ -159,11 +150,11 @@ def find_counts(sheet: Sheet, options: Options, is_stated: bool = True) -> Count
 def check_counts(sheet: Sheet, table: Counts, options: Options, is_stated: bool) -> Counts:
     """The table, once it is plain which code is the heterozygote's."""
     line, codes = table.header.line or sheet.preview[0].line, tuple(table.notation.codes)
-    if options.genotype_codes is not None:
+    if both := set(codes).intersection(options.missing_codes or ()):
+        raise KinxrError(f"{sheet.source}: {both.pop()} cannot be a genotype and a missing call.")
+    if options.genotype_codes is not None or (is_stated and codes != _USUAL):
         return table
     tallies = _tallies(sheet, table)
-    if is_stated and codes != _USUAL:
-        return table
     # A 2 in the first columns may be STRUCTURE's population, before alleles of 0 and 1.
     if not is_stated and (codes != _USUAL or not tallies[len(tallies) // 2 :, 2].any()):
         pairs = "two-column" if table.header.cells else "structure"

@@ -32,7 +32,7 @@ class _Format(NamedTuple):
 
 
 _WIDE = ("id_column", "first_locus", "last_locus")
-FORMATS = {
+TABLE_FORMATS = {
     "genepop": _Format(
         lambda sheet, options: find_genepop(sheet, options, math.inf), (),
         "has no line that says Pop followed by a sample such as 'name, 0101 0102', so it is not a "
@@ -99,13 +99,15 @@ def detect(sheet: Sheet, format: str | None, options: Options) -> Layout:
         format = "counts"
     if format is None and (options.locus_column, options.allele_columns) != (None, None):
         format = "long"
-    found = _recognise(sheet, options) if format is None else FORMATS[format].find(sheet, options)
+    found = (
+        _recognise(sheet, options) if format is None else TABLE_FORMATS[format].find(sheet, options)
+    )
     if found is None:
         raise KinxrError(
-            f"{sheet.source} {_NO_LAYOUT if format is None else FORMATS[format].lack}."
+            f"{sheet.source} {_NO_LAYOUT if format is None else TABLE_FORMATS[format].lack}."
         )
     name = _format_of(found)
-    allowed = ["missing", "separator", "header_line", *FORMATS[name].options]
+    allowed = ["missing", "separator", "header_line", *TABLE_FORMATS[name].options]
     options.refuse_all_but(allowed, f"{sheet.source} ({name})")
     if isinstance(found, Shape):
         return structure_layout(sheet, found, options)

@@ -1,5 +1,6 @@
 """How a table is laid out: what a user can say of it, and what a reader needs to know."""
 
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -94,13 +95,11 @@ class Layout(ABC):
 
 def as_flags(**options: Any) -> str:
     """Options as they are typed in a shell."""
-    words = []
-    for name, values in options.items():
-        for text in map(str, listed(() if values is None else values)):
-            is_plain = text.replace("_", "").translate(str.maketrans("", "", ".,:-")).isalnum()
-            quoted = text if is_plain else f"'{text}'" if {*text} & {*'"$`!\\'} else f'"{text}"'
-            words.append(_flag(name) + ("=" if text.startswith("-") else " ") + quoted)
-    return " ".join(words)
+    return " ".join(
+        _flag(name) + ("=" if text.startswith("-") else " ") + shlex.quote(text)
+        for name, values in options.items()
+        for text in map(str, listed(() if values is None else values))
+    )
 
 
 def two_layouts(sheet: Sheet, line: int, cause: str, readings: dict[str, str]) -> KinxrError:

@@ -35,7 +35,9 @@ def header_of_calls(sheet: Sheet, notation: Notation, options: Options) -> Row |
     def holds_calls(row: Row) -> bool:
         cells = row.cells[:200]
         n_calls = sum(map(bool, map(notation.match, cells)))
-        return 3 * n_calls >= len(cells) or all(map(str.isdecimal, row.cells))
+        if all(map(str.isdecimal, cells)):  # as a header, they number the columns
+            return len(cells) < 4 or set(np.diff(list(map(int, cells)))) != {1}
+        return 3 * n_calls >= len(cells)
 
     def likeness(row: Row) -> int:
         options.locus_span(sheet, sheet.headings(row))
@@ -52,8 +54,11 @@ def call_columns(
     distinct = {cell for cell in set().union(*below) if not notation.is_blank(cell)}
     calls = set(filter(notation.match, distinct))
 
+    def filled(column: int) -> list[str]:
+        return [row[column] for row in below if column < len(row) and row[column] in distinct]
+
     def holds_calls(column: int) -> bool:
-        cells = [row[column] for row in below if column < len(row) and row[column] in distinct]
+        cells = filled(column)
         is_id = column == 0 and len(set(cells)) == len(cells) > 2
         return not is_id and 0 < len(cells) <= 5 * sum(cell in calls for cell in cells)
 
@@ -72,7 +77,8 @@ def call_columns(
             return any(notation.match(cell) for row in below for cell in row[column : column + 1])
         if DATE.fullmatch(seen):
             return column > last and any(map(_DAY_AND_MONTH.fullmatch, calls))
-        return bool(notation.match(seen))
+        is_numbering = len(set(filled(column))) == len(below) > 3
+        return bool(notation.match(seen)) and not is_numbering
 
     found = [column for column in span if could_be_locus(column) and holds_calls(column)]
     if not found:

@@ -224,7 +224,7 @@ def _headings(sheet: Sheet, shape: Shape, options: Options) -> tuple[list[str], 
 
 
 def _heads_leading(heading: str) -> bool:
-    return describes_samples(heading) or names_samples(heading)
+    return describes_samples(heading) or names_samples(heading) or heading.casefold() == "label"
 
 
 def _count_leading(sheet: Sheet, shape: Shape, headings: list[str], expected: int = 0) -> int:

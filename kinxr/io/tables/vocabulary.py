@@ -31,7 +31,7 @@ _DESCRIPTIONS = re.compile(
     r"|northing|length|weight|depth|parent|father|mother)s?|sire|dam|site|pop|plate)[12ab]?"
     r"|(numberof|utm).*|time|years?|notes?|age|sex|lat|long?|coords?|population|well|id|sample"
     r"|state|stage|score|pcr|reads?|reader|reading|rep|replicate|extraction|run|lane|batch"
-    r"|(pit|floy)(tag)?|barcode|label|pop(id|data|flag)|flag|loc(data|prior)|pheno(type)?|trait"
+    r"|(pit|floy)(tag)?|barcode|pop(id|data|flag)|flag|loc(data|prior)|pheno(type)?|trait"
     r"|status|case|affected|group|family|fid|gender|cohort|treatment"
 )
 

@@ -71,12 +71,8 @@ class Wide(Layout):
 
     def first_rows(self, sheet: Sheet) -> list[list[str]]:
         """The preview's whole rows of samples."""
-        rows = sheet.below(self.header)[self.skipped :]
-        return [
-            cells
-            for cells in rows
-            if len(cells) > self.columns.max() and cells != self.header.cells
-        ]
+        rows, last = sheet.below(self.header)[self.skipped :], self.columns.max()
+        return [cells for cells in rows if len(cells) > last and cells != self.header.cells]
 
     def calls(self, rows: list[list[str]], locus: int) -> list[Call]:
         """A locus's calls on some rows. A faulty cell is blank here, and reported when read."""

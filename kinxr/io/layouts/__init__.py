@@ -1,1 +1,0 @@
-"""The names that opening.py still imports."""

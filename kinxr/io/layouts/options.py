@@ -1,3 +1,0 @@
-from kinxr.io.tables.layout import Options as Layout
-
-__all__ = ["Layout"]
