@@ -121,7 +121,7 @@ def test_filesets_are_joined_by_both_ids(tmp_path):
     )
     assert ids(kinxr.open_dataset([first, second])) == ["A_1", "A_2", "B_1", "B_2"]
     other_loci = fileset(tmp_path / "c", TWO_FAMILIES[2:], first_locus=6)
-    assert "neither the same samples" in refusal([first, other_loci])
+    assert kinxr.open_dataset([first, other_loci]).sizes["samples"] == 4
     joined = fileset(tmp_path / "d", TWO_FAMILIES[:2], first_locus=6)
     assert ids(kinxr.open_dataset([first, joined])) == ["1", "2"]
 

@@ -159,7 +159,7 @@ def _recognise(sheet: Sheet, options: Options) -> Layout | Shape | None:
             return singles
     counts = find_counts(sheet, options, is_stated=False)
     if counts is not None and 3 * counts.columns.size > 4 * n_paired:
-        shape = _shape_if_any(sheet, options)
+        shape = _shape_if_any(sheet, options) if counts.columns[0] else None
         is_structure = shape and (shape.rows == 2 or 0 < len(shape.header.cells) < shape.width - 1)
         return shape if is_structure else counts
     return find_shape(sheet, options) if pairs is None else _structure_or(pairs, sheet, options)

@@ -71,13 +71,13 @@ def call_columns(
         if column not in span or not could_be_locus(column):
             return False
         rows = (packed for _, packed in sheet.packed_records(header, len(headings)))
-        cells = (packed.split(CELL_END, column + 1)[column].strip() for packed in rows)
-        seen = next((cell for cell in cells if not notation.is_blank(cell)), None)
+        texts = (packed.split(CELL_END, column + 1)[column].strip() for packed in rows)
+        seen = next((cell for cell in texts if not notation.is_blank(cell)), None)
         if seen is None:
             return any(notation.match(cell) for row in below for cell in row[column : column + 1])
         if DATE.fullmatch(seen):
             return column > last and any(map(_DAY_AND_MONTH.fullmatch, calls))
-        is_numbering = len(set(filled(column))) == len(below) > 3
+        is_numbering = len(set(cells := filled(column))) == len(cells) > 3
         return bool(notation.match(seen)) and not is_numbering
 
     found = [column for column in span if could_be_locus(column) and holds_calls(column)]

@@ -26,7 +26,9 @@ def check_rows_are_samples(sheet: Sheet, table: Wide) -> None:
     # A VCF's ID names a variant, and its 0/1 calls show where a table came from.
     from_vcf = table.notation is not None and any({("0", "1"), ("1", "0")} & {*c} for c in columns)
     vouched = any(names_samples(key) and not (from_vcf and key in ("id", "name")) for key in keys)
-    if _has_snps_in_rows(columns) or (keys and not vouched and _is_alike_along_rows(columns)):
+    if _has_snps_in_rows(columns) or (
+        (keys or from_vcf) and not vouched and _is_alike_along_rows(columns)
+    ):
         raise _transposed_fault(sheet, table.header)
 
 
