@@ -1,8 +1,8 @@
-"""What all results have in common: a record of how they were made, and a flat form."""
+"""What all results have in common: a record of how they were made, labels, and a flat form."""
 
 import math
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, Protocol, TypeVar
 
 import pandas as pd
 import xarray as xr
@@ -16,6 +16,112 @@ _MODEL_SETTINGS = (
 )  # fmt: skip
 _COLUMN_NAMES: dict[Hashable, str] = {"populations": "population", "variants": "locus"}
 _MOST_EXPANDED_ROWS = 10_000_000
+
+_RATES = {"fpr": "false positive rate", "fnr": "false negative rate"}
+_OF_EACH_RATE = {
+    "{}": "{}",
+    "{}_se": "standard error of the {}",
+    "log_{}": "natural log of the {}",
+    "log_{}_se": "standard error of the natural log of the {}",
+    "{}_ess": "effective number of draws for the {}",
+    "{}_method": "method of the {}",
+    "{}_status": "status of the {}",
+    "target_{}": "target {}",
+}
+LONG_NAMES: dict[Hashable, str] = {
+    # Pairs
+    "sample_0": "first sample",
+    "sample_1": "second sample",
+    "samples_0": "first sample",
+    "samples_1": "second sample",
+    "n_loci": "loci scored in both samples",
+    "n_mismatch": "loci at which the genotypes differ",
+    "n_incompatible": "loci with no allele in common",
+    "p_unrelated": "chance of so high a Λ in an unrelated pair",
+    "log_p_unrelated": "natural log of the chance of so high a Λ in an unrelated pair",
+    "bin_lower": "lower edge of the bin of Λ",
+    "bin_upper": "upper edge of the bin of Λ",
+    "histogram": "pairs in the bin",
+    "shared": "scored in both samples",
+    "mismatch": "the genotypes differ",
+    "incompatible": "no allele in common",
+    "relationship": "relationship",
+    "relationships": "relationship",
+    "log_lr": "log likelihood ratio Λ",
+    "probability": "posterior probability",
+    "kinship": "kinship coefficient",
+    "shared_copies": "gene copies shared by descent",
+    # Loci
+    "variants": "locus",
+    "contig": "chromosome",
+    "cm": "map position (cM)",
+    "loci_pruned": "loci pruned for linkage disequilibrium",
+    "kept": "kept by pruning",
+    "r2": "highest r² with an earlier kept locus",
+    "partner": "index of the locus with the highest r²",
+    "r2_limit": "highest r² allowed",
+    "spacing_cm": "least distance between kept loci (cM)",
+    "information": "Bhattacharyya distance between the hypotheses",
+    "mean_numerator": "mean Λ under the numerator",
+    "mean_denominator": "mean Λ under the denominator",
+    "rank": "rank by information",
+    # Error rates
+    "test": "test",
+    "truth": "true relationship",
+    "threshold": "threshold of Λ",
+    "comparisons": "pairs compared",
+    "loci": "loci in the panel",
+    "maf": "minor allele frequency",
+    **{
+        name.format(rate): meaning.format(words)
+        for rate, words in _RATES.items()
+        for name, meaning in _OF_EACH_RATE.items()
+    },
+    # Models
+    "populations": "population",
+    "variant_id": "locus",
+    "variant_allele": "allele",
+    "variant_contig": "index of the chromosome",
+    "variant_cm": "map position (cM)",
+    "variant_first_cell": "first cell of the locus's tables",
+    "variant_independent": "kept by pruning",
+    "variant_null_frequency": "frequency of the null allele",
+    "contig_id": "chromosome",
+    "allele_count": "allele count",
+    "allele_frequency": "allele frequency",
+    "kappa": "chance of sharing so many copies by descent",
+    "locus_kappa": "chance of sharing so many copies by descent, at each locus",
+    "pedigree": "pedigree, as JSON",
+    "error_matrix": "chance of the observed genotype, given the true one",
+    "pair_probability": "chance of two observed genotypes, given the copies shared",
+    "pattern_called": "called in this pattern of missing calls",
+    "pattern_samples": "samples with this pattern of missing calls",
+    "posterior_prior": "prior inside the posteriors",
+    "evidence_class_probability": "chance of each class of evidence, given the genotype",
+}
+
+Result = TypeVar("Result", xr.Dataset, xr.DataArray)
+
+
+class _Test(Protocol):
+    @property
+    def column(self) -> str: ...
+
+
+def with_long_names(result: Result, tests: Iterable[_Test] = (), **own: str) -> Result:
+    """A result whose variables have a ``long_name``, which xarray puts on the axes of plots.
+
+    The Λ of each test is named after it. ``own`` adds to the table of names, or overrules it.
+    """
+    names = LONG_NAMES | {test.column: f"log likelihood ratio Λ, {test}" for test in tests} | own
+    result = result.copy(deep=False)
+    if isinstance(result, xr.DataArray):
+        variables = {**result.coords.variables, result.name: result.variable}
+    else:
+        variables = dict(result.variables)
+    for name in variables.keys() & names.keys():
+        variables[name].attrs = variables[name].attrs | {"long_name": names[name]}
+    return result
 
 
 def provenance(model: xr.Dataset | None = None, **settings: Any) -> dict[str, Any]:
