@@ -17,7 +17,7 @@ from kinxr.association.request import Request
 from kinxr.association.weights import Evidence, harden
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.selection import in_order_of
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.execution.small import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.samples import kept_samples
@@ -121,7 +121,7 @@ def mixture_terms(
     sizes |= {"parameters": len(names), "parameters_1": len(names)}
     size = ScanSize(len(ids), model.n_samples, evidence.n_states, len(matrix), terms.shape[1])
     variants = da.arange(len(ids), chunks=(tuple(map(len, size.cut(evidence.blocks()))),))
-    shared = opaque(model)
+    shared = node(model)
 
     def lazy(name: str, *dims: str) -> tuple[tuple[str, ...], da.Array]:
         shape = {dim: sizes[dim] for dim in dims}

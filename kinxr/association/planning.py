@@ -8,7 +8,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.tokenize import tokenize
 
 from kinxr.association.codings import coding_matrix, is_genotypic
 from kinxr.association.footprint import ScanSize, count_terms
@@ -26,7 +25,7 @@ from kinxr.association.weights import Evidence
 from kinxr.checks import as_names
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.execution.budget import Footprint
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.execution.small import read_small, read_text
 from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError
@@ -55,22 +54,11 @@ class PlannedScan:
     single: bool
     footprint: Footprint
 
-    def token(self) -> str:
-        """Changes with the settings, the traits, the variants, and the first few of their calls."""
-        plan = self.plan
-        # Rounded, since BLAS may order the null fits' sums by its number of threads.
-        models = [
-            (group.samples, null.model.y.round(6), f"{null.fit.loglik:.10g}")
-            for group in plan.groups
-            for null in group.nulls.values()
-        ]
-        return tokenize(repr(self.labels.attrs), str(plan.record), models, plan.evidence.token())
-
     def lazy(self) -> xr.Dataset:
         sizes = tuple(map(len, self.blocks))
         variants = da.from_array(np.concatenate(self.blocks), chunks=(sizes,))
         records = da.blockwise(
-            scan_block, "vt", opaque(self.plan), None, variants, "v",
+            scan_block, "vt", node(self.plan), None, variants, "v",
             new_axes={"t": len(self.plan.traits)}, meta=np.empty((0, 0), self.plan.record),
         )  # fmt: skip
         return self.label(records)

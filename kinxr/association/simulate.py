@@ -11,7 +11,7 @@ from scipy import special
 from kinxr.checks import check_whole
 from kinxr.cohorts.footprint import check_labels_fit
 from kinxr.execution.chunks import call_chunks
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.kernels.genotypes import hardy_weinberg
 from kinxr.messages import KinxrError
 from kinxr.schema import LIKELIHOODS, POSTERIORS, STATE_DIMS
@@ -99,7 +99,7 @@ def simulate_sequencing(
         raise KinxrError("Give one frequency or one per variant, and so for depths.") from None
     if not (((frequencies > 0) & (frequencies < 1)).all() and (depths >= 0).all()):
         raise KinxrError("Frequencies lie between 0 and 1, and depths are not negative.")
-    population = opaque(
+    population = node(
         _Population(seed, frequencies, gradients, ancestry, depths, error, posteriors)
     )
     variants = da.arange(n_variants, chunks=call_chunks((n_variants, n_samples, 3), 4)[0])

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.tokenize import tokenize
 
 from kinxr.association.planning import PlannedScan, plan_scan
 from kinxr.association.request import Request
 from kinxr.association.scan import scan_block
 from kinxr.association.tables import scan_table
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.execution.journal import active_journal
-from kinxr.execution.run import Job, opaque
+from kinxr.execution.runner import run_tasks
 from kinxr.execution.spill import Spill
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.results import table_output, write_table
@@ -38,14 +36,12 @@ class FinishedScan:
         self._records = Spill(of_variant, max(_FRAME_BYTES // of_variant.itemsize, 1))
         shape = (scan.labels.sizes["variants"], n_traits)
         self._overview = {name: np.empty(shape, record[name]) for name in _OVERVIEW}
-
-        def keep(position: int, records: np.ndarray) -> None:
-            self._records.add(position, records.astype(flat).view(self._records.dtype).ravel())
-
         sizes = list(map(len, scan.blocks))
-        identity = tokenize(scan.token(), sizes) if active_journal() else None
         with scan.footprint.reserved():
-            Job("Scanning", scan_block, opaque(scan.plan), scan.blocks, sizes, identity).run(keep)
+            for position, records in run_tasks(
+                "Scanning", scan_block, scan.plan, scan.blocks, costs=sizes, resumable=True
+            ):
+                self._records.add(position, records.astype(flat).view(of_variant).ravel())
 
     def frames(self) -> Iterator[pd.DataFrame]:
         """The table of ``scan_table``, in pieces."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 import xarray as xr
-from dask.tokenize import tokenize
 
 from kinxr.association.single_values import copy_number_weights, dosage_weights, survey_copy_numbers
 from kinxr.cohorts.consistency import GenotypeClasses
@@ -171,11 +170,6 @@ class Evidence:
         everyone = self._read(_POSTERIORS, variants, np.arange(len(self._sample_ids)))
         with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
             return np.array([np.nansum(own, axis=0, dtype=np.float64) for own in everyone])
-
-    def token(self) -> str:
-        """Changes with the variants, any stated prior, and the first few of the calls."""
-        first = next(iter(self._readers.values()))
-        return tokenize(self._variant_ids, self._stated, first.fingerprint())
 
     def _read(self, kind: int, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
         values = self._readers[kind].read(variants, samples)

@@ -1,11 +1,7 @@
 """The threads, memory and scheduler that a computation may use."""
 
-import ctypes
 import functools
 import math
-import os
-import platform
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -18,6 +14,7 @@ from dask.utils import format_bytes, parse_bytes
 from threadpoolctl import ThreadpoolController
 
 from kinxr.checks import check_whole
+from kinxr.execution.cluster import connected, workers
 from kinxr.messages import KinxrError
 
 # What Python, the libraries and the compiler occupy before any work starts.
@@ -25,7 +22,6 @@ _RESIDENT = 400 * 10**6
 _LEAST_PER_TASK = 50 * 10**6
 # Any machine has this much, and asking it for more is slow enough to notice in a small job.
 _SURELY_FREE = 10**9
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _reserved: ContextVar[tuple[int, int]] = ContextVar("reserved", default=(0, 0))
 
 
@@ -63,9 +59,7 @@ def resources(
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({k: v for k, v in settings.items() if v is not None}))
         if scheduler is not None:
-            client = stack.enter_context(_connect(scheduler))
-            stack.enter_context(client.as_current())
-            stack.enter_context(dask.config.set(scheduler=client))
+            stack.enter_context(connected(scheduler))
         yield
 
 
@@ -82,65 +76,18 @@ def _parse_budget(memory: int | str) -> int:
     return budget
 
 
-def _connect(address: str) -> Any:
-    from distributed import Client
-
-    try:
-        # A default client that fails to connect would stay Dask's scheduler.
-        return Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise KinxrError(f"No Dask scheduler answered at {address}: {error}") from error
-
-
-def active_client() -> Any:
-    """The ``distributed.Client`` that ``compute`` would use, or None."""
-    if "distributed" not in sys.modules:
-        return None
-    owner = getattr(dask.base.get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, sys.modules["distributed"].Client) else None
-
-
-@contextmanager
-def waiting_for_cluster() -> Iterator[None]:
-    """If this is itself a worker's task, give up its thread, which the awaited tasks may need."""
-    from distributed import get_worker, worker_client
-
-    with ExitStack() as stack:
-        try:
-            get_worker()
-        except ValueError:
-            pass
-        else:
-            stack.enter_context(worker_client())
-        yield
-
-
-def _workers() -> list[dict[str, Any]]:
-    client = active_client()
-    return list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
-
-
 def total_threads() -> int:
     """How many tasks can run at once."""
-    return sum(worker["nthreads"] for worker in _workers()) or local_threads()
+    return sum(worker["nthreads"] for worker in workers()) or local_threads()
 
 
 def local_threads() -> int:
     """As many of the threads asked for as have room in this process."""
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
     threads, (held, per_task) = dask.config.get("num_workers", None) or CPU_COUNT, _reserved.get()
     per_task = max(per_task, _LEAST_PER_TASK)
     return max((_room(held + threads * per_task) - held) // per_task, 1)
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """Undo Dask's setting by which a worker gives every freed block back to the system at once.
-
-    Tasks here free and take the same few blocks thousands of times, each then faulted in anew.
-    """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):
-            ctypes.CDLL(None).mallopt(option, size)  # the most that glibc would choose by itself
 
 
 def single_threaded_blas() -> Any:
@@ -170,7 +117,7 @@ def _worker_rooms() -> list[tuple[int, int]]:
     stated = dask.config.get("kinxr.memory", None)
     return [
         (parse_bytes(stated or worker["memory_limit"] // 2) - _RESIDENT, worker["nthreads"])
-        for worker in _workers()
+        for worker in workers()
         if stated or worker["memory_limit"]
     ]
 

@@ -4,6 +4,7 @@ Dask's own graph for an all-pairs product has a task for every pair of chunks, o
 of chunks in memory. Tasks that read their own slices need neither.
 """
 
+import functools
 import itertools
 import sys
 from collections.abc import Iterator
@@ -14,9 +15,9 @@ import numpy as np
 from dask.core import get
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
-from dask.tokenize import tokenize
 
-from kinxr.execution.budget import reuse_freed_memory, waiting_for_cluster
+from kinxr.execution.cluster import waiting_for_cluster
+from kinxr.execution.tokens import token
 
 
 class BlockReader:
@@ -47,7 +48,6 @@ class BlockReader:
 
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The given positions of the first two axes, as a C-contiguous array. Do not modify it."""
-        reuse_freed_memory()
         row_parts = list(_by_chunk(rows, self.chunks[0]))
         column_parts = list(_by_chunk(columns, self.chunks[1]))
         block = None
@@ -64,10 +64,12 @@ class BlockReader:
                     block[row_place, column_place] = part
         return self._empty(rows, columns) if block is None else block
 
-    def fingerprint(self) -> str:
-        """A token of the first few values, which tells most arrays of one shape apart."""
-        corner = (np.arange(min(sizes[0], 256)) for sizes in self.chunks[:2])
-        return tokenize(self.shape, self.read(*corner))
+    def __dask_tokenize__(self) -> str:
+        return self._name if self._values is None else self._content
+
+    @functools.cached_property
+    def _content(self) -> str:
+        return token(self._values)
 
     def each_chunk(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Every stored chunk in turn, with the rows and columns that it holds."""

@@ -4,13 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
 
+from kinxr.execution.lazy import node, task_name
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import opaque
 
 
 def split_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> list[np.ndarray]:
@@ -64,33 +62,19 @@ def map_stored_chunks(
     """
     reader = BlockReader(da.asarray(array))
     variants, samples = (da.arange(sum(own), chunks=(own,)) for own in reader.chunks[:2])
-    plan = opaque((function, reader, shared))
     return da.blockwise(
-        _read_and_apply, axes, variants, "v", samples, "s", plan, None,
-        align_arrays=False, meta=np.empty((0,) * len(axes), dtype), **options,
+        _read_and_apply, axes, variants, "v", samples, "s",
+        function, None, node(reader), None, node(shared), None,
+        token=task_name(function), align_arrays=False,
+        meta=np.empty((0,) * len(axes), dtype), **options,
     )  # fmt: skip
 
 
-def _read_and_apply(variants: np.ndarray, samples: np.ndarray, plan: Any) -> np.ndarray:
-    function, reader, shared = plan
+def _read_and_apply(
+    variants: np.ndarray,
+    samples: np.ndarray,
+    function: Callable[..., np.ndarray],
+    reader: BlockReader,
+    shared: Any,
+) -> np.ndarray:
     return function(reader.read(variants, samples), variants, samples, shared)
-
-
-def joined_along(array: Any, axis: int) -> Delayed:
-    """An array as one node, filled chunk by chunk. Dask would hold it twice while joining it."""
-    if not isinstance(array, da.Array):
-        return opaque(array)
-    array = array.rechunk(
-        {other: -1 for other in range(array.ndim) if other != axis}, method="tasks"
-    )
-    whole = dask.delayed(np.empty, pure=False)(array.shape, array.dtype)
-    starts = np.cumsum([0, *array.chunks[axis]]).tolist()
-    for start, chunk in zip(starts, array.to_delayed(optimize_graph=False).flat, strict=False):
-        whole = dask.delayed(_fill, pure=False)(whole, chunk, axis, start)
-    return whole
-
-
-def _fill(whole: np.ndarray, chunk: np.ndarray, axis: int, start: int) -> np.ndarray:
-    whole = np.require(whole, requirements="W")  # it is read-only if another worker sent it
-    whole[(slice(None),) * axis + (slice(start, start + chunk.shape[axis]),)] = chunk
-    return whole

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kinxr.execution.journal import Journal, journalling
+from kinxr.execution.checkpoint import Checkpoint, checkpointing
 from kinxr.io.files import Source
 from kinxr.io.inputs import input_places, paths_among, signatures
 from kinxr.io.locks import locked
@@ -55,12 +55,14 @@ def checkpoint(
         elif present:
             notice(f"The inputs or settings have changed since {folder} was made; starting afresh.")
             root.remove()
+        kept = Checkpoint(root.filesystem, (root / name).path)
         try:
-            with journalling(Journal(root.filesystem, (root / name).path)):
+            kept.open()
+            with checkpointing(kept):
                 yield
         except BaseException:
             with suppress(OSError):
-                if not root.sizes():
+                if not any(root.sizes().values()):
                     root.remove()
             raise
         with suppress(OSError):  # the work is done, and what is left does no harm

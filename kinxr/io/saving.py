@@ -11,15 +11,15 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
-from dask.base import tokenize
 from dask.delayed import Delayed
 from numcodecs import CRC32C
 
 from kinxr.execution.budget import task_memory
+from kinxr.execution.checkpoint import active_checkpoint
 from kinxr.execution.chunks import call_chunks
 from kinxr.execution.compute import compute
-from kinxr.execution.journal import active_journal
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
+from kinxr.execution.tokens import token
 from kinxr.io.checked_store import VERSION_KEY
 from kinxr.io.chunk_checks import check_array, chunk_key, keep_sound_chunks
 from kinxr.io.files import Source, takes_storage_options
@@ -73,12 +73,12 @@ def save(
 
 
 def _resumable_folder(dataset: xr.Dataset, target: Place) -> Place | None:
-    """Under a checkpoint, a store is written in the journal, where it outlasts an interruption."""
-    journal = active_journal()
-    if journal is None or journal.filesystem != target.filesystem:
+    """Under a checkpoint, a store is written in its folder, where it outlasts an interruption."""
+    checkpoint = active_checkpoint()
+    if checkpoint is None or checkpoint.filesystem != target.filesystem:
         return None
-    identity = tokenize(target.path, as_json(dataset.attrs), dict(dataset.sizes))
-    folder = Place(journal.filesystem, journal.place(f"{journal.name_job(identity)}.partial"))
+    content = token(target.path, {name: own.data for name, own in dataset.variables.items()})
+    folder = Place(checkpoint.filesystem, checkpoint.place(f"{content}.partial"))
     make_private(folder, target)
     return folder
 
@@ -215,7 +215,7 @@ def _chunk_writes(values: da.Array, array: zarr.Array, present: Collection[str])
     # The axis along which one source chunk feeds the most stored chunks varies fastest.
     axes = np.argsort(np.divide(values.chunksize, array.chunks), kind="stable")
     values = values.rechunk(array.chunks, method="tasks")
-    target, write = opaque(array), dask.delayed(_write_chunk, pure=False)
+    target, write = node(array), dask.delayed(_write_chunk, pure=False)
 
     def task(index: tuple[int, ...]) -> Any:
         return lambda: write(

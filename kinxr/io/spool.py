@@ -9,6 +9,7 @@ import zarr
 from numcodecs import Blosc
 
 from kinxr.execution.chunks import call_chunks
+from kinxr.execution.tokens import temporary_token, token
 from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError
 
@@ -41,6 +42,7 @@ class Spool:
         self._held: list[np.ndarray] = []
         self._held_calls = self._held_width = 0
         self._stored: zarr.Array | None = None
+        self._content = token(axis, fill)
 
     def append(self, block: np.ndarray) -> None:
         # Held blocks count at the width of the widest, which is what joining them takes.
@@ -56,11 +58,14 @@ class Spool:
         """Everything appended, as a lazy array."""
         if self._stored is None:
             values = self._take_held()
-            return da.from_array(values, call_chunks(values.shape, values.itemsize), name=False)
+            return da.from_array(
+                values, call_chunks(values.shape, values.itemsize), f"calls-{token(values)}"
+            )
         if self._held:
             self._store(self._take_held())
         chunks = (*self._stored.chunks[:2], -1)
-        return da.from_array(self._stored, chunks, name=False, getitem=_read_spooled)
+        name = f"calls-{temporary_token(self._content)}"
+        return da.from_array(self._stored, chunks, name, getitem=_read_spooled)
 
     def _take_held(self) -> np.ndarray:
         blocks, width = self._held, self._held_width
@@ -84,6 +89,7 @@ class Spool:
         region = [slice(None), slice(None), slice(block.shape[2])]
         region[self._axis] = slice(start, None)
         self._stored[tuple(region)] = block
+        self._content = token(self._content, block)
 
     def _create(self, block: np.ndarray) -> zarr.Array:
         folder = TemporaryFolder()

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import xarray as xr
 
-from kinxr.execution.budget import active_client
 from kinxr.execution.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
+from kinxr.execution.cluster import active_client
+from kinxr.execution.tokens import temporary_token, token
 from kinxr.io.places import Place
 from kinxr.io.saving import write_store
 from kinxr.io.store import read_store
@@ -32,7 +33,8 @@ def well_chunked(cohort: xr.Dataset, samples_read: int = SAMPLE_CHUNK) -> Iterat
             return
         notice("The chunks of this cohort would read slowly, so a temporary copy is made.")
         write_store(xr.Dataset({name: cohort[name].variable for name in awkward}), Place.of(folder))
-        copy = read_store(folder)
+        version = temporary_token(token([cohort[name].data for name in awkward]))
+        copy = read_store(folder, version=version)
         yield cohort.assign({name: copy[name].variable for name in awkward})
 
 

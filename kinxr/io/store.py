@@ -5,7 +5,6 @@ import math
 import operator
 import os
 import re
-import uuid
 import weakref
 import zipfile
 import zlib
@@ -19,8 +18,11 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, ZipStore
 
 from kinxr.execution.chunks import SAMPLE_CHUNK
+from kinxr.execution.tokens import token
 from kinxr.io.checked_store import VERSION_KEY, CheckedStore
 from kinxr.io.files import Source, holds_group, is_local, is_web, locate
+from kinxr.io.inputs import signatures
+from kinxr.io.places import Place
 from kinxr.io.swaps import whole_version
 from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError, notice
@@ -59,8 +61,11 @@ def _readable(source: Source) -> Source:
     return successor if holds_group(*locate(successor)) else source
 
 
-def read_store(source: Source, allow_absent_chunks: bool = False) -> xr.Dataset:
-    """Open a store lazily, with its own chunks and its integers left as integers."""
+def read_store(source: Source, allow_absent_chunks: bool = False, version: str = "") -> xr.Dataset:
+    """Open a store lazily, with its own chunks and its integers left as integers.
+
+    Dask knows its arrays by a ``version`` of their content: by default, the dates of their files.
+    """
     store = _checked(source, allow_absent_chunks)
     try:
         dataset = xr.open_zarr(
@@ -74,18 +79,19 @@ def read_store(source: Source, allow_absent_chunks: bool = False) -> xr.Dataset:
         if "dimension" in str(error) and isinstance(error, KeyError):
             raise KinxrError(f"The arrays of {source} do not name their dimensions.") from error
         raise KinxrError(f"The store {source} is damaged: {error}") from error
-    version = dataset.attrs.get(VERSION_KEY)
-    if version is not None and version not in range(1, STORE_VERSION + 1):
+    number = dataset.attrs.get(VERSION_KEY)
+    if number is not None and number not in range(1, STORE_VERSION + 1):
         raise KinxrError(
-            f"{source} has store format {version}, and kinxr {__version__} reads formats up "
+            f"{source} has store format {number}, and kinxr {__version__} reads formats up "
             f"to {STORE_VERSION}. Upgrade kinxr."
         )
     if store.is_guessed:
         notice(f"{source} has no list of its arrays, so only the standard ones are read.")
+    version = version or token(list(signatures(Place.of(_readable(source)))), allow_absent_chunks)
     options = {"getitem": functools.partial(_read_chunk, str(source))}
     for name, variable in list(dataset.variables.items()):
         if name not in dataset.indexes and variable.ndim and variable.size:
-            own = f"read-{name}-{uuid.uuid4().hex}"  # the store may change while a cluster lives
+            own = f"read-{name}-{token(version, name)}"
             dataset[name] = variable = variable.chunk(
                 _grouped(variable, source), own, from_array_kwargs=dict(options)
             )

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.execution.small import read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kernels.genotypes import table_starts
@@ -52,7 +52,7 @@ def contributions(
         da.from_array(rows, chunks=(_CHUNK_PAIRS, -1)), "pc",
         da.arange(len(join.loci), chunks=BLOCK_LOCI), "v",
         join.checked_panel(ratios), None,
-        opaque(n_fields), None,
+        node(n_fields), None,
         new_axes={"f": n_fields},
         concatenate=True,
         meta=np.empty((0, 0, 0)),

@@ -2,21 +2,21 @@
 
 import functools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.small import read_text
 from kinxr.kinship.crowding import check_search_crowding
 from kinxr.kinship.fit_check import Checked, FitCheck, lazy_check
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, by_population, count_pairs
 from kinxr.kinship.scenarios import lazy_region_scenarios
 from kinxr.kinship.structure import describe_structure, populations_in_list
@@ -58,18 +58,16 @@ class Calibration:
             "rates": "upper bounds" if self.are_bounds else "estimates",
         }
 
-    def refuse_populations(self, join: Join, panel: Delayed, pairs: np.ndarray) -> None:
+    def refuse_populations(self, join: Join, panel: Lazy[Panel], pairs: np.ndarray) -> None:
         """Stop if the pairs found hold a population, too small for a sample of pairs to show."""
         spreads = self.fit.spreads
         batches = [Batch(own, pairs[join.population[pairs[:, 0]] == own]) for own in spreads]
         checks = [
-            dask.delayed(populations_in_list)(
-                panel, opaque(batch), opaque(self.term), spread.baseline, self.n_comparisons
-            )
+            call(populations_in_list, panel, batch, self.term, spread.baseline, self.n_comparisons)
             for batch, spread in zip(batches, spreads.values(), strict=True)
             if len(batch.pairs)
         ]
-        _refuse([group for groups in dask.compute(*checks) for group in groups], join)
+        _refuse([group for groups in compute("Checking pairs", *checks) for group in groups], join)
 
 
 def _refuse(groups: list[np.ndarray], join: Join) -> None:
@@ -86,7 +84,12 @@ def require_unrelated(ratio: Ratio) -> None:
 
 
 def calibrate(
-    join: Join, panel: Delayed, ratio: Ratio, regions: list[Region], n_scored: np.ndarray, seed: int
+    join: Join,
+    panel: Lazy[Panel],
+    ratio: Ratio,
+    regions: list[Region],
+    n_scored: np.ndarray,
+    seed: int,
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
     populations = by_population(regions)
@@ -99,22 +102,32 @@ def calibrate(
     def solve(step: int) -> tuple[tuple, Linkage]:
         model = join.model.isel(variants=join.model_loci[::step])
         linkage = Conditions(linked=join.linked).linkage(model, ratio.numerator.names, [ratio])
-        used = panel if step == 1 else panel.thinned(step)
-        sources = scenarios = lazy_region_scenarios(used, regions, n_scored, linkage)
+        used = panel if step == 1 else call(Panel.thinned, panel, step)
+        scenarios = lazy_region_scenarios(used, regions, n_scored, linkage)
+        sources: Sequence[Lazy[Summable]] = scenarios
         if linkage.changes(ratio):
             sources = [lazy_pool(own, linkage.every_chain, DRAWS, [seed]) for own in scenarios]
         # The two sides are prepared at once; the FNR then waits only for the threshold.
         fpr, fnr = (
-            dask.delayed(_prepare)(
-                sources, scenarios, own, opaque((Question(ratio, truth, above), sizes, seed, step))
+            call(
+                _prepare,
+                gather(sources),
+                gather(scenarios),
+                gather(own),
+                (Question(ratio, truth, above), sizes, seed, step),
             )
             for truth, above, own in (
                 (ratio.denominator, True, fits),
                 (ratio.numerator, False, lowered),
             )
         )
-        threshold = dask.delayed(_choose)(fpr, sum(sizes))
-        lazy = (threshold, fpr(threshold), fnr(threshold), fits)
+        threshold = call(_choose, fpr, count_pairs(regions))
+        lazy = (
+            threshold,
+            call(_rate_at, fpr, threshold),
+            call(_rate_at, fnr, threshold),
+            gather(fits),
+        )
         return compute("Choosing a threshold", *lazy), linkage
 
     # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
@@ -142,7 +155,7 @@ def _prepare(
     scenarios: list[Scenario],
     fits: list[Checked],
     plan: tuple[Question, list[int], int, int],
-) -> Any:
+) -> Callable[[float], Rate]:
     question, sizes, seed, step = plan
     simulation = Simulation("importance", DRAWS, seed)
     engines = [best_engine(source, question, "auto", simulation) for source in sources]
@@ -163,7 +176,11 @@ def _on_every(step: int, engine: Any, threshold: float) -> Rate:
     return engine(threshold / step)
 
 
-def _choose(rate: Any, n_comparisons: int) -> float:
+def _rate_at(rate: Callable[[float], Rate], threshold: float) -> Rate:
+    return rate(threshold)
+
+
+def _choose(rate: Callable[[float], Rate], n_comparisons: int) -> float:
     return stated_threshold(rate, EXPECTED_FALSE_PAIRS / n_comparisons, floor=0.0)
 
 

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import tally_loci
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.spread import Spread
 from kinxr.messages import KinxrError, notice
 from kinxr.models.dosages import Dosages, even_samples
@@ -38,7 +37,7 @@ class Families:
 def find_families(join: Join) -> Families:
     samples = even_samples(join.population)
     dosages = Dosages(join.calls, samples, join.population[samples])
-    lazy = dask.delayed(kin_loads)(opaque(dosages), opaque(join.loci))
+    lazy = call(kin_loads, dosages, join.loci)
     [loads] = compute("Looking for large families", lazy)
     kept = thin_families(loads, len(join.population))
     are_all = len(samples) == (join.population >= 0).sum()
@@ -87,7 +86,7 @@ def crowding_fault(join: Join, population: int) -> KinxrError:
     )
 
 
-def check_search_crowding(join: Join, panel: Delayed, spreads: dict[int, Spread]) -> None:
+def check_search_crowding(join: Join, panel: Lazy[Panel], spreads: dict[int, Spread]) -> None:
     """Check a search's frequencies, if its pairs are more alike than they make them seem."""
     is_hidden = any(spread.baseline > _HIDDEN_SHARING for spread in spreads.values())
     if not is_hidden or is_uncertain(join.cohort) or join.model.attrs["frequencies"] != "counted":

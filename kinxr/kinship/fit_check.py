@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
 
-from kinxr.execution.compute import compute
-from kinxr.execution.progress import lazy_progress
-from kinxr.execution.run import opaque
+from kinxr.execution.compute import compute, persist
+from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
@@ -53,11 +50,11 @@ class FitCheck:
             return {"spread": "theoretical"}
         return {"spread": "observed", "spread_over_theory": self.width}
 
-    def attach(self, panel: Delayed) -> Delayed:
+    def attach(self, panel: Lazy[Panel]) -> Lazy[Panel]:
         """The panel, with tail probabilities that follow the observed spread where it matters."""
         if self.width is None:
             return panel
-        return dask.delayed(_with_spreads)(panel, opaque(self.spreads)).persist()
+        return call(_with_spreads, panel, self.spreads).persist()
 
     def report(self, join: Join, consequence: str) -> None:
         if self.groups:
@@ -75,9 +72,9 @@ def _with_spreads(panel: Panel, spreads: dict[int, Spread]) -> Panel:
     return panel
 
 
-def lazy_check(panel: Delayed, regions: list[Region], seed: int) -> Delayed:
+def lazy_check(panel: Lazy[Panel], regions: list[Region], seed: int) -> Lazy[Checked]:
     """What is ``Checked`` in the regions of one population, by the panel's first test."""
-    return dask.delayed(_check)(panel, opaque(regions), seed)
+    return call(_check, panel, regions, seed)
 
 
 def _check(panel: Panel, regions: list[Region], seed: int) -> Checked:
@@ -89,7 +86,7 @@ def _check(panel: Panel, regions: list[Region], seed: int) -> Checked:
     return spread, term, populations_in_sample(likeness, spread.baseline)
 
 
-def check_fit(panel: Delayed, regions: list[Region], seed: int) -> FitCheck:
+def check_fit(panel: Lazy[Panel], regions: list[Region], seed: int) -> FitCheck:
     """The check of each population that has enough pairs for one."""
     checks = {
         number: lazy_check(panel, own, seed)
@@ -104,8 +101,9 @@ def report_misfit(cohort: xr.Dataset, model: xr.Dataset, linked: bool, seed: int
     scope = Scope.of(cohort)
     join = Join.of(scope.cohort, model, linked)
     join.lazy_checks(states_rates=True).compute()
-    with lazy_progress("Counting alleles"):
-        panel = join.lazy_panel(parse_ratios("HS/U", model), for_rates=True).persist()
+    panel = persist(
+        "Counting alleles", join.lazy_panel(parse_ratios("HS/U", model), for_rates=True)
+    )
     check_fit(panel, scope.regions(join.population), seed).report(
         join,
         "they will pass more often than these rates of the model say. `kinxr qc` looks for the "

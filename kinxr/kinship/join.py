@@ -8,7 +8,6 @@ from typing import Any
 import dask
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import contig_names
@@ -18,8 +17,8 @@ from kinxr.cohorts.evidence import describe_evidence, diploid_loci, evidence_nam
 from kinxr.cohorts.filters import passing_variants
 from kinxr.cohorts.glimpse import Glimpse
 from kinxr.cohorts.strands import on_strand_of
+from kinxr.execution.lazy import Given, Lazy, after, call, gather_named, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import as_node, opaque
 from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kinship.input_checks import InputChecks
@@ -35,6 +34,7 @@ from kinxr.models.null_alleles import refuse_null_alleles
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus, required_chain
 from kinxr.models.tables import lazy_pair_probability
+from kinxr.models.weigher import Weigher
 
 BLOCK_LOCI = 1024
 _UNCERTAIN_BLOCK_LOCI = 512
@@ -126,36 +126,35 @@ class Join:
         """What a result records of how its pairs were scored."""
         return {"evidence": describe_evidence(self.cohort), "linked": int(self.linked)}
 
-    def lazy_checks(self, states_rates: bool = False) -> Delayed:
+    def lazy_checks(self, states_rates: bool = False) -> Lazy[None]:
         """Refuses inputs that cannot give a true Λ, or true error rates if those are stated."""
-        given = None
+        given: Given[np.ndarray | None] = None
         if self.model.attrs["frequencies"] == "given":
-            given = as_node(
-                self.model["allele_frequency"].transpose(..., "variants", "alleles").data
-            )
+            given = node(self.model["allele_frequency"].transpose(..., "variants", "alleles").data)
         checks = InputChecks(
             GenotypeClasses.of(self.cohort, self.loci), Glimpse.of(self.cohort), self.model_loci,
             self.allele_map, self.population, self.model.attrs.get("frequencies_file"),
             states_rates,
         )  # fmt: skip
-        return dask.delayed(InputChecks.run)(opaque(checks), given)
+        return call(InputChecks.run, checks, given)
 
-    def checked_panel(self, ratios: Sequence[Ratio]) -> Delayed:
+    def checked_panel(self, ratios: Sequence[Ratio]) -> Lazy[Panel]:
         """The panel of a lazy result, which checks the inputs when it is computed."""
-        return dask.delayed(_after)(self.lazy_panel(ratios), self.lazy_checks())
+        return after(self.lazy_checks(), self.lazy_panel(ratios))
 
-    def lazy_panel(self, ratios: Sequence[Ratio], *, for_rates: bool = False) -> Delayed:
+    def lazy_panel(self, ratios: Sequence[Ratio], *, for_rates: bool = False) -> Lazy[Panel]:
         """The ``Panel`` for some tests, as one node that all tasks depend on.
 
         Error rates need its ``outcomes``, which for likelihoods take a pass over the cohort.
         """
-        weigher = classes = None
+        weigher: Given[Weigher | None] = None
+        classes: Given[np.ndarray | None] = None
         if is_uncertain(self.cohort):
             source = likelihoods_for(self.cohort, self.loci, self.model, self.model_loci)
-            weigher = lazy_weigher(self.cohort, source, self.model, self.model_loci)
+            weigher = lazy = lazy_weigher(self.cohort, source, self.model, self.model_loci)
             if for_rates:
                 n_groups = self.model.sizes.get("populations", 1)
-                classes = lazy_classes(source, weigher, self.population, n_groups)
+                classes = node(lazy_classes(source, lazy, self.population, n_groups))
         names = names_in(ratios)
         plan = Plan(
             self.calls, self.loci, self.model_loci, self.n_genotypes, self.allele_map,
@@ -163,10 +162,11 @@ class Join:
             {name: required_chain(self.model, name) for name in names if self.linked},
             [read_small(self.model[name])[self.model_loci] for name in _MAP if self.linked],
         )  # fmt: skip
-        return dask.delayed(Panel)(
-            opaque(plan),
+        return call(
+            Panel,
+            plan,
             lazy_pair_probability(self.model, self.model_loci),
-            {name: as_node(kappa_by_locus(self.model, name)) for name in names},
+            gather_named({name: kappa_by_locus(self.model, name) for name in names}),
             self._independent_loci(),
             weigher,
             classes,
@@ -177,14 +177,10 @@ class Join:
         if not self.linked or not self.model.attrs.get("prune", 1):
             return None
         if INDEPENDENT in self.model:
-            return as_node(self.model[INDEPENDENT].data)
+            return node(self.model[INDEPENDENT].data)
         found = np.full(self.model.sizes["variants"], -1)
         found[self.model_loci] = self.loci
         return lazy_pruning(self.cohort, self.model, found, self.population)["kept"]
-
-
-def _after(panel: Panel, checks: None) -> Panel:
-    return panel
 
 
 def _on_strand(

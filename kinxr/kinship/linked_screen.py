@@ -7,10 +7,11 @@ from typing import Any
 
 import dask
 import numpy as np
-from dask.delayed import Delayed
 
-from kinxr.execution.run import opaque
+from kinxr.execution.compute import compute
+from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.kinship.join import Join
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, by_population, count_pairs
 from kinxr.kinship.request import Request
 from kinxr.kinship.scenarios import lazy_region_scenarios
@@ -31,7 +32,7 @@ _AFFORDABLE = 0.002
 
 def choose_screen(
     join: Join,
-    panel: Delayed,
+    panel: Lazy[Panel],
     ratio: Ratio,
     regions: list[Region],
     n_scored: np.ndarray,
@@ -56,7 +57,7 @@ def choose_screen(
         return {}
     scenarios = lazy_region_scenarios(panel, regions, n_scored, linkage)
     plan = (ratio, sizes, request, threshold)
-    level, lost = dask.delayed(_level)(scenarios, opaque(plan)).compute()
+    [(level, lost)] = compute("Choosing a screen", call(_level, gather(scenarios), plan))
     notice(
         f"The linked Λ is computed for pairs whose ordinary Λ is at least {level:g}. This screen "
         f"loses at most {lost:.2g} of {ratio.numerator} pairs, and more of distant kin."
@@ -65,7 +66,7 @@ def choose_screen(
 
 
 def _level(
-    scenarios: list[Scenario], plan: tuple[Ratio, list[float], Request, float]
+    scenarios: list[Scenario], plan: tuple[Ratio, list[int], Request, Any]
 ) -> tuple[float, float]:
     ratio, sizes, request, threshold = plan
 

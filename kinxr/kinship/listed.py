@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 
 from kinxr.execution.budget import task_memory
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.progress import steps
-from kinxr.execution.run import Job
+from kinxr.execution.runner import run_tasks
 from kinxr.kernels.listed_pairs import add_pair_counts, add_pair_scores
 from kinxr.kernels.sharing import pack_called
 from kinxr.kinship.chance import Chances
@@ -74,22 +73,19 @@ def over_batches(
     description: str,
     function: Callable[[Panel, Batch], np.ndarray],
     join: Join,
-    panel: Delayed,
+    panel: Lazy[Panel],
     pairs: np.ndarray,
     n_rows: int,
 ) -> np.ndarray:
     """The (rows, pairs) results of ``function(panel, batch)``, or NaN across populations."""
     results, batches = np.full((n_rows, len(pairs)), np.nan), batch_pairs(join, pairs)
-
-    def keep(position: int, result: np.ndarray) -> None:
+    for position, result in run_tasks(description, function, panel, [own for _, own in batches]):
         results[:, batches[position][0]] = result
-
-    Job(description, function, panel, [batch for _, batch in batches]).run(keep)
     return results
 
 
 def score_pairs(
-    join: Join, panel: Delayed, pairs: np.ndarray, n_ratios: int, identity: str
+    join: Join, panel: Lazy[Panel], pairs: np.ndarray, n_ratios: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scores in double precision, and counts in the order of ``PAIR_COUNTS``.
 
@@ -99,14 +95,13 @@ def score_pairs(
     scores = np.full((n_ratios + 1 + join.linked, len(pairs)), np.nan)
     counts = np.zeros((len(PAIR_COUNTS), len(pairs)), dtype=np.int32)
     batches = batch_pairs(join, pairs)
-
-    def keep(position: int, result: tuple[np.ndarray, np.ndarray]) -> None:
-        rows = batches[position][0]
-        scores[:, rows], counts[:, rows] = result
-
     costs = [len(rows) for rows, _ in batches]
     tasks = [batch for _, batch in batches]
-    Job("Scoring", _score_batch, panel, tasks, costs, tokenize(identity, pairs, costs)).run(keep)
+    for position, result in run_tasks(
+        "Scoring", _score_batch, panel, tasks, costs=costs, resumable=True
+    ):
+        rows = batches[position][0]
+        scores[:, rows], counts[:, rows] = result
     return scores, counts
 
 

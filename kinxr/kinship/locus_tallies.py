@@ -1,11 +1,11 @@
 """Each locus's genotype counts by population and sex, and the statistics that they give."""
 
 import numpy as np
-from dask.delayed import Delayed
 from scipy.special import ndtr
 
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.progress import steps
-from kinxr.execution.run import Job
+from kinxr.execution.runner import run_tasks
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.kernels.quality import count_states, hardy_weinberg_exact
 from kinxr.kinship.join import Join
@@ -17,7 +17,7 @@ _SMOOTH_VARIANCE = 10
 
 
 def tally_loci(
-    join: Join, panel: Delayed, sexes: np.ndarray, samples: np.ndarray | None = None
+    join: Join, panel: Lazy[Panel], sexes: np.ndarray, samples: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """Summaries along (populations, sexes, loci), (populations, loci), or loci.
 
@@ -26,15 +26,14 @@ def tally_loci(
     return _summarise(_count(join, panel, sexes, samples), join.n_genotypes)
 
 
-def _count(join: Join, panel: Delayed, sexes: np.ndarray, samples: np.ndarray | None) -> np.ndarray:
+def _count(
+    join: Join, panel: Lazy[Panel], sexes: np.ndarray, samples: np.ndarray | None
+) -> np.ndarray:
     """(populations, sexes, states) counts."""
     tasks = [(population, run, sexes[run]) for population, run in sample_runs(join, samples)]
     counts = np.zeros((join.population.max() + 1, 3, state_starts(join.n_genotypes)[-1]), np.int32)
-
-    def add(position: int, result: np.ndarray) -> None:
+    for position, result in run_tasks("Checking loci", _count_run, panel, tasks):
         counts[tasks[position][0]] += result
-
-    Job("Checking loci", _count_run, panel, tasks).run(add)
     return counts
 
 

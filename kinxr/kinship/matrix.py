@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel
@@ -66,7 +66,7 @@ def log_lr(
     )
     rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
     panel = join.checked_panel([ratio])
-    shared = (panel, None, opaque(join.population), None)
+    shared = (panel, None, node(join.population), None)
 
     def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:
         meta: np.ndarray = np.empty((0, 0), dtype)

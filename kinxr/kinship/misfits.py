@@ -4,11 +4,12 @@ Contaminated samples resemble one another, far beyond any spread that the other 
 """
 
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.cohorts.evidence import is_uncertain
+from kinxr.execution.lazy import Lazy
 from kinxr.kinship.join import Join
 from kinxr.kinship.listing import Listing
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.sample_checks import CLOSE, FAINT, check_samples, is_hub, is_odd
 from kinxr.kinship.spread import Spread
 from kinxr.messages import counted, notice, some
@@ -38,7 +39,7 @@ class Misfits:
         ordinary = scores[-2 if self._join.linked else 0]
         return (ordinary * self._n_loci / counts[0] - mean) / slope
 
-    def set_aside(self, listing: Listing, panel: Delayed) -> None:
+    def set_aside(self, listing: Listing, panel: Lazy[Panel]) -> None:
         """If odd samples make many of the pairs, drop theirs that are beyond the first degree."""
         hubs = is_hub(self._n_pairs, self._n_distant)
         if not hubs.any() or is_uncertain(self._join.cohort):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from dask.tokenize import tokenize
 
 from kinxr.execution.reader import BlockReader
 from kinxr.execution.tiling import slices_along_chunks
@@ -121,12 +120,6 @@ class Panel:
             sizes = np.abs(np.nan_to_num(tables, posinf=0, neginf=0))
             largest.append(np.maximum.reduceat(sizes, table_starts(self.n_states(block)), axis=1))
         return Ranges(np.concatenate(largest, axis=1), impossible)
-
-    def token(self) -> str:
-        """Changes with anything here that decides a score, and with the first few calls."""
-        tables = (self.pair_probability, self.kappas, self._allele_maps, self.morgans)
-        prior, tests = self.weigher and self.weigher.prior, list(map(str, self.ratios))
-        return tokenize(*tables, prior, tests, self.loci, self.calls.fingerprint())
 
     def n_states(self, block: slice) -> np.ndarray:
         return self.n_genotypes[block] + 1

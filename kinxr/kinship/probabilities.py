@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.tokenize import tokenize
 
 from kinxr.checks import as_names
-from kinxr.execution.compute import compute_resumably, kept_key
-from kinxr.execution.run import opaque
+from kinxr.execution.compute import compute
+from kinxr.execution.lazy import call, gather
+from kinxr.execution.runner import lazy_tasks
 from kinxr.execution.small import read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kinship.join import Join
@@ -22,7 +21,7 @@ from kinxr.kinship.panel import Panel
 from kinxr.kinship.scope import Scope, find_pairs
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.opening import as_model, model_token
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios, terms_of
 from kinxr.models.relationships import find_relationship
 from kinxr.results import provenance
@@ -70,14 +69,8 @@ def relationship_probabilities(
     log_priors = _log_priors(priors, names, model, len(listed))
     panel = join.checked_panel(parse_ratios([f"{name}/U" for name in names], model))
     batches = batch_pairs(join, listed)
-    identity = tokenize(model_token(model), names, read_text(scope.cohort, "sample_id"))
-    parts = [
-        dask.delayed(_score_batch)(
-            panel, opaque(batch), dask_key_name=kept_key(tokenize(identity, batch.pairs))
-        )
-        for _, batch in batches
-    ]
-    fields = dask.delayed(_fields)(parts, opaque([rows for rows, _ in batches]), opaque(log_priors))
+    parts = gather(lazy_tasks(_score_batch, panel, [batch for _, batch in batches]))
+    fields = call(_fields, parts, [rows for rows, _ in batches], log_priors)
     dims = ("pairs", "relationships")
     return xr.Dataset(
         {
@@ -98,7 +91,7 @@ def probabilities_table(result: xr.Dataset) -> pd.DataFrame:
     ``relationship`` is the most probable one and ``probability`` is its own. Each relationship's
     follows (``p_HS``, ...), and then its linked Λ (``HS_U``, ...).
     """
-    result = compute_resumably("Scoring", result)
+    [result] = compute("Scoring", result)
     names, chances = read_text(result, "relationships"), result["probability"].to_numpy()
     best = chances.max(axis=1)
     table = pd.DataFrame(

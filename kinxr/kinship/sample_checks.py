@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed
 from scipy.special import ndtri
 
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.small import read_text
 from kinxr.kinship.join import Join
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.sample_tallies import tally_samples
 
 UNSCANNED = ("no population", "no calls", "low call rate")
@@ -22,7 +23,7 @@ FAINT, CLOSE = 0.375, 0.75
 
 
 def check_samples(
-    join: Join, panel: Delayed, min_call_rate: float | None = None, keep: bool = False
+    join: Join, panel: Lazy[Panel], min_call_rate: float | None = None, keep: bool = False
 ) -> pd.DataFrame:
     """A row for each sample. ``reason`` says why it is set aside, or is blank.
 

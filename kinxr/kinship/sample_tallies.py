@@ -1,28 +1,25 @@
 """Each sample's heterozygosity and log likelihood, beside what the model expects of them."""
 
 import numpy as np
-from dask.delayed import Delayed
 
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.progress import steps
-from kinxr.execution.run import Job
+from kinxr.execution.runner import run_tasks
 from kinxr.kernels.quality import SAMPLE_FIELDS, add_state_values
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import STATE_ALLELES, Panel, state_starts
 from kinxr.kinship.tiles import sample_runs
 
 
-def tally_samples(join: Join, panel: Delayed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def tally_samples(join: Join, panel: Lazy[Panel]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each sample's number of calls, of heterozygotes, and its log likelihood.
 
     The last two are (samples, 3): the sum, and its mean and variance under the model.
     """
     tasks = sample_runs(join)
     sums = np.zeros((len(join.population), SAMPLE_FIELDS))
-
-    def keep(position: int, result: np.ndarray) -> None:
+    for position, result in run_tasks("Checking samples", _sum_run, panel, tasks):
         sums[tasks[position][1]] = result
-
-    Job("Checking samples", _sum_run, panel, tasks).run(keep)
     return sums[:, 0].astype(int), sums[:, 1:4], sums[:, 4:7]
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 
 from kinxr.cohorts.evidence import is_uncertain
-from kinxr.execution.run import Job
+from kinxr.execution.lazy import Lazy
+from kinxr.execution.runner import run_tasks
 from kinxr.execution.spill import Spill
 from kinxr.kernels.best import NOBODY, add_to_histogram, merge_best, no_partners, offer_strip
 from kinxr.kinship.join import Join
@@ -72,11 +71,11 @@ class Scan:
         self._lists = no_partners(n_samples, criteria.best or 0)
         self._counts, self._bin_width = np.zeros(1, dtype=np.int64), np.nan
 
-    def run(self, panel: Delayed, identity: str) -> None:
+    def run(self, panel: Lazy[Panel]) -> None:
         tasks = [(tile, self._criteria) for tile in self._tiles]
         costs = [tile.n_pairs for tile in self._tiles]
-        identity = tokenize(identity, self._criteria, costs)
-        Job("Scanning", _scan_tile, panel, tasks, costs, identity).run(self._add)
+        for found in run_tasks("Scanning", _scan_tile, panel, tasks, costs=costs, resumable=True):
+            self._add(*found)
         owners, ranks = np.nonzero(self._lists[1] != NOBODY)
         best = np.unique(np.sort(np.column_stack([owners, self._lists[1][owners, ranks]])), axis=0)
         self._candidates.add(len(tasks), _as_records(best))

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call
 from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, by_population
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
@@ -15,12 +13,11 @@ from kinxr.rates.scenario import Scenario
 
 
 def lazy_region_scenarios(
-    panel: Delayed, regions: list[Region], n_scored: np.ndarray, linkage: Linkage
-) -> list[Delayed]:
+    panel: Lazy[Panel], regions: list[Region], n_scored: np.ndarray, linkage: Linkage
+) -> list[Lazy[Scenario]]:
     """The ``Scenario`` of each population's regions, given each sample's number of calls."""
     return [
-        dask.delayed(_scenario)(panel, opaque((own, n_scored, linkage)))
-        for own in by_population(regions).values()
+        call(_scenario, panel, (own, n_scored, linkage)) for own in by_population(regions).values()
     ]
 
 

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 
 from kinxr.execution.compute import persist
-from kinxr.execution.journal import active_journal
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.small import read_text
 from kinxr.execution.spill import PIECE
 from kinxr.io.files import Source, takes_storage_options
@@ -24,6 +22,7 @@ from kinxr.kinship.linked_screen import choose_screen
 from kinxr.kinship.listed import population_of_pairs, score_pairs
 from kinxr.kinship.listing import Listing
 from kinxr.kinship.misfits import Misfits
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.regions import Region, count_pairs
 from kinxr.kinship.request import Request
 from kinxr.kinship.scan import Criteria, Scan, plan_tiles
@@ -163,14 +162,13 @@ def list_pairs(
 
 def _prepare(
     listing: Listing, join: Join, ratios: list[Ratio], samples: np.ndarray
-) -> tuple[Delayed, np.ndarray, str]:
-    """The panel, each sample's number of usable calls, and a token of both for the journal."""
+) -> tuple[Lazy[Panel], np.ndarray]:
+    """The panel, and each sample's number of usable calls."""
     for_rates = ratios[0].is_against_unrelated or join.linked
     panel = persist("Counting alleles", join.lazy_panel(ratios, for_rates=for_rates))
     surveyed = survey(join, panel, samples)
     listing.attrs |= surveyed.counts
-    identity = tokenize(panel.token().compute(), surveyed.n_scored) if active_journal() else ""
-    return panel, surveyed.n_scored, identity
+    return panel, surveyed.n_scored
 
 
 def _search(
@@ -179,7 +177,7 @@ def _search(
     regions = _regions(scope, join)
     n_comparisons = count_pairs(regions)
     best, limit = request.limits(len(scope.samples), n_comparisons, len(ratios))
-    panel, n_scored, identity = _prepare(listing, join, ratios, scope.samples)
+    panel, n_scored = _prepare(listing, join, ratios, scope.samples)
     threshold, calibration = request.threshold, None
     if request.chooses_threshold:
         calibration = calibrate(join, panel, ratios[0], regions, n_scored, request.seed)
@@ -195,12 +193,12 @@ def _search(
         threshold, best, request.histogram, limit, listing.attrs.get("screen", -np.inf)
     )
     scan = Scan(plan_tiles(join, regions, len(ratios[0].terms)), criteria, len(join.population))
-    scan.run(panel, tokenize(identity, scope.first, scope.second, join.population))
+    scan.run(panel)
     listing.histogram = scan.histogram()
     misfits = calibration and Misfits(join, calibration.fit.spreads, listing.attrs["loci"])
     for piece in scan.candidates():
         candidates = _oriented(piece, scope)
-        scores, counts = score_pairs(join, panel, candidates, len(ratios), identity)
+        scores, counts = score_pairs(join, panel, candidates, len(ratios))
         keep = ~np.isnan(scores[0]) if threshold is None else scores[0] > threshold
         if criteria.screen > -np.inf:  # the scan let some through within its rounding
             keep &= scores[-2] >= criteria.screen
@@ -214,8 +212,8 @@ def _search(
 
 
 def _following_spread(
-    listing: Listing, join: Join, panel: Delayed, ratio: Ratio, regions: list[Region], seed: int
-) -> Delayed:
+    listing: Listing, join: Join, panel: Lazy[Panel], ratio: Ratio, regions: list[Region], seed: int
+) -> Lazy[Panel]:
     """The panel, with the tail probabilities that a search choosing its threshold would give."""
     if not ratio.is_against_unrelated:
         return panel
@@ -246,8 +244,8 @@ def _score_list(
 ) -> None:
     if across := int((population_of_pairs(join, listed) < 0).sum()):
         notice(f"Not scored: {counted(across, 'listed pair')} whose members share no population.")
-    panel, _, identity = _prepare(listing, join, ratios, np.unique(listed))
+    panel, _ = _prepare(listing, join, ratios, np.unique(listed))
     panel = _following_spread(listing, join, panel, ratios[0], scope.regions(join.population), seed)
     listing.attrs["comparisons"] = len(listed)
     for piece in np.array_split(listed, len(listed) // PIECE + 1):
-        listing.add(piece, *score_pairs(join, panel, piece, len(ratios), identity))
+        listing.add(piece, *score_pairs(join, panel, piece, len(ratios)))

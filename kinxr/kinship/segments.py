@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import node
 from kinxr.execution.small import read_small, read_text
 from kinxr.io.pair_lists import PairList
 from kinxr.kernels.forward import posterior_copies
@@ -65,7 +65,7 @@ def shared_copies(
         da.from_array(rows, chunks=(max(_CHUNK_PAIR_LOCI // len(cm), 1), -1)), "pf",
         da.arange(len(cm), chunks=(sizes,)), "v",
         join.checked_panel(parse_ratios([f"{name}/U" for name in names or ["U"]], model)), None,
-        opaque((names, morgans)), None,
+        node((names, morgans)), None,
         new_axes={"c": 3}, concatenate=True, meta=np.empty((0, 0, 0)),
     )  # fmt: skip
     coords = {

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.cohorts.glimpse import Glimpse
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.progress import steps
-from kinxr.execution.run import Job
+from kinxr.execution.runner import run_tasks
 from kinxr.execution.small import read_text
 from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
 from kinxr.kernels.jit import read_only
@@ -31,7 +31,7 @@ class Survey:
     counts: dict[str, int]
 
 
-def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
+def survey(join: Join, panel: Lazy[Panel], samples: np.ndarray) -> Survey:
     """Tally the calls of some samples, and give notice of those set aside."""
     samples = samples[join.population[samples] >= 0]
     tasks = sample_runs(join, samples)
@@ -40,15 +40,12 @@ def survey(join: Join, panel: Delayed, samples: np.ndarray) -> Survey:
     n_loci = len(join.loci) - (int(panel.n_pruned.compute()) if join.linked else 0)
     lowest, highest = np.full(n_loci, 2**16), np.zeros(n_loci, dtype=int)
     unlisted: dict[tuple[int, int], None] = {}
-
-    def add(position: int, result: tuple[np.ndarray, ...]) -> None:
+    for position, result in run_tasks("Checking calls", _survey_samples, panel, tasks):
         n_scored[tasks[position][1]] = result[0]
         np.add(kinds, result[1], out=kinds)
         np.minimum(lowest, result[2], out=lowest)
         np.maximum(highest, result[3], out=highest)
         unlisted.update(dict.fromkeys(map(tuple, result[4].tolist())))
-
-    Job("Checking calls", _survey_samples, panel, tasks).run(add)
     first_alleles = np.sqrt(8 * highest + 1) % 1 == 0  # a homozygote's state is a triangular number
     counts = {f"{kind}_calls": int(n) for kind, n in zip(CALL_KINDS[1:], kinds[1:], strict=True)}
     counts |= {

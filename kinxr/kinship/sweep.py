@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 
 from kinxr.execution.budget import process_memory
-from kinxr.execution.journal import active_journal
-from kinxr.execution.run import Job
+from kinxr.execution.lazy import Lazy
+from kinxr.execution.runner import run_tasks
 from kinxr.kernels.best import add_to_histogram
 from kinxr.kinship.join import Join
 from kinxr.kinship.panel import Panel
@@ -60,16 +58,18 @@ class Catch:
     histograms: dict[int, np.ndarray]
 
 
-def sweep(join: Join, panel: Delayed, regions: list[Region], nets: dict[int, Net]) -> Catch:
+def sweep(join: Join, panel: Lazy[Panel], regions: list[Region], nets: dict[int, Net]) -> Catch:
     """Scan some regions with the panel's first test."""
     tiles = plan_tiles(join, regions, 1)
     histograms = {number: np.zeros(net.bins.size, np.int64) for number, net in nets.items()}
     pairs, scores = [np.empty((0, 2), np.int32)], [np.empty(0)]
     limit = process_memory(_MOST_PAIRS * _PAIR_BYTES) // _PAIR_BYTES
     n_found = 0
-
-    def add(position: int, result: tuple[np.ndarray, ...]) -> None:
-        nonlocal n_found
+    tasks = [(tile, nets[tile.population]) for tile in tiles]
+    costs = [tile.n_pairs for tile in tiles]
+    for position, result in run_tasks(
+        "Scanning", _scan_tile, panel, tasks, costs=costs, resumable=True
+    ):
         if (n_found := n_found + len(result[0])) > limit:
             raise KinxrError(
                 f"Over {limit:,} pairs may be kin, which is more than fit in memory. If the "
@@ -78,10 +78,6 @@ def sweep(join: Join, panel: Delayed, regions: list[Region], nets: dict[int, Net
         pairs.append(result[0])
         scores.append(result[1])
         histograms[tiles[position].population] += result[2]
-
-    tasks = [(tile, nets[tile.population]) for tile in tiles]
-    identity = tokenize(panel.token().compute(), tasks) if active_journal() else None
-    Job("Scanning", _scan_tile, panel, tasks, [tile.n_pairs for tile in tiles], identity).run(add)
     found = np.sort(np.concatenate(pairs), axis=1).astype(np.int64)
     order = np.lexsort(found.T[::-1])
     return Catch(found[order], np.concatenate(scores)[order], histograms)

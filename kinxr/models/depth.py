@@ -10,12 +10,10 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
 
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, gather, node
 from kinxr.kernels.genotypes import count_genotypes, pair_probabilities, table_starts
 from kinxr.kernels.likelihoods import tabulate_classes
 from kinxr.models.likelihood_fits import block_loci, over_blocks
@@ -69,7 +67,7 @@ class Outcomes:
 
 
 def lazy_classes(
-    source: Likelihoods, weigher: Delayed, population: np.ndarray, n_groups: int
+    source: Likelihoods, weigher: Lazy[Weigher], population: np.ndarray, n_groups: int
 ) -> da.Array:
     """(populations, loci, genotypes, classes), from samples spread evenly over each population."""
     members = [np.flatnonzero(population == number) for number in range(n_groups)]
@@ -77,7 +75,7 @@ def lazy_classes(
     n_genotypes = int(count_genotypes(source.n_alleles).max())
     n_classes = int(np.sqrt(_MOST_CELLS / len(source.loci) / n_groups))
     shape = (n_groups, n_genotypes, int(np.clip(n_classes, 4, max(_MOST_CLASSES, n_genotypes))))
-    arguments = (weigher, opaque((samples, shape)))
+    arguments = (weigher, node((samples, shape)))
     return over_blocks(_classes, source, _MOST_SAMPLES, shape, *arguments).transpose(1, 0, 2, 3)
 
 
@@ -110,20 +108,20 @@ def equivalent_calls(
 
 
 def depth_variables(
-    source: Likelihoods, weigher: Delayed, population: np.ndarray
+    source: Likelihoods, weigher: Lazy[Weigher], population: np.ndarray
 ) -> dict[str, Any]:
     """The lazy variables in which a model keeps its cohort's classes and patterns."""
     n_groups = population.max() + 1
     classes = lazy_classes(source, weigher, population, n_groups)
     blocks = source.blocks(block_loci(source, len(population)))
-    groups = opaque(population)
+    groups = node(population)
     n_called = [
-        dask.delayed(_count_calls)(weigher, groups, opaque(blocks[first::_COUNTING_TASKS]))
+        call(_count_calls, weigher, groups, blocks[first::_COUNTING_TASKS])
         for first in range(min(len(blocks), _COUNTING_TASKS))
     ]
-    chosen = dask.delayed(choose_samples)(dask.delayed(sum)(n_called), groups)
+    chosen = call(choose_samples, call(_total, gather(n_called)), groups)
     shape = (n_groups, len(source.loci), SAMPLE_PATTERNS)
-    called = da.from_delayed(dask.delayed(_patterns)(weigher, classes, chosen), shape, bool)
+    called = da.from_delayed(call(_patterns, weigher, node(classes), chosen), shape, bool)
     return {
         EVIDENCE_CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
         "pattern_called": (("populations", "variants", "patterns"), called),
@@ -132,6 +130,10 @@ def depth_variables(
             da.from_delayed(chosen[1], shape[::2], float),
         ),
     }
+
+
+def _total(parts: list[np.ndarray]) -> np.ndarray:
+    return np.sum(parts, axis=0)
 
 
 def _count_calls(weigher: Weigher, population: np.ndarray, blocks: list[slice]) -> np.ndarray:

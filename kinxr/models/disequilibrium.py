@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.execution.compute import compute
+from kinxr.execution.lazy import call, gather, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import opaque
 from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
 from kinxr.labels import positions
@@ -96,23 +95,21 @@ def lazy_pruning(
         present = np.flatnonzero(loci >= 0)
         source = likelihoods_for(cohort, loci[present], model, present)
         weigher = lazy_weigher(cohort, source, model, present)
-        dosages = dask.delayed(Dosages)(weigher, opaque(samples), opaque(population[samples]))
+        dosages = call(Dosages, weigher, samples, population[samples])
         loci = np.where(loci >= 0, np.cumsum(loci >= 0) - 1, -1)
     else:
         calls = BlockReader(diploid_calls(cohort).data)
-        dosages = opaque(Dosages(calls, samples, population[samples]))
-    dosages = dask.delayed(_thinned)(dosages, opaque(loci))
-    freedom = dask.delayed(_freedom)(dosages)
-    limit = dask.delayed(_limit)(freedom, max_r2)
+        dosages = node(Dosages(calls, samples, population[samples]))
+    dosages = call(_thinned, dosages, loci)
+    freedom = call(_freedom, dosages)
+    limit = call(_limit, freedom, max_r2)
     contig = read_small(model["variant_contig"])[order]
     parts = [
-        dask.delayed(_prune_run)(
-            dosages, opaque((loci[order[run]], places[run], contig[run], run.start)), limit
-        )
+        call(_prune_run, dosages, (loci[order[run]], places[run], contig[run], run.start), limit)
         for run in chromosome_runs(morgans, _MOST_TASKS)
     ]
     names = None if model.attrs.get("keep_sex_chromosomes") else read_text(model, "contig_id")
-    return dask.delayed(_finish)(parts, opaque((order, contig, names)), limit, freedom)
+    return call(_finish, gather(parts), (order, contig, names), limit, freedom)
 
 
 def _thinned(dosages: Dosages, loci: np.ndarray) -> Dosages:

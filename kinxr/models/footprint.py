@@ -17,7 +17,7 @@ from kinxr.messages import counted
 TABLE_BYTES = 24
 """What one cell takes: its chance given each number of shared copies."""
 SEARCH_BYTES = (TABLE_BYTES, 40)
-INSPECTION_BYTES = (130, 70)
+INSPECTION_BYTES = (175, 70)
 _ALLELE_BYTES, _UNCERTAIN_LOCUS_BYTES = 70, 900
 _MANY_ALLELES = 20
 

@@ -2,19 +2,17 @@
 
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.consistency import GenotypeClasses
 from kinxr.cohorts.evidence import diploid_calls
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.small import read_text
 from kinxr.execution.tiling import map_stored_chunks
 from kinxr.io.files import TableSource
@@ -46,10 +44,8 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     return from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names)
 
 
-def lazy_reference_check(cohort: xr.Dataset, loci: np.ndarray) -> Delayed:
-    return dask.delayed(GenotypeClasses.require_reference_calls)(
-        opaque(GenotypeClasses.of(cohort, loci))
-    )
+def lazy_reference_check(cohort: xr.Dataset, loci: np.ndarray) -> Lazy[None]:
+    return call(GenotypeClasses.require_reference_calls, GenotypeClasses.of(cohort, loci))
 
 
 def _after(counts: np.ndarray, check: None) -> np.ndarray:

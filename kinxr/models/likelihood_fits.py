@@ -7,11 +7,10 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.execution.budget import task_memory
-from kinxr.execution.run import as_node, opaque
+from kinxr.execution.lazy import Lazy, call, node, task_name
 from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.kernels.likelihoods import fit_allele_counts
@@ -48,9 +47,9 @@ def over_blocks(
     places = da.arange(len(source.loci), chunks=(sizes,))
     axes = dict(zip("abc", shape, strict=False))
     return da.blockwise(
-        _on_block, ["v", *axes], places, "v", opaque(function), None,
+        _on_block, ["v", *axes], places, "v", node(function), None,
         *(item for argument in arguments for item in (argument, None)),
-        new_axes=axes, meta=np.empty((0,) * (1 + len(shape))),
+        token=task_name(function), new_axes=axes, meta=np.empty((0,) * (1 + len(shape))),
     )  # fmt: skip
 
 
@@ -62,7 +61,7 @@ def _on_block(
 
 def as_one_node(array: Any) -> Any:
     """A whole array as an argument that many tasks share, or None."""
-    return None if array is None else dask.delayed(np.asarray)(as_node(array))
+    return None if array is None else node(array)
 
 
 def estimate_frequencies(
@@ -73,7 +72,7 @@ def estimate_frequencies(
     source = Likelihoods.of(cohort, loci, labels, labels)
     prior = lazy_prior(cohort, source, stated_prior, None)
     shape = (len(names), labels.shape[1])
-    arguments: tuple[Any, ...] = (opaque(source), as_one_node(prior), opaque((group_of, shape)))
+    arguments: tuple[Any, ...] = (node(source), as_one_node(prior), node((group_of, shape)))
     arguments += (lazy_reference_check(cohort, loci),)
     counts = over_blocks(_fit_block, source, len(group_of), shape, *arguments).transpose(1, 0, 2)
     return with_prior(from_counts(counts, source.ids, labels, names), prior)
@@ -111,7 +110,7 @@ def lazy_prior(cohort: xr.Dataset, source: Likelihoods, stated: Any, frequencies
     width = int(count_genotypes(source.n_alleles).max())
     stated = cohort.get(GENOTYPE_PRIOR) if stated is None else stated
     if stated is None or (table := read_stated_prior(cohort, stated)) is None:
-        arguments = (opaque(source), as_one_node(frequencies), width, stated is None)
+        arguments = (node(source), as_one_node(frequencies), width, stated is None)
         return over_blocks(_judge_prior, source, cohort.sizes["samples"], (width,), *arguments)
     prior = np.zeros((len(source.loci), width))
     loci, states = np.nonzero(source.genotype_map[:, : table.shape[1]] >= 0)
@@ -167,12 +166,12 @@ def prior_for(
 
 def lazy_weigher(
     cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray
-) -> Delayed:
+) -> Lazy[Weigher]:
     """The ``Weigher`` of some likelihoods, whose loci stand at these positions in a model."""
     frequencies = model["allele_frequency"].transpose(..., "variants", "alleles").data
     errors = lazy_cells(model, "error_matrix", loci)
     prior = as_one_node(prior_for(cohort, source, model, loci))
-    return dask.delayed(_weigher)(opaque((source, loci)), as_node(frequencies), errors, prior)
+    return call(_weigher, (source, loci), frequencies, errors, prior)
 
 
 def _weigher(

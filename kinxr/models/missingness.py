@@ -6,13 +6,12 @@ The worst are kept one by one, because a few poor samples can cause nearly all f
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
+from kinxr.execution.lazy import call, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import opaque
 from kinxr.execution.tiling import map_stored_chunks
 from kinxr.schema import CALLS
 
@@ -123,12 +122,12 @@ def pattern_variables(
     )
     n_called = per_chunk.sum(axis=0)
     shape = (population.max() + 1, SAMPLE_PATTERNS)
-    chosen = dask.delayed(choose_samples)(n_called, opaque(population))
+    chosen = call(choose_samples, n_called, population)
     called = da.blockwise(
         _read_called, "gvp",
         da.from_array(loci, chunks=2**14), "v",
         chosen, None,
-        opaque(BlockReader(calls)), None,
+        node(BlockReader(calls)), None,
         new_axes=dict(zip("gp", shape, strict=True)),
         meta=np.empty((0, 0, 0), bool),
     )  # fmt: skip

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from kinxr.checks import check_rate
-from kinxr.execution.run import as_node, opaque
+from kinxr.execution.lazy import call
 from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.kernels.null_alleles import pair_probabilities_with_null
@@ -44,11 +43,12 @@ def with_null_alleles(
     if NULL_FREQUENCY in model:
         changed |= read_small(model[NULL_FREQUENCY]) > 0
     plan = (np.flatnonzero(changed), null, n_alleles, read_small(model["variant_first_cell"]))
-    cells = dask.delayed(_rewrite)(
-        as_node(table.data),
-        as_node(model["error_matrix"].transpose(..., "cells").data),
-        as_node(model["allele_frequency"].transpose(..., "variants", "alleles").data),
-        opaque(plan),
+    cells = call(
+        _rewrite,
+        table.data,
+        model["error_matrix"].transpose(..., "cells").data,
+        model["allele_frequency"].transpose(..., "variants", "alleles").data,
+        plan,
     )
     lazy = da.from_delayed(cells, table.shape, float).rechunk(table.chunks or -1, method="tasks")
     return model.assign(

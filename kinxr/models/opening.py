@@ -1,7 +1,6 @@
 """Taking in a model: from a caller, or from a store."""
 
 import xarray as xr
-from dask.tokenize import tokenize
 
 from kinxr.execution.small import read_text
 from kinxr.io.files import Source, takes_storage_options
@@ -28,10 +27,3 @@ def open_model(store: Source) -> xr.Dataset:
     if not is_store(store):
         raise KinxrError(f"There is no Zarr store at {store}.")
     return as_model(read_store(store))
-
-
-def model_token(model: xr.Dataset) -> str:
-    """Changes with a model's settings and with whatever of it is in memory. It computes nothing."""
-    small = ("variant_id", "allele_frequency", "kappa", "variant_cm", "variant_null_frequency")
-    held = [model[name].to_numpy() for name in small if name in model and not model[name].chunks]
-    return tokenize(model.attrs, dict(model.sizes), held)

@@ -7,16 +7,14 @@ to end along one dimension, so a locus with many alleles costs its neighbours no
 from collections.abc import Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
 
 from kinxr.execution.budget import Footprint
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.small import read_small, read_text
-from kinxr.execution.tiling import joined_along, split_by_cost
+from kinxr.execution.tiling import split_by_cost
 from kinxr.kernels.genotypes import (
     count_genotypes,
     genotype_alleles,
@@ -60,7 +58,7 @@ def with_tables(
     )
     cells = frequencies.map_blocks(
         _cells_of_run,
-        opaque((runs, alleles, rules, rule_of)),
+        node((runs, alleles, rules, rule_of)),
         chunks=(len(frequencies), tuple(int((n_genotypes[run] ** 2).sum()) for run in runs), 4),
         meta=np.empty((0, 0, 0)),
     ).rechunk({1: _CHUNK_CELLS}, method="tasks")
@@ -139,12 +137,12 @@ def _error_matrices(rule: ErrorModel, alleles: np.ndarray, frequencies: np.ndarr
     return errors
 
 
-def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Delayed:
+def lazy_pair_probability(model: xr.Dataset, loci: np.ndarray) -> Lazy[np.ndarray]:
     """The (populations, cells, 3) pair probabilities of some loci, in the order given."""
     return lazy_cells(model, "pair_probability", loci)
 
 
-def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
+def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Lazy[np.ndarray]:
     """The (populations, cells, columns) of one of a model's tables at some loci."""
     starts = read_small(model["variant_first_cell"])[loci].astype(np.int64)
     n_alleles = count_alleles(read_text(model, "variant_allele")[loci])
@@ -157,9 +155,7 @@ def lazy_cells(model: xr.Dataset, name: str, loci: np.ndarray) -> Delayed:
         else model[name].expand_dims("shared_copies")
     )
     table = table.transpose(..., "cells", "shared_copies").data[..., first:end, :]
-    return dask.delayed(gather_cells)(
-        joined_along(table, table.ndim - 2), opaque((starts - first, sizes))
-    )
+    return call(gather_cells, table, (starts - first, sizes))
 
 
 def gather_cells(table: np.ndarray, runs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -2,27 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
-import dask
 import xarray as xr
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 
 from kinxr.execution.budget import Footprint
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, node
 from kinxr.models.footprint import TABLE_BYTES, table_footprint
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import Simulation, lazy_rates
 from kinxr.rates.pool_rates import pool_rates
+from kinxr.rates.scenario import Scenario, Summable
 from kinxr.rates.tails import NOISE_FREE
 from kinxr.rates.targets import Targets
 from kinxr.rates.thresholds import best_engine
 
 SIMULATED = ("importance", "vanilla")
 _OUTCOME_BYTES = 34
+
+
+class Answer(NamedTuple):
+    thresholds: list[float]
+    fpr: list[Rate]
+    fnr: list[Rate]
 
 
 def answer_footprint(model: xr.Dataset, ratios: Sequence[Ratio], simulated: bool) -> Footprint:
@@ -40,48 +44,37 @@ class Inquiry:
     method: str
     simulation: Simulation
 
-    def answer(self, scenario: Delayed, is_linked: bool, identity: str) -> list[Any]:
-        """The lazy thresholds, FPRs and FNRs. A journal keeps the draws under ``identity``."""
+    def answer(self, scenario: Lazy[Scenario], is_linked: bool) -> Lazy[Answer]:
         if is_linked:
-            return self._by_chromosome(scenario, identity)
+            return self._by_chromosome(scenario)
         engines = self._engines(scenario)
-        found = self._thresholds(engines)
-        answers = [found]
+        found, rates = self._thresholds(engines), []
         for question, engine in zip(self.questions, engines, strict=True):
             if self.method in SIMULATED or question.ratio.is_mixture:
                 own = self.simulation if question.above else replace(self.simulation, source=None)
-                name = tokenize(identity, self.questions, question.above, self.targets, own)
-                count = len(self.targets.values)
-                answers.append(lazy_rates(scenario, question, own, found, count, name))
+                rates.append(lazy_rates(scenario, question, own, found, len(self.targets.values)))
             else:
-                answers.append(dask.delayed(_at_each)(engine, found))
-        return answers
+                rates.append(call(_at_each, engine, found))
+        return call(Answer, found, rates[0], rates[1])
 
-    def _by_chromosome(self, scenario: Delayed, identity: str) -> list[Any]:
-        simulation, fpr = self.simulation, self.questions[0]
-        names = [*fpr.truth.names, *names_in([fpr.ratio])]
-        name = tokenize(identity, self.questions, simulation)
-        pool = lazy_pool(scenario, names, simulation.draws, [simulation.seed], name)
-        found, rates = self._thresholds(self._engines(pool)), dask.delayed(pool_rates)
-        return [
-            found,
-            *(rates(pool, opaque(own), opaque(simulation), found) for own in self.questions),
-        ]
+    def _by_chromosome(self, scenario: Lazy[Scenario]) -> Lazy[Answer]:
+        simulation, first = self.simulation, self.questions[0]
+        names = [*first.truth.names, *names_in([first.ratio])]
+        pool = lazy_pool(scenario, names, simulation.draws, [simulation.seed])
+        found = self._thresholds(self._engines(pool))
+        fpr, fnr = (call(pool_rates, pool, own, simulation, found) for own in self.questions)
+        return call(Answer, found, fpr, fnr)
 
-    def _engines(self, scenario: Delayed) -> list[Delayed]:
+    def _engines(self, scenario: Lazy[Summable]) -> list[Lazy[Callable[[float], Rate]]]:
         """What finds thresholds is free of noise where it can be, whatever then gives the rates."""
         method = self.method if self.method in NOISE_FREE else "auto"
-        tilted = opaque(replace(self.simulation, method="importance", source=None))
-        return [
-            dask.delayed(best_engine)(scenario, opaque(own), method, tilted)
-            for own in self.questions
-        ]
+        tilted = replace(self.simulation, method="importance", source=None)
+        return [call(best_engine, scenario, own, method, tilted) for own in self.questions]
 
-    def _thresholds(self, engines: list[Delayed]) -> Delayed:
+    def _thresholds(self, engines: list[Lazy[Callable[[float], Rate]]]) -> Lazy[list[float]]:
         if (side := self.targets.side) is None:
-            return opaque(self.targets.values.tolist())
-        solve = dask.delayed(Targets.solve)
-        return solve(opaque(self.targets), engines[side], opaque(self.questions[side]))
+            return node(self.targets.values.tolist())
+        return call(Targets.solve, self.targets, engines[side], self.questions[side])
 
 
 def _at_each(engine: Callable[[float], Rate], thresholds: list[float]) -> list[Rate]:

@@ -10,13 +10,11 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.execution.budget import Footprint
-from kinxr.execution.compute import kept_key
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.execution.runner import lazy_tasks
 from kinxr.kernels.draws import draw_outcomes
 from kinxr.kernels.walks import advance_likelihoods
 from kinxr.models.maps import chromosome_runs
@@ -31,7 +29,7 @@ LEAST_RATE = 1e-250
 _LEAST_CHANCE = 1e-260
 _MOST_RUNS, _BLOCK_LOCI = 32, 64
 _PATTERNS_IF_ALIKE, _PATTERNS = 6, 12
-_POOL_BYTES = 80  # for each drawn chromosome under each relationship, at the peak
+_POOL_BYTES = 60  # for each drawn chromosome under each relationship, at the peak
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,9 @@ class _Drawer:
     def pool(self, batches: Sequence[np.ndarray]) -> Pool:
         return Pool(self._names, self._log_weights, batches)
 
-    def draw(self, n_draws: int, key: Sequence[int]) -> np.ndarray:
-        """One of ``Pool.batches``."""
+    def draw(self, task: tuple[int, Sequence[int]]) -> np.ndarray:
+        """One of ``Pool.batches``, of so many draws from this seed."""
+        n_draws, key = task
         rng, each = np.random.default_rng(key), -(-n_draws // len(self._names))
         shape = (len(self._ratios), len(self._names), len(self._called), len(self._runs))
         logs = np.zeros((*shape, len(self._names) * each))
@@ -131,16 +130,9 @@ class _Drawer:
 
 
 def lazy_pool(
-    scenario: Delayed, names: Iterable[str], draws: int, key: Sequence[int], identity: str = ""
-) -> Delayed:
-    """A ``Pool`` for some relationships. A journal keeps its batches under any ``identity``."""
-    drawer = dask.delayed(_Drawer)(scenario, opaque(sorted(set(names))), draws)
-    batches = [
-        drawer.draw(
-            -(-draws // BATCHES),
-            opaque([*key, batch]),
-            dask_key_name=kept_key(f"{identity}-pool-{batch}") if identity else None,
-        )
-        for batch in range(BATCHES)
-    ]
-    return drawer.pool(batches)
+    scenario: Lazy[Scenario], names: Iterable[str], draws: int, key: Sequence[int]
+) -> Lazy[Pool]:
+    """A ``Pool`` for some relationships."""
+    drawer = call(_Drawer, scenario, sorted(set(names)), draws)
+    tasks = [(-(-draws // BATCHES), [*key, batch]) for batch in range(BATCHES)]
+    return call(_Drawer.pool, drawer, gather(lazy_tasks(_Drawer.draw, drawer, tasks)))

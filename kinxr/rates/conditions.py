@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
 
 from kinxr.checks import check_whole
-from kinxr.execution.run import as_node, opaque
+from kinxr.execution.lazy import Given, Lazy, call, gather, gather_named, node
 from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
@@ -64,34 +62,41 @@ class Conditions:
             "true_error": None if self.true_error is None else repr(self.true_error)[:200],
         }
 
-    def scenarios(self, model: xr.Dataset, names: Iterable[str], linkage: Linkage) -> list[Delayed]:
+    def scenarios(
+        self, model: xr.Dataset, names: Iterable[str], linkage: Linkage
+    ) -> list[Lazy[Scenario]]:
         """A lazy ``Scenario`` for each population, with the kappas of the named relationships."""
         loci = np.arange(model.sizes["variants"])
-        n_genotypes = opaque(count_genotypes(count_alleles(read_text(model, "variant_allele"))))
-        actual = assumed = lazy_pair_probability(model, loci)
         if is_of_classes := not self.complete and EVIDENCE_CLASSES in model:
             outcomes = _lazy_classes(model, self.true_error)
-            n_genotypes, assumed = outcomes.sizes, outcomes.pair_probability
-            actual = assumed
-        elif self.true_error is not None:
-            actual = lazy_pair_probability(with_tables(model, self.true_error), loci)
-        kappas = {name: as_node(kappa_by_locus(model, name)) for name in names}
-        patterns = None
+            tables = call(_Tables, outcomes.sizes, *[outcomes.pair_probability] * 2)
+        else:
+            sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")))
+            actual = assumed = lazy_pair_probability(model, loci)
+            if self.true_error is not None:
+                actual = lazy_pair_probability(with_tables(model, self.true_error), loci)
+            tables = call(_Tables, sizes, assumed, actual)
+        kappas = gather_named({name: kappa_by_locus(model, name) for name in sorted(names)})
+        patterns: Given[list[np.ndarray] | None] = None
         if not self.complete and "pattern_called" in model:
             called = model["pattern_called"].transpose(..., "patterns", "variants")
-            patterns = (as_node(called.data), as_node(model["pattern_samples"].data))
-        along = opaque(linkage)
+            patterns = gather([called.data, model["pattern_samples"].data])
+        along = node(linkage)
         if linkage.every_chain and INDEPENDENT in model:
-            along = dask.delayed(_pruned)(along, as_node(model[INDEPENDENT].data))
-        shared = dask.delayed(tuple)([n_genotypes, assumed, actual, kappas, along, patterns])
-        n_populations = model.sizes.get("populations", 1)
+            along = call(_pruned, along, model[INDEPENDENT].data)
         return [
-            dask.delayed(_scenario)(shared, number, is_of_classes)
-            for number in range(n_populations)
+            call(_scenario, tables, kappas, along, patterns, number, is_of_classes)
+            for number in range(model.sizes.get("populations", 1))
         ]
 
 
-def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Delayed:
+class _Tables(NamedTuple):
+    n_genotypes: np.ndarray
+    assumed: np.ndarray
+    actual: np.ndarray
+
+
+def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Lazy[Outcomes]:
     if true_error is not None:
         raise KinxrError("A true error rate is for hard calls; likelihoods state their own errors.")
     refuse_null_alleles(model)
@@ -103,7 +108,7 @@ def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Delayed:
     both = model[["allele_frequency", EVIDENCE_CLASSES]]
     both = both if "populations" in both.dims else both.expand_dims("populations")
     tables = (own.transpose("populations", "variants", ...).data for own in both.data_vars.values())
-    return dask.delayed(Outcomes.of_classes)(*map(as_node, tables))
+    return call(Outcomes.of_classes, *tables)
 
 
 def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:
@@ -111,8 +116,15 @@ def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:
     return linkage.only(kept)
 
 
-def _scenario(shared: tuple, population: int, is_of_classes: bool) -> Scenario:
-    n_genotypes, assumed, actual, kappas, linkage, sample_patterns = shared
+def _scenario(
+    tables: _Tables,
+    kappas: dict[str, np.ndarray],
+    linkage: Linkage,
+    sample_patterns: list[np.ndarray] | None,
+    population: int,
+    is_of_classes: bool,
+) -> Scenario:
+    n_genotypes, assumed, actual = tables
     patterns = Patterns.complete(len(n_genotypes))
     if sample_patterns is not None:
         called, weights = sample_patterns

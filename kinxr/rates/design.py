@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.execution.budget import Footprint
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import call
 from kinxr.execution.small import read_text
 from kinxr.messages import KinxrError
 from kinxr.models.build import model as build_model
@@ -44,9 +43,8 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     linkage = Linkage.of(model, [], linked=False)
     scenarios = Conditions(complete=True).scenarios(model, ratio.terms[0], linkage)
     shape = (len(_MEASURES), model.sizes["variants"])
-    measure = dask.delayed(_measure)
     values = da.stack(
-        [da.from_delayed(measure(own, opaque(ratio.terms[0])), shape, float) for own in scenarios],
+        [da.from_delayed(call(_measure, own, ratio.terms[0]), shape, float) for own in scenarios],
         1,
     )
     dims = ("populations", "variants")

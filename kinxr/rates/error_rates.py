@@ -4,24 +4,21 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
-from dask.tokenize import tokenize
 from numpy.typing import ArrayLike
 
 from kinxr.checks import choose
-from kinxr.execution.run import after
+from kinxr.execution.lazy import Lazy, after, call, gather
 from kinxr.execution.small import read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.errors import Error
-from kinxr.models.opening import as_model, model_token
+from kinxr.models.opening import as_model
 from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.rates.answers import SIMULATED, Inquiry, answer_footprint
+from kinxr.rates.answers import SIMULATED, Answer, Inquiry, answer_footprint
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.monte_carlo import DRAWS, Simulation
@@ -124,20 +121,18 @@ def error_rates(
     names = {*drawn, *names_in(ratios), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
     scenarios = conditions.scenarios(model, names, linkage)
-    identity = tokenize(model_token(model), linkage, complete, repr(true_error))
     simulated = method in SIMULATED or any(
         ratio.is_mixture or linkage.changes(ratio) for ratio in ratios
     )
-    cases = list(itertools.product(questions, enumerate(scenarios)))
+    cases = list(itertools.product(questions, scenarios))
     at_once = answer_footprint(model, ratios, simulated).at_once(len(cases))
-    answers: list[list[Delayed]] = []
-    for pair, (number, scenario) in cases:
+    answers: list[Lazy[Answer]] = []
+    for pair, scenario in cases:
         if len(answers) >= at_once:
             scenario = after(answers[-at_once], scenario)
         inquiry = Inquiry(pair, targets, method, simulation)
-        is_linked = linkage.changes(pair[0].ratio)
-        answers.append(inquiry.answer(scenario, is_linked, f"{identity}{number}"))
-    result = _assemble(model, dask.delayed(list)(answers), ratios, truths, targets)
+        answers.append(inquiry.answer(scenario, linkage.changes(pair[0].ratio)))
+    result = _assemble(model, gather(answers), ratios, truths, targets)
     result.attrs = provenance(
         model,
         method=method,
@@ -163,7 +158,7 @@ def _checked_method(method: str, source: str | None, ratios: list[Ratio]) -> str
 
 def _assemble(
     model: xr.Dataset,
-    answers: Delayed,
+    answers: Lazy[list[Answer]],
     ratios: list[Ratio],
     truths: list[Hypothesis],
     targets: Targets,
@@ -175,7 +170,7 @@ def _assemble(
         targets.dimension: targets.values,
     }
     shape = tuple(map(len, coords.values()))
-    columns = dask.delayed(_columns)(answers, shape)
+    columns = call(_columns, answers, shape)
     dtypes = {
         name.format(rate): dtype for name, (dtype, _) in _FIELDS.items() for rate in ("fpr", "fnr")
     }
@@ -191,10 +186,12 @@ def _assemble(
     )
 
 
-def _columns(answers: list[list[Any]], shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    columns = {"threshold": np.reshape([answer[0] for answer in answers], shape).astype(float)}
-    for side, rate in enumerate(("fpr", "fnr"), 1):
+def _columns(answers: list[Answer], shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    columns = {
+        "threshold": np.reshape([answer.thresholds for answer in answers], shape).astype(float)
+    }
+    for rate in ("fpr", "fnr"):
         for name, (dtype, field) in _FIELDS.items():
-            values = [list(map(field, answer[side])) for answer in answers]
+            values = [list(map(field, getattr(answer, rate))) for answer in answers]
             columns[name.format(rate)] = np.array(values, dtype).reshape(shape)
     return columns

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 from scipy.special import logsumexp
 
-from kinxr.execution.compute import kept_key
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.execution.runner import lazy_tasks
 from kinxr.rates.estimates import Question, Rate
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
 from kinxr.rates.scenario import Summable
@@ -108,31 +105,35 @@ class MonteCarlo:
 
 
 def lazy_rates(
-    scenario: Delayed,
+    scenario: Lazy[Summable],
     question: Question,
     simulation: Simulation,
-    thresholds: Any,
+    thresholds: Lazy[list[float]],
     count: int,
-    name: str,
-) -> Delayed:
-    """The list of rates at ``count`` thresholds, with the blocks of draws as separate tasks.
-
-    A journal keeps their tallies under ``name``.
-    """
-    engine = dask.delayed(MonteCarlo)(scenario, opaque(question), opaque(simulation))
+) -> Lazy[list[Rate]]:
+    """The list of rates at ``count`` thresholds, with the blocks of draws as separate tasks."""
+    engine = call(MonteCarlo, scenario, question, simulation)
     blocks = list(enumerate(block_sizes(simulation.draws)))
     step = max(1, min(len(blocks) // 4, _BLOCKS_PER_TASK), len(blocks) // 1000)
+    tasks = [blocks[at : at + step] for at in range(0, len(blocks), step)]
     groups = (
         [thresholds[at : at + 1] for at in range(count)] if simulation.is_tilted else [thresholds]
     )
     rates = []
-    for number, group in enumerate(groups):
-        aim = engine.aim(group)
-        tallies = [
-            engine.tally(
-                aim, opaque(blocks[at : at + step]), dask_key_name=kept_key(f"{name}-{number}-{at}")
-            )
-            for at in range(0, len(blocks), step)
-        ]
-        rates.append(engine.estimate(aim, tallies))
-    return dask.delayed(sum)(rates, [])
+    for group in groups:
+        aim = call(MonteCarlo.aim, engine, group)
+        tallies = lazy_tasks(_tally, call(_aimed, engine, aim), tasks)
+        rates.append(call(MonteCarlo.estimate, engine, aim, gather(tallies)))
+    return call(_joined, gather(rates))
+
+
+def _aimed(engine: MonteCarlo, aim: _Aim) -> tuple[MonteCarlo, _Aim]:
+    return engine, aim
+
+
+def _tally(aimed: tuple[MonteCarlo, _Aim], blocks: Sequence[tuple[int, int]]) -> np.ndarray:
+    return aimed[0].tally(aimed[1], blocks)
+
+
+def _joined(groups: list[list[Rate]]) -> list[Rate]:
+    return [rate for group in groups for rate in group]

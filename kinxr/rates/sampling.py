@@ -62,6 +62,9 @@ class Sampler:
         self._log_weights = np.log(truth.weights)[:, None] + scenario.log_weights
         self._saddles: dict[tuple[int, int], Saddles] = {}
 
+    def __dask_tokenize__(self) -> dict[str, object]:
+        return vars(self) | {"_saddles": None}  # which fills as thresholds are tried
+
     @property
     def source_covers_truth(self) -> bool:
         """Whether the source can give every outcome that matters and that the truth can give."""

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call, node
 from kinxr.labels import as_text
 from kinxr.models.errors import Error
 from kinxr.models.opening import as_model
@@ -16,6 +15,7 @@ from kinxr.rates.chromosomes import lazy_pool
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.sampling import BLOCK_DRAWS, Sampler, block_sizes
+from kinxr.rates.scenario import Summable
 from kinxr.results import provenance, with_populations
 
 _CHUNK_BLOCKS = 4
@@ -48,8 +48,9 @@ def simulate_log_lr(
     linkage = conditions.linkage(model, drawn, ratios)
     names = {*drawn, *names_in(ratios)}
     scenarios = conditions.scenarios(model, names, linkage)
+    sources: Sequence[Lazy[Summable]] = scenarios
     if any(map(linkage.changes, ratios)):
-        scenarios = [
+        sources = [
             lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios
         ]
     places = da.arange(draws, chunks=_CHUNK_BLOCKS * BLOCK_DRAWS)
@@ -57,11 +58,11 @@ def simulate_log_lr(
         [
             da.blockwise(
                 _draw_chunk, "td", places, "d",
-                dask.delayed(Sampler)(scenario, opaque(ratios), opaque(true)), None,
-                opaque([seed, population, *str(true).encode()]), None,
+                call(Sampler, scenario, ratios, true), None,
+                node([seed, population, *str(true).encode()]), None,
                 new_axes={"t": len(ratios)}, meta=np.empty((0, 0)),
             )
-            for population, scenario in enumerate(scenarios)
+            for population, scenario in enumerate(sources)
             for true in truths
         ]
     ).reshape(-1, len(truths), len(ratios), draws)  # fmt: skip

@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.compute import compute_resumably
+from kinxr.execution.compute import compute
 from kinxr.messages import notice
 from kinxr.results import as_frame
 
@@ -29,7 +29,7 @@ _MEANINGS = {
 
 def rates_table(rates: xr.Dataset) -> pd.DataFrame:
     """Compute the result of ``error_rates``, with a row for each threshold of each test."""
-    table = as_frame(compute_resumably("Error rates", rates), *rates["fpr"].dims)
+    table = as_frame(compute("Error rates", rates)[0], *rates["fpr"].dims)
     table["linkage"] = rates.attrs["linkage"]
     for status in dict.fromkeys([*table["fpr_status"], *table["fnr_status"]]):
         if status in _MEANINGS:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-import dask
 import numpy as np
 import xarray as xr
 
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import call
 from kinxr.models.maps import Genome, map_order
 from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.rates.sampling import Sampler, block_sizes
@@ -35,11 +34,8 @@ def simulate_kin(fit: Fit, model: xr.Dataset, genome: Genome | None, key: list[i
     n_draws = int(np.clip(affordable, *_DRAWS))
     scenario = fit.scenario
     if genome is not None:
-        scenario = dask.delayed(_spread_over)(scenario, opaque(genome))
-    lazy = [
-        dask.delayed(_draw)(scenario, opaque((ratios, truth, n_draws, key)))
-        for truth in range(len(CLASSES))
-    ]
+        scenario = call(_spread_over, scenario, genome)
+    lazy = [call(_draw, scenario, (ratios, truth, n_draws, key)) for truth in range(len(CLASSES))]
     draws = np.array(compute("Simulating kin", *lazy)) + shifts(fit)[:, None]
     if not (spread := fit.spreads[HS]).fits and spread.width > 1:
         # What widens unrelated pairs is taken to add as much noise to any pair's sharing.
@@ -74,7 +70,7 @@ def fitted_genome(fit: Fit, half_sibs: np.ndarray) -> tuple[Genome, float] | Non
     since the third degree mingles with the rest. Linkage adds a variance that is inversely
     proportional to the number of chromosomes.
     """
-    mean, unlinked, typical = dask.delayed(_half_sib_moments)(fit.scenario).compute()
+    mean, unlinked, typical = call(_half_sib_moments, fit.scenario).compute()
     spread = fit.spreads[HS]
     mean += spread.shift
     excess = half_sibs[half_sibs > mean] - mean

@@ -3,12 +3,10 @@
 import math
 from dataclasses import dataclass
 
-import dask
 import numpy as np
-from dask.delayed import Delayed
 
 from kinxr.execution.compute import compute
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import Lazy, call
 from kinxr.kinship.join import Join
 from kinxr.kinship.likeness import sample_likeness
 from kinxr.kinship.panel import Panel
@@ -59,9 +57,9 @@ class FirstLook:
     subpopulations: list[np.ndarray]
 
 
-def first_looks(join: Join, panel: Delayed, seed: int) -> dict[int, FirstLook]:
+def first_looks(join: Join, panel: Lazy[Panel], seed: int) -> dict[int, FirstLook]:
     regions = regions_of(join, np.arange(len(join.population)))
-    looks = [dask.delayed(_look)(panel, opaque(region), seed) for region in regions]
+    looks = [call(_look, panel, region, seed) for region in regions]
     found = compute("Checking the fit", *looks)
     return {region.population: look for region, look in zip(regions, found, strict=True)}
 
@@ -89,7 +87,7 @@ def _look(panel: Panel, region: Region, seed: int) -> FirstLook:
 class Fit:
     """One population's unrelated pairs. Lists follow ``CLASSES``."""
 
-    scenario: Delayed
+    scenario: Lazy[Scenario]
     spreads: list[Spread]
     thresholds: np.ndarray
     fpr: np.ndarray
@@ -104,7 +102,7 @@ class Fit:
 
 
 def fit_populations(
-    join: Join, panel: Delayed, regions: list[Region], n_scored: np.ndarray, seed: int
+    join: Join, panel: Lazy[Panel], regions: list[Region], n_scored: np.ndarray, seed: int
 ) -> dict[int, Fit]:
     ratios = parse_ratios(TESTS, join.model)
     linkage = Linkage.of(join.model.isel(variants=join.model_loci), CLASSES, True)
@@ -114,13 +112,13 @@ def fit_populations(
     scenarios = [own.persist() for own in lazy_region_scenarios(panel, regions, n_scored, linkage)]
     lazy = []
     for region, scenario in zip(regions, scenarios, strict=True):
-        spreads = dask.delayed(_spreads)(panel, opaque(region), seed)
+        spreads = call(_spreads, panel, region, seed)
         plans = [(number, [(strict, 0.0)], "auto") for number in range(HAN)]
         # No stated rate rests on these two, so the quickest method serves.
         rough = [(lenient, -np.inf), (_CHANCE_PARTNERS / len(region.queries), 0.0)]
         solved = [
-            dask.delayed(_solve)(scenario, spreads[number], opaque((ratios[number], *plan)))
-            for number, *plan in [*plans, (HS, rough, "saddlepoint")]
+            call(_solve, scenario, spreads[number], (ratios[number], aims, method))
+            for number, aims, method in [*plans, (HS, rough, "saddlepoint")]
         ]
         lazy.append((spreads, solved))
     fits = {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from kinxr.execution.compute import persist
 from kinxr.kinship.join import Join
 from kinxr.kinship.mismatches import expected_mismatches
 from kinxr.models.tables import with_tables
@@ -37,7 +38,7 @@ def estimate_error(cohort: xr.Dataset, model: xr.Dataset, found: Scored) -> Erro
     close = close[:: len(close) // _MOST_PAIRS + 1]
     if len(close) < _FEWEST_PAIRS or not model.sizes["variants"]:
         return ErrorEstimate(np.nan, np.nan, 0, 0)
-    join = Join.of(cohort, with_tables(model, _GENEROUS).persist())
+    join = Join.of(cohort, persist("Making tables", with_tables(model, _GENEROUS)))
     scored, stages = Scored.of(join, close), Stages(np.zeros(FS + 3))
     classes = stages.classes(scored.scores)
     clear = (classes <= PO) & (stages.runners_up(scored.scores, classes)[1] > _CLEAR)

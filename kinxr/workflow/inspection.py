@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 
-from kinxr.execution.progress import lazy_progress
-from kinxr.execution.run import opaque
+from kinxr.execution.compute import persist
+from kinxr.execution.lazy import Lazy, call
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import Batch
+from kinxr.kinship.panel import Panel
 from kinxr.kinship.sample_checks import (
     CLOSE,
     FAINT,
@@ -46,7 +45,7 @@ class Search:
     """The samples' checks and the scan, under the model of the loci that are kept."""
 
     join: Join
-    panel: Delayed
+    panel: Lazy[Panel]
     samples: pd.DataFrame
     fits: dict[int, Fit]
     caught: Catch
@@ -106,9 +105,8 @@ def inspect(
     return Inspection(search, loci, looks, error, duplicates, structure)
 
 
-def _panel(join: Join) -> Delayed:
-    with lazy_progress("Counting alleles"):
-        return join.lazy_panel(parse_ratios([TESTS[HS], *TESTS], join.model)).persist()
+def _panel(join: Join) -> Lazy[Panel]:
+    return persist("Making tables", join.lazy_panel(parse_ratios([TESTS[HS], *TESTS], join.model)))
 
 
 def _name_structure(groups: list[np.ndarray], join: Join, refuse: bool) -> str:
@@ -134,7 +132,7 @@ def _filtered(join: Join, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
 
 
 def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) -> Search:
-    join = Join.of(cohort, model.persist())
+    join = Join.of(cohort, persist("Making tables", model))
     panel = _panel(join)
     samples = check_samples(join, panel, filters.min_sample_call_rate, filters.keep_samples)
     is_sound = (samples["reason"] == "").to_numpy()
@@ -172,8 +170,8 @@ def _without_outsiders(search: Search, filters: Filters) -> tuple[Search, list[n
         own = _of_population(search, number)
         pairs = own.pairs[Stages(fit.thresholds).classes(own.scores) != UNRELATED]
         size = int((search.join.population == number).sum())
-        groups = dask.delayed(populations_in_list)(
-            search.panel, opaque(Batch(number, pairs)), opaque(HALF_SIBS),
+        groups = call(
+            populations_in_list, search.panel, Batch(number, pairs), HALF_SIBS,
             fit.spreads[HS].baseline, size * (size - 1) // 2,
         ).compute()  # fmt: skip
         if filters.keep_samples or sum(map(len, groups)) > _MOST_OUTSIDERS * size:

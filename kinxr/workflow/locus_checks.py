@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
 from scipy.special import ndtr
 
 from kinxr.cohorts.cohort import contig_names
 from kinxr.execution.compute import compute
+from kinxr.execution.lazy import Lazy
 from kinxr.execution.small import read_text
 from kinxr.kinship.crowding import WEIGHTED, check_crowding, check_independent
 from kinxr.kinship.join import Join
 from kinxr.kinship.locus_tallies import locus_statistics, tally_loci
+from kinxr.kinship.panel import Panel
 from kinxr.messages import counted, notice
 from kinxr.models.disequilibrium import prune_ld
 from kinxr.workflow.options import Filters
@@ -26,7 +27,11 @@ _MANY_LOCI = 50
 
 
 def check_loci(
-    join: Join, panel: Delayed, independent: np.ndarray | None, sexes: np.ndarray, filters: Filters
+    join: Join,
+    panel: Lazy[Panel],
+    independent: np.ndarray | None,
+    sexes: np.ndarray,
+    filters: Filters,
 ) -> pd.DataFrame:
     """A row for each locus of the join. ``reason`` says why it is set aside, or is blank."""
     tallies = tally_loci(join, panel, sexes)

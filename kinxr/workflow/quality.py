@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -14,7 +13,7 @@ from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import diploid_calls, is_uncertain, without_polyploid_calls
 from kinxr.execution.compute import compute, persist
-from kinxr.execution.run import opaque
+from kinxr.execution.lazy import call
 from kinxr.execution.small import read_text
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.crowding import find_families
@@ -231,11 +230,11 @@ def _histogram(search: Search, names: np.ndarray) -> pd.DataFrame:
         }
         parts.append(pd.DataFrame(columns))
         plan = (
-            opaque(fit.spreads[HS]),
+            fit.spreads[HS],
             edges[rows[0] : rows[-1] + 2],
             counting_shift(search, number),
         )
-        lazy.append(dask.delayed(expected_shares)(fit.scenario, *plan))
+        lazy.append(call(expected_shares, fit.scenario, *plan))
     for part, shares in zip(parts, compute("Comparing with theory", *lazy), strict=True):
         part["expected_in_theory"], part["expected_as_fitted"] = shares * part["kept_pairs"].sum()
     return pd.concat(parts, ignore_index=True)

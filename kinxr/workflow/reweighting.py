@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-import dask
 import numpy as np
 
-from kinxr.execution.compute import compute
+from kinxr.execution.compute import compute, persist
+from kinxr.execution.lazy import call
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import opaque
 from kinxr.execution.small import read_small
 from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kinship.crowding import FEWEST_INDEPENDENT, WEIGHTED, crowding_fault
@@ -32,7 +31,7 @@ def with_families_weighed_down(join: Join, weights: np.ndarray | None) -> Join:
     values = read_small(counts).astype(float).reshape(-1, *counts.shape[-2:])
     belongs = join.population[members] == np.arange(len(values))[:, None]
     plan = (join.calls, members, join.loci, join.allele_map, counts.sizes["alleles"])
-    lazy = dask.delayed(_count)(opaque(plan), np.stack([belongs, belongs * weights]))
+    lazy = call(_count, plan, np.stack([belongs, belongs * weights]))
     [(plain, weighted)] = compute("Counting alleles again", lazy)
     if not np.array_equal(plain, values[:, join.model_loci]):
         return join
@@ -52,7 +51,7 @@ def with_families_weighed_down(join: Join, weights: np.ndarray | None) -> Join:
     frequencies = (counts / counts.sum("alleles")).fillna(0)
     model = model.assign(allele_count=counts, allele_frequency=frequencies)
     model = with_tables(model.assign_attrs(frequencies=WEIGHTED), model.attrs["error_rate"])
-    return replace(join, model=model.persist())
+    return replace(join, model=persist("Making tables", model))
 
 
 def _count(

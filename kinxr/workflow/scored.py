@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.execution.journal import active_journal
+from kinxr.execution.compute import persist
 from kinxr.kinship.join import Join
 from kinxr.kinship.listed import score_pairs
 from kinxr.models.ratios import parse_ratios
@@ -23,9 +23,8 @@ class Scored:
     def of(cls, join: Join, pairs: np.ndarray) -> "Scored":
         # A first test that is not against U spares each pair its tail probability.
         ratios = parse_ratios(["HS/HAN", *TESTS], join.model)
-        panel = join.lazy_panel(ratios).persist()
-        identity = panel.token().compute() if active_journal() else ""
-        scores, counts = score_pairs(join, panel, pairs, len(ratios), identity)
+        panel = persist("Making tables", join.lazy_panel(ratios))
+        scores, counts = score_pairs(join, panel, pairs, len(ratios))
         return cls(pairs, scores[1 : 1 + len(CLASSES)], counts)
 
     def only(self, kept: np.ndarray) -> "Scored":

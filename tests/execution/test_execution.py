@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 import kinxr
 from kinxr.execution import progress
 from kinxr.execution.budget import task_memory
+from kinxr.execution.compute import compute
+from kinxr.execution.lazy import call, gather, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.run import Job, opaque
+from kinxr.execution.runner import run_tasks
 from kinxr.execution.tiling import split_along_chunks, split_by_cost
 
 VALUES = np.arange(11 * 13 * 2).reshape(11, 13, 2)
@@ -39,40 +41,57 @@ def test_a_costly_item_stands_alone():
     assert split_by_cost(np.array([1, 1, 9, 1]), 3) == [slice(0, 2), slice(2, 3), slice(3, 4)]
 
 
+def listed(*values):
+    return list(values)
+
+
 def add(shared, task):
     return shared + task
 
 
-@pytest.mark.parametrize("scheduler", ["synchronous", "threads", "cluster"])
-def test_a_job_runs_every_task_on_any_scheduler(scheduler, request):
-    job = Job("Adding", add, opaque(100), list(range(150)))
-    if scheduler == "cluster":
+@pytest.fixture(params=["synchronous", "threads", "cluster"])
+def scheduler(request):
+    if request.param == "cluster":
         context = Client(request.getfixturevalue("cluster"))
     else:
-        context = dask.config.set(scheduler=scheduler)
-    results = {}
+        context = dask.config.set(scheduler=request.param)
     with context:
-        job.run(results.__setitem__)
-    assert results == dict(enumerate(range(100, 250)))
+        yield
 
 
-def test_a_job_stops_when_its_receiver_objects():
+@pytest.mark.parametrize("shared", [100, node(100)])
+def test_every_task_is_run_on_any_scheduler(shared, scheduler):
+    tasks = [*range(40), 7, 7]
+    assert dict(run_tasks("Adding", add, shared, tasks)) == {
+        position: 100 + task for position, task in enumerate(tasks)
+    }
+
+
+def test_a_tasks_error_reaches_the_caller(scheduler):
+    with pytest.raises(TypeError, match="unsupported operand"):
+        list(run_tasks("Adding", add, 1, [1, "two", 3]))
+
+
+def test_leaving_the_loop_stops_the_tasks():
     started = []
-
-    def refuse(position, result):
-        raise kinxr.KinxrError("enough")
-
-    with pytest.raises(kinxr.KinxrError, match="enough"):
-        Job("Adding", lambda shared, task: started.append(task), opaque(0), range(5000)).run(refuse)
+    for _ in run_tasks("Adding", lambda shared, task: started.append(task), 0, range(5000)):
+        break
     assert len(started) < 1000
+
+
+def test_lazy_arguments_keep_their_order():
+    lazy = call(listed, node(1), da.ones(4, chunks=2).sum(), "three", gather([node(4), node(5)]))
+    assert lazy.compute() == [1, 4.0, "three", [4, 5]]
 
 
 @pytest.mark.parametrize("shown", [True, False])
 def test_long_work_shows_progress_unless_told_not_to(shown, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     with kinxr.resources(progress=shown):
-        Job("Adding", add, opaque(0), [1, 2]).run(lambda *_: None)
-    assert ("Adding 100%" in capsys.readouterr().err) == shown
+        list(run_tasks("Adding", add, 0, [1, 2]))
+        compute("Summing", da.ones(4, chunks=1).sum())
+    printed = capsys.readouterr().err
+    assert ("Adding 100%" in printed, "Summing 100%" in printed) == (shown, shown)
 
 
 def test_the_memory_budget_is_shared_among_threads():

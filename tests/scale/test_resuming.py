@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 
 import dask
@@ -11,23 +12,23 @@ import pytest
 import xarray as xr
 
 import kinxr
-from kinxr.execution.journal import Journal
+from kinxr.execution.checkpoint import Checkpoint
 from kinxr.io import saving
 
 SMALL_TASKS = {"kinxr.tile_edge": 60, "kinxr.block_loci": 100}
-# Runs a command, and dies as abruptly as can be once its third task is in the journal.
+# Runs a command, and dies as abruptly as can be once its third task is kept.
 KILLED = """
 import os, signal, sys
 import dask
-from kinxr.execution.journal import Journal
+from kinxr.execution.checkpoint import Checkpoint
 from kinxr.cli import main
 
-keep, kept = Journal.keep, []
+keep, kept = Checkpoint.keep, []
 def keep_then_die(*arguments):
     kept.append(keep(*arguments))
     if len(kept) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
-Journal.keep = keep_then_die
+Checkpoint.keep = keep_then_die
 with dask.config.set({settings}):
     main(sys.argv[1:])
 """
@@ -64,7 +65,7 @@ class Counting:
 def test_an_interrupted_command_finishes_the_rest(
     interruption, command, run, tmp_path, monkeypatch
 ):
-    tasks, output = Counting(monkeypatch, Journal, "keep"), tmp_path / "out.csv"
+    tasks, output = Counting(monkeypatch, Checkpoint, "keep"), tmp_path / "out.csv"
     n_tasks = tasks.during(lambda: run(*command, "-o", tmp_path / "whole.csv"))
     if interruption == "SIGKILL":
         script = KILLED.format(settings=SMALL_TASKS)
@@ -76,7 +77,9 @@ def test_an_interrupted_command_finishes_the_rest(
         )
         tasks.during(lambda: run(*command, "-o", output, status=1), failure)
     assert not output.exists()
-    assert tasks.during(lambda: run(*command, "-o", output)) == n_tasks - 3
+    n_kept = sum(map(zipfile.is_zipfile, tmp_path.glob("out.csv.resume/*/*.npz")))
+    assert 3 <= n_kept < n_tasks  # another thread may finish a task just before the kill
+    assert tasks.during(lambda: run(*command, "-o", output)) == n_tasks - n_kept
     assert output.read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "out.csv",
@@ -97,7 +100,7 @@ def test_the_other_searches_resume_too(kind, store, run, tmp_path, monkeypatch):
     else:
         command, name = ["classify", store], "out"
     tasks, whole, resumed = (
-        Counting(monkeypatch, Journal, "keep"),
+        Counting(monkeypatch, Checkpoint, "keep"),
         tmp_path / f"a{name}",
         tmp_path / name,
     )
@@ -109,11 +112,11 @@ def test_the_other_searches_resume_too(kind, store, run, tmp_path, monkeypatch):
     assert all(first.read_bytes() == second.read_bytes() for first, second in tables)
 
 
-@pytest.mark.parametrize("change", ["setting", "input", "damaged journal"])
+@pytest.mark.parametrize("change", ["setting", "input", "damaged checkpoint"])
 def test_stale_work_is_not_used(change, store, run, tmp_path, monkeypatch):
     own = shutil.copytree(store, tmp_path / "cohort.vcz")
     command = ["pairs", own, "--test", "HS/U", "--threshold", -10, "-o", tmp_path / "out.csv"]
-    tasks = Counting(monkeypatch, Journal, "keep")
+    tasks = Counting(monkeypatch, Checkpoint, "keep")
     tasks.during(lambda: run(*command, status=1), KeyboardInterrupt())
     tasks.failure = None
     if change == "setting":
@@ -123,7 +126,7 @@ def test_stale_work_is_not_used(change, store, run, tmp_path, monkeypatch):
     else:
         for entry in tmp_path.glob("out.csv.resume/*/*.npz"):
             os.truncate(entry, 100)
-    assert ("starting afresh" in run(*command).stderr) == (change != "damaged journal")
+    assert ("starting afresh" in run(*command).stderr) == (change != "damaged checkpoint")
     assert (tmp_path / "out.csv").read_text() == run(*command[:6], *command[8:]).stdout
 
 

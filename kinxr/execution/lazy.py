@@ -1,0 +1,114 @@
+"""Lazy calls whose arguments are type-checked, and whose keys follow from their content."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.task_spec import DataNode
+
+from kinxr.execution.tokens import token
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+E = TypeVar("E")
+F = TypeVar("F")
+
+
+class Lazy(Delayed, Generic[T_co]):
+    """The type of a ``Delayed`` whose value is known to be a ``T``. It is only for annotations."""
+
+    if TYPE_CHECKING:
+
+        def compute(self, **options: Any) -> T_co: ...
+        def __getitem__(self, index: Any) -> Any: ...
+
+
+Given: TypeAlias = Lazy[T] | T
+
+
+@overload
+def node(value: da.Array) -> Lazy[np.ndarray]: ...
+@overload
+def node(value: Given[T]) -> Lazy[T]: ...
+def node(value: Any) -> Lazy[Any]:
+    """Anything as one node of a graph, which Dask neither searches nor copies for each task."""
+    if isinstance(value, da.Array):
+        value = value.rechunk(-1, method="tasks").to_delayed(optimize_graph=False).item()
+    elif not isinstance(value, Delayed):
+        key = f"{type(value).__name__.strip('_')}-{token(value)}"
+        value = Delayed(key, {key: DataNode(key, value)})
+    return cast(Lazy[Any], value)
+
+
+# fmt: off
+@overload
+def call(function: Callable[[A], T], a: Given[A], /) -> Lazy[T]: ...
+@overload
+def call(function: Callable[[A, B], T], a: Given[A], b: Given[B], /) -> Lazy[T]: ...
+@overload
+def call(
+    function: Callable[[A, B, C], T], a: Given[A], b: Given[B], c: Given[C], /
+) -> Lazy[T]: ...
+@overload
+def call(
+    function: Callable[[A, B, C, D], T], a: Given[A], b: Given[B], c: Given[C], d: Given[D], /
+) -> Lazy[T]: ...
+@overload
+def call(
+    function: Callable[[A, B, C, D, E], T],
+    a: Given[A], b: Given[B], c: Given[C], d: Given[D], e: Given[E], /,
+) -> Lazy[T]: ...
+@overload
+def call(
+    function: Callable[[A, B, C, D, E, F], T],
+    a: Given[A], b: Given[B], c: Given[C], d: Given[D], e: Given[E], f: Given[F], /,
+) -> Lazy[T]: ...
+# fmt: on
+def call(function: Callable[..., T], /, *arguments: Any) -> Lazy[T]:
+    """A pure function's result, lazily. Several lazy values in one argument need ``gather``."""
+    return named_call(task_name(function), function, *arguments)
+
+
+def named_call(name: str, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
+    nodes = [own if isinstance(own, int | float | None) else node(own) for own in arguments]
+    key = f"{name}-{token(function, nodes)}"
+    return cast(Lazy[T], dask.delayed(function)(*nodes, dask_key_name=key))
+
+
+def task_name(function: Callable[..., Any]) -> str:
+    """What a dashboard shows, such as ``scan.scan_tile``."""
+    parts = [function.__module__.rpartition(".")[2], *function.__qualname__.split(".")]
+    return ".".join(part.strip("_") for part in parts[-2:])
+
+
+def gather(values: Sequence[Lazy[T]]) -> Lazy[list[T]]:
+    """Several values as one. Given a list of arrays and delayed values, Dask would reorder it."""
+    return named_call("gather", _listed, *values)
+
+
+def gather_named(values: Mapping[str, Any]) -> Lazy[dict[str, Any]]:
+    return named_call("gather", _named, list(values), *values.values())
+
+
+def after(earlier: Lazy[Any], value: Lazy[T]) -> Lazy[T]:
+    """A value that waits for other work, so that what uses it does not share memory with that."""
+    return named_call("wait", _first, value, earlier)
+
+
+def _listed(*values: T) -> list[T]:
+    return list(values)
+
+
+def _named(names: list[str], *values: T) -> dict[str, T]:
+    return dict(zip(names, values, strict=True))
+
+
+def _first(value: T, _: object) -> T:
+    return value
