@@ -13,6 +13,7 @@ from kinxr.kernels.dense import (
     add_combination,
     add_scaled,
     add_up,
+    assign,
     dot,
     exp,
     project,
@@ -22,6 +23,7 @@ from kinxr.kernels.dense import (
 from kinxr.kernels.jit import jit
 
 NORMAL, BINARY, COUNT = range(3)
+_FAR = 300.0  # the largest log whose odds can be multiplied by others without overflow
 
 
 class Regression(NamedTuple):
@@ -63,27 +65,65 @@ def curvature(family: int, mean: float) -> float:
 
 
 @jit
+def on_dosages(model: Regression, doses: np.ndarray) -> tuple[Regression, np.ndarray, np.ndarray]:
+    """The model, weights and coding of a plain regression on (effects, samples) mean codes."""
+    p, n = model.design.shape
+    design = np.empty((p + len(doses), n))
+    for j in range(len(design)):
+        assign(design[j], model.design[j] if j < p else doses[j - p])
+    plain = Regression(model.family, model.y, design, model.offset, model.sigma)
+    return plain, np.ones((1, n)), np.zeros((0, 1))
+
+
+@jit
+def _far_density(family: int, y: float, linear: float) -> tuple[float, float]:
+    """log f and the residual, where odds or rates are too extreme to be multiplied."""
+    if family == COUNT:
+        mean = math.exp(min(linear, 2 * _FAR))
+        return y * linear - mean, y - mean
+    sign = 2 * y - 1
+    tail = math.exp(-abs(linear))
+    miss = (tail if sign * linear > 0 else 1.0) / (1 + tail)
+    return min(sign * linear, 0.0) - math.log1p(tail), sign * miss
+
+
+@jit
 def _weigh_states(
-    model: Regression, weights: np.ndarray, effects: np.ndarray, variance: float, at: Evaluation
+    model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
 ) -> float:
-    """Set the residuals and each state's q·f, up to a factor per sample, whose logs are summed."""
-    y, n = model.y, len(model.y)
+    """Set the residuals and each state's q·f, up to a factor per sample, whose logs are summed.
+
+    Those logs are left in the second row of the scratch, but for the share of σ.
+    """
+    y, n, variance = model.y, len(model.y), variance_of(model, theta)
     linear, peak, odds = at.scratch[0], at.scratch[1], at.scratch[2]
+    linear.fill(model.offset)
+    add_combination(linear, theta, model.design)
+    effects = np.zeros(len(weights))
+    add_combination(effects, theta[len(model.design) :], coding)
+    far = False
     if model.family != NORMAL:
         for i in range(n):
-            odds[i] = exp(min(max(linear[i], -300.0), 300.0))
-    peak.fill(-np.inf)
+            odds[i] = exp(linear[i])
+            far |= abs(linear[i]) > _FAR
+        for g in range(len(effects)):
+            far |= abs(effects[g]) > _FAR
+    in_logs = far or model.family != BINARY
+    peak.fill(-np.inf if in_logs else 0.0)
     for g in range(len(weights)):
         q, joint, residual, effect = weights[g], at.responsibility[g], at.residual[g], effects[g]
-        ratio = math.exp(min(max(effect, -300.0), 300.0))
-        if model.family == BINARY:
+        ratio = math.exp(min(effect, _FAR))
+        if not in_logs:
             for i in range(n):
                 control = 1 / (1 + odds[i] * ratio)
                 case = odds[i] * ratio * control
                 joint[i] = q[i] * (case if y[i] > 0 else control)
                 residual[i] = control if y[i] > 0 else -case
             continue
-        if model.family == NORMAL:
+        if far:
+            for i in range(n):
+                joint[i], residual[i] = _far_density(model.family, y[i], linear[i] + effect)
+        elif model.family == NORMAL:
             factor = -0.5 / variance
             for i in range(n):
                 residual[i] = y[i] - linear[i] - effect
@@ -94,7 +134,7 @@ def _weigh_states(
                 joint[i] = y[i] * (linear[i] + effect) - odds[i] * ratio
         for i in range(n):
             peak[i] = joint[i] if (q[i] > 0) & (joint[i] > peak[i]) else peak[i]
-    if model.family == BINARY:
+    if not in_logs:
         return 0.0
     for g in range(len(weights)):
         q, joint = weights[g], at.responsibility[g]
@@ -104,16 +144,26 @@ def _weigh_states(
 
 
 @jit
+def sample_logliks(
+    model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
+) -> np.ndarray:
+    """Each sample's share of the log likelihood that ``evaluate`` gives."""
+    _weigh_states(model, weights, coding, theta, at)
+    logliks, log_sigma = np.zeros(len(model.y)), 0.5 * math.log(variance_of(model, theta))
+    for g in range(len(weights)):
+        add_scaled(logliks, 1.0, at.responsibility[g])
+    for i in range(len(logliks)):
+        logliks[i] = math.log(logliks[i]) + at.scratch[1, i] - log_sigma
+    return logliks
+
+
+@jit
 def evaluate(
     model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
 ) -> tuple[float, np.ndarray]:
     """The log likelihood, less the terms that hold no parameter, and its gradient."""
     n, p, variance = len(model.y), len(model.design), variance_of(model, theta)
-    at.scratch[0].fill(model.offset)
-    add_combination(at.scratch[0], theta, model.design)
-    effects = np.zeros(len(weights))
-    add_combination(effects, theta[p:], coding)
-    loglik = _weigh_states(model, weights, effects, variance, at)
+    loglik = _weigh_states(model, weights, coding, theta, at)
 
     total, pull, terms = at.scratch[1], at.scratch[2], at.scratch[3]
     total.fill(0.0)

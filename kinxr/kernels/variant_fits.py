@@ -9,7 +9,14 @@ from kinxr.kernels.cholesky import solve
 from kinxr.kernels.dense import add_scaled, assign, dot
 from kinxr.kernels.jit import jit
 from kinxr.kernels.maximise import STUCK, maximise
-from kinxr.kernels.mixture import COUNT, Evaluation, Regression, evaluate, new_evaluation
+from kinxr.kernels.mixture import (
+    COUNT,
+    Evaluation,
+    Regression,
+    evaluate,
+    new_evaluation,
+    on_dosages,
+)
 from kinxr.kernels.score_tests import NullFit, describe_null, moments, score_test, sums_of_squares
 from kinxr.kernels.state_weights import count_called, state_totals, take_columns, where_called
 
@@ -142,11 +149,7 @@ def _analyse(
     if out.outcome[v] != TESTED or method == SCORE_ONLY:
         return
     if method == DOSAGE:
-        design = np.empty((p + len(coding), n))
-        for j in range(len(design)):
-            assign(design[j], model.design[j] if j < p else doses[j - p])
-        model = Regression(model.family, model.y, design, model.offset, model.sigma)
-        weights, own_coding = np.ones((1, n)), np.zeros((0, 1))
+        model, weights, own_coding = on_dosages(model, doses)
     _fit(model, null, weights, own_coding, out, v)
 
 
