@@ -8,7 +8,6 @@ import numpy as np
 from kinxr.messages import KinxrError
 
 Coding: TypeAlias = str | Sequence[float]
-CODINGS = ("additive", "dominant", "recessive", "genotypic")
 
 _LEAST_SAMPLES_PER_MEAN = 0.5
 

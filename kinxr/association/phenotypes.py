@@ -1,13 +1,14 @@
-"""Sample columns as traits and covariates: numbers, with NaN where a value is missing."""
+"""Sample columns and arrays as traits and covariates: numbers, with NaN where one is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.checks import as_names
+from kinxr.association.families import BINARY, NORMAL, Family
 from kinxr.cohorts.columns import (
     CATEGORICAL,
     PLINK_SEX,
@@ -16,10 +17,12 @@ from kinxr.cohorts.columns import (
     sample_groups,
 )
 from kinxr.execution.small import read_small, read_text
-from kinxr.labels import NO_VALUE, fold, heading_key
+from kinxr.labels import NO_VALUE, as_text, fold, heading_key, is_repeated, make_unique, positions
 from kinxr.messages import KinxrError, counted, notice, some
 
-FAMILIES = ("normal", "binary", "count")
+Phenotype: TypeAlias = str | xr.DataArray
+"""The name of a sample column, or an array along ``samples``."""
+Phenotypes: TypeAlias = Phenotype | Sequence[Phenotype]
 
 _MISSING_CODES = (-9, -99, -999, -9999)
 _CASE_LABELS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "pos", "present"}
@@ -31,7 +34,7 @@ _CONTROL_LABELS |= {"neg", "absent", "healthy", "normal", "none", "0"}
 @dataclass(frozen=True)
 class Trait:
     name: str
-    family: str
+    family: Family
     values: np.ndarray
 
 
@@ -42,6 +45,15 @@ class Covariates:
     columns: dict[str, np.ndarray]
     """Floats, or labels that are empty where missing."""
     complete: np.ndarray
+    categorical: list[str]
+    """Those that the user called categorical."""
+
+    def count_terms(self) -> int:
+        """The most columns that a design can have."""
+        columns = (own[self.complete] for own in self.columns.values())
+        levels = [len(set(own)) - 1 if own.dtype == object else 1 for own in columns]
+        # More categories than this are refused for what they are.
+        return sum(n for n in levels if n < max(self.complete.sum() // 2, 2))
 
     def design(self, samples: np.ndarray) -> pd.DataFrame:
         """The terms of some samples, with only the levels that occur among them."""
@@ -61,47 +73,80 @@ class Covariates:
         return pd.DataFrame(terms, index=range(len(samples)), dtype=np.float64)
 
 
-def read_covariates(
-    cohort: xr.Dataset, names: str | Sequence[str], categorical: str | Sequence[str]
-) -> Covariates:
-    """The named columns. Text is categorical, and so are the numbers listed in ``categorical``."""
-    names, categorical, columns = as_names(names), as_names(categorical), {}
-    complete = np.ones(cohort.sizes["samples"], dtype=bool)
-    as_levels = {find_sample_column(cohort, name) for name in categorical}
-    for name in dict.fromkeys(find_sample_column(cohort, n) for n in [*names, *categorical]):
-        is_label = name in as_levels or bool(cohort[name].attrs.get(CATEGORICAL))
-        values = _read_column(cohort, str(name), is_label)
+def gather_columns(
+    cohort: xr.Dataset,
+    given: Phenotypes | None,
+    role: str,
+    known: Mapping[str, xr.DataArray] | None = None,
+) -> dict[str, xr.DataArray]:
+    """Some phenotypes in memory and in the cohort's order, by the names that the user knows.
+
+    A name is that of a ``known`` array, or else of a sample column.
+    """
+    several = [given] if isinstance(given, Phenotype) else list(() if given is None else given)
+    columns: dict[str, xr.DataArray] = {}
+    for place, own in enumerate(several):
+        if isinstance(own, xr.DataArray):
+            for column in _split(cohort, own, role if len(several) == 1 else f"{role}_{place}"):
+                _add(columns, str(column.name), column)
+        elif not isinstance(own, str):
+            raise KinxrError(
+                f"A {role} is the name of a sample column, or a DataArray along samples, not "
+                f"{type(own).__name__}."
+            )
+        elif known and own in known:
+            _add(columns, own, known[own])
+        else:
+            stored = cohort[find_sample_column(cohort, own)]
+            _add(columns, own, _column(stored.name, _in_memory(stored), stored.attrs))
+    return columns
+
+
+def read_covariates(cohort: xr.Dataset, given: Phenotypes, categorical: Phenotypes) -> Covariates:
+    """Text is categorical, and so are the numbers listed in ``categorical``."""
+    adjusters = gather_columns(cohort, given, "covariate")
+    factors = gather_columns(cohort, categorical, "category", adjusters)
+    distinct: dict[str, xr.DataArray] = {}
+    for column in (*adjusters.values(), *factors.values()):
+        _add(distinct, str(column.name), column)
+    as_levels = {column.name for column in factors.values()}
+    columns, complete = {}, np.ones(cohort.sizes["samples"], dtype=bool)
+    for name, column in distinct.items():
+        values = _parse(cohort, column, name in as_levels or bool(column.attrs.get(CATEGORICAL)))
         if values.dtype != object:
-            values = _without_missing_codes(values, str(name))
-        columns[str(name)] = values
+            values = _without_missing_codes(values, name)
+        columns[name] = values
         complete &= values != "" if values.dtype == object else ~np.isnan(values)
-    return Covariates(columns, complete)
+    return Covariates(columns, complete, list(factors))
 
 
-def read_trait(cohort: xr.Dataset, name: str, family: str | None, case: object = None) -> Trait:
+def read_trait(
+    cohort: xr.Dataset, name: str, column: xr.DataArray, family: Family | None, case: object
+) -> Trait:
     """A column as a trait. With two values it is binary, and otherwise normal, unless stated."""
-    from_plink = find_sample_column(cohort, name) == "sample_phenotype"
-    raw = _read_column(cohort, name)
+    raw = _parse(cohort, column)
     if raw.dtype == object:
-        if family not in (None, "binary"):
-            raise KinxrError(f"A {family} trait needs numbers, and {name} has {some(set(raw))}.")
-        return Trait(name, "binary", _cases_from_labels(raw, name, case))
+        if family and family is not BINARY:
+            raise KinxrError(
+                f"A {family.name} trait needs numbers, and {name} has {some(set(raw))}."
+            )
+        return Trait(name, BINARY, _cases_from_labels(raw, name, case))
     values = _without_missing_codes(raw, name)
     levels = np.unique(values[~np.isnan(values)]).tolist()
-    if levels == [0, 1, 2] and family in (None, "binary"):
-        if not (family or from_plink):
+    if levels == [0, 1, 2] and family in (None, BINARY):
+        if not (family or column.name == "sample_phenotype"):
             raise KinxrError(
                 f"The trait {name} has the values 0, 1 and 2. State its family: binary if 0 is "
                 "missing, 1 a control and 2 a case, as in PLINK; otherwise count or normal."
             )
         notice(f"In {name}, 0 is read as missing, as in PLINK.")
         values, levels = np.where(values == 0, np.nan, values), [1, 2]
-    family = family or ("binary" if len(levels) == 2 else "normal")
-    if family == "binary" and (case is not None or not set(levels) <= {0, 1}):
+    family = family or (BINARY if len(levels) == 2 else NORMAL)
+    if family is BINARY and (case is not None or not set(levels) <= {0, 1}):
         labels = np.array(["" if np.isnan(value) else f"{value:g}" for value in values], object)
         values = _cases_from_labels(labels, name, f"{levels[-1]:g}" if case is None else case)
-    elif family == "count" and (odd := (values < 0) | (values % 1 > 0)).any():
-        raise _fault(cohort, name, odd, raw, "which is not a count")
+    if (odd := family.impossible(values)).any():
+        raise _fault(cohort, name, odd, raw, f"which is not a {family.name}")
     return Trait(name, family, values)
 
 
@@ -130,17 +175,78 @@ def usable_samples(
     return np.flatnonzero(usable)
 
 
-def _read_column(cohort: xr.Dataset, name: str, as_levels: bool = False) -> np.ndarray:
+def _column(name: object, values: np.ndarray, attrs: Mapping[str, object]) -> xr.DataArray:
+    return xr.DataArray(values, dims="samples", name=str(name), attrs=attrs)
+
+
+def _add(columns: dict[str, xr.DataArray], name: str, column: xr.DataArray) -> None:
+    # Arithmetic keeps an array's name, so `age` and `age**2` must not pass for one column.
+    if not columns.setdefault(name, column).equals(column):
+        raise KinxrError(f"Two different arrays are named {name}. Use .rename() on one of them.")
+
+
+def _in_memory(array: xr.DataArray) -> np.ndarray:
+    if array.dtype.kind in "mM":
+        raise KinxrError(f"The column {array.name} holds times. Convert it to numbers.")
+    return read_small(array)
+
+
+def _split(cohort: xr.Dataset, array: xr.DataArray, unnamed: str) -> list[xr.DataArray]:
+    """An array as one column or, if it has a second dimension, as one for each place along that."""
+    name = unnamed if array.name is None else str(array.name)
+    if "samples" not in array.dims or array.ndim > 2:
+        raise KinxrError(
+            f"The array {name} needs the dimension samples and at most one more, and has "
+            f"({some(array.dims)})."
+        )
+    values = _joined(cohort, array.rename(name).transpose("samples", ...))
+    if array.ndim == 1:
+        return [_column(name, values, array.attrs)]
+    [other] = set(array.dims) - {"samples"}
+    stem = other if array.name is None else name
+    labels = array[other].to_numpy().tolist()
+    names = [label if isinstance(label, str) else f"{stem}_{label}" for label in labels]
+    return [_column(*own, array.attrs) for own in zip(names, values.T, strict=True)]
+
+
+def _joined(cohort: xr.Dataset, array: xr.DataArray) -> np.ndarray:
+    """An array's rows in the cohort's order: by label if it has any, and NaN where it lacks one."""
+    values = _in_memory(array)
+    label = next((name for name in ("sample_id", "samples") if name in array.coords), None)
+    if label is None:
+        if len(values) != cohort.sizes["samples"]:
+            raise KinxrError(
+                f"The array {array.name} has {counted(len(values), 'sample')}, and the cohort has "
+                f"{cohort.sizes['samples']:,}. Label its samples to join them by id."
+            )
+        return values
+    labels = as_text(read_small(array[label]))
+    ids = read_text(cohort, label if label in cohort.variables else "sample_id")
+    if np.array_equal(make_unique(labels), ids):
+        return values
+    if (repeated := labels[is_repeated(labels)]).size:
+        raise KinxrError(f"The array {array.name} repeats samples: {some(np.unique(repeated))}.")
+    found = positions(ids, labels)
+    if (found < 0).all():
+        raise KinxrError(
+            f"The array {array.name} has none of the cohort's samples: it has {some(labels, 3)}, "
+            f"and the cohort has {some(ids, 3)}."
+        )
+    values = values[found]
+    if (found < 0).any():
+        values = values.astype(np.float64 if values.dtype.kind in "biuf" else object)
+        values[found < 0] = np.nan
+    return values
+
+
+def _parse(cohort: xr.Dataset, column: xr.DataArray, as_levels: bool = False) -> np.ndarray:
     """Floats if the column holds numbers, and otherwise labels."""
-    name = str(find_sample_column(cohort, name))
-    cohort = _without_unknown_sexes(cohort, name)
-    values = read_small(cohort[name])
-    if values.dtype.kind in "mM":
-        raise KinxrError(f"The column {name} holds times. Convert it to numbers.")
+    name, column = str(column.name), _without_unknown_sexes(column)
+    values = column.to_numpy()
     if values.dtype.kind in "biuf" and not as_levels:
         numbers = values.astype(np.float64)
     else:
-        labels = _tidy_labels(sample_groups(cohort, name))
+        labels = _tidy_labels(_labels(column))
         numbers = pd.to_numeric(pd.Series(labels), errors="coerce").to_numpy(np.float64)
         odd = np.isnan(numbers) & (labels != "")
         # Many different numbers with a few words among them are a measurement with slips.
@@ -154,15 +260,19 @@ def _read_column(cohort: xr.Dataset, name: str, as_levels: bool = False) -> np.n
     return numbers
 
 
-def _without_unknown_sexes(cohort: xr.Dataset, name: str) -> xr.Dataset:
+def _labels(column: xr.DataArray) -> np.ndarray:
+    return sample_groups(column.to_dataset(name="column"), "column")
+
+
+def _without_unknown_sexes(column: xr.DataArray) -> xr.DataArray:
     """Where sexes are 1 and 2, any other number is an unknown one: PLINK's 0, or sequoia's 3."""
-    if heading_key(name) not in SEX_HEADINGS:
-        return cohort
-    labels = sample_groups(cohort, name)
-    if name != PLINK_SEX and "2" not in labels:
-        return cohort
+    if heading_key(str(column.name)) not in SEX_HEADINGS:
+        return column
+    labels = _labels(column)
+    if column.name != PLINK_SEX and "2" not in labels:
+        return column
     unknown = [label.isdecimal() and label not in ("1", "2") for label in labels]
-    return cohort.assign({name: ("samples", np.where(unknown, "", labels))})
+    return column.copy(data=np.where(unknown, "", labels))
 
 
 def _tidy_labels(labels: np.ndarray) -> np.ndarray:

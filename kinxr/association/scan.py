@@ -1,157 +1,392 @@
-"""A scan as independent blocks of variants, each of which needs only the plan."""
+"""The scan: independent blocks of variants, run as a lazy dataset or streamed to a file."""
 
 import copy
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
+import dask.array as da
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from kinxr.association import estimates
-from kinxr.association.codings import free_means
-from kinxr.association.estimates import Columns
-from kinxr.association.firth import fit_penalised
-from kinxr.association.null_model import NullModel
-from kinxr.association.weights import Evidence, RawBlock, Strip, harden
-from kinxr.kernels.maximise import CONVERGED, STUCK
+from kinxr.association import results
+from kinxr.association.calibration import Calibration, calibrate
+from kinxr.association.codings import Coding, free_means
+from kinxr.association.fits import Columns, TraitFits
+from kinxr.association.null_model import fit_null_model
+from kinxr.association.phenotypes import Phenotypes
+from kinxr.association.study import ScanOptions, Study, check_options, read_study
+from kinxr.association.weights import RawBlock, harden
+from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.execution.budget import Footprint
+from kinxr.execution.lazy import node
+from kinxr.execution.runner import run_tasks
+from kinxr.execution.small import read_small, read_text
+from kinxr.execution.spill import Spill
+from kinxr.io.files import Source, TableSource, takes_storage_options
+from kinxr.io.results import table_output, write_table
+from kinxr.io.staging import well_chunked
 from kinxr.kernels.state_weights import summarise_block
-from kinxr.kernels.variant_fits import DOSAGE, MIXTURE, SCORE_ONLY, Fits, fit_block, new_fits
+from kinxr.models.stated_prior import describe_stated_prior
+from kinxr.results import provenance, with_long_names
+from kinxr.schema import text_variable
+
+_OVERVIEW = ("n", "p", "minus_log10_p", "status", "weights")
+_FRAME_BYTES = 2**22
+
+
+def associate(
+    cohort: xr.Dataset,
+    trait: Phenotypes,
+    *,
+    covariates: Phenotypes = (),
+    categorical: Phenotypes = (),
+    family: str | Mapping[str, str] | None = None,
+    case: object = None,
+    coding: Coding = "additive",
+    method: str = "mixture",
+    prior: str | None = None,
+    stated_prior: Any = None,
+    intercept: float | None = None,
+    sigma: float | None = None,
+    score_only: bool = False,
+    keep: TableSource | None = None,
+) -> xr.Dataset:
+    """Test and fit every variant, summing the trait's likelihood over its possible genotypes.
+
+    Parameters
+    ----------
+    cohort
+        Likelihoods, posteriors or calls, with any sample columns.
+    trait
+        A sample column by name, or a ``DataArray`` along ``samples``, which is joined by label if
+        it has labels. A list or a 2-D array is scanned in one pass, and adds the dimension
+        ``traits``.
+    covariates
+        Columns or arrays to adjust for, such as a 2-D array of PCs. Text is categorical.
+    categorical
+        Covariates whose numbers are codes of categories.
+    family
+        ``"normal"``, ``"binary"`` or ``"count"``, or one for each trait by name. By default a
+        trait with two values is binary, and any other is normal.
+    case
+        The value of a binary trait that marks a case.
+    coding
+        ``"additive"``, ``"dominant"``, ``"recessive"``, ``"genotypic"`` for one mean per state,
+        or a number for each state.
+    method
+        ``"mixture"`` or, for comparison, ``"dosage"`` or ``"hard-call"``.
+    prior
+        The prior that likelihoods get: fitted given the ``"covariates"`` (the default), fitted
+        as one ``"constant"``, or ``"flat"``.
+    stated_prior
+        The prior inside posteriors, which is then replaced by ``prior``. It is ``"flat"``,
+        ``"cohort"`` for the mean of each variant's posteriors, a value per state, a (variants,
+        states) array, allele frequencies as a ``DataArray`` along ``variants``, the name of such
+        a variable, or a table of ``variant`` with ``frequency`` or with ``p0``, ``p1``, ...
+    intercept, sigma
+        Values to fix the intercept and a normal trait's standard deviation at.
+    score_only
+        Give ``p`` without fitting an effect.
+    keep
+        A table of the samples to use, such as the ``unrelated`` of ``classify``.
+
+    Returns
+    -------
+    A lazy dataset along ``variants``, with ``beta``, ``se``, ``p``, ``status`` and more.
+    """
+    options = ScanOptions(
+        covariates=covariates, categorical=categorical, family=family, case=case, coding=coding,
+        method=method, prior=prior, stated_prior=stated_prior, intercept=intercept, sigma=sigma,
+        score_only=score_only, keep=keep,
+    )  # fmt: skip
+    return Scan(as_cohort(cohort), trait, check_options(options)).lazy()
+
+
+@takes_storage_options
+def write_scan(
+    cohort: xr.Dataset,
+    trait: Phenotypes,
+    path: Source,
+    *,
+    overwrite: bool = False,
+    **options: Unpack[ScanOptions],
+) -> xr.Dataset:
+    """Write the table of ``associate`` to a .csv, .tsv, .parquet or .zarr, without holding it.
+
+    It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
+    """
+    with table_output(path, overwrite, cohort):
+        finished = run_scan(cohort, trait, check_options(options))
+        write_table(finished.frames(), path, overwrite=overwrite)
+    return finished.overview()
+
+
+def run_scan(cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions) -> "FinishedScan":
+    """Scan now, given checked options."""
+    cohort = as_cohort(cohort)
+    with well_chunked(cohort, samples_read=cohort.sizes["samples"]) as readable:
+        return Scan(readable, trait, options).run()
+
+
+class Scan:
+    """A study with its null models fitted and its variants cut into blocks, of which none has run.
+
+    ``lazy`` and ``run`` differ only in when ``scan_block`` is called, and where its records stay.
+    """
+
+    def __init__(self, cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions) -> None:
+        study = read_study(cohort, trait, options)
+        groups, self._footprint = fit_groups(study)
+        with self._footprint.reserved():
+            self._blocks = study.blocks()
+        terms = list(dict.fromkeys(term for group in groups for term in group.terms))
+        self._columns = dict(results.TEST_COLUMNS)
+        if not study.score_only:
+            self._columns |= results.FIT_COLUMNS
+            if any(own.family.has_sigma for own in study.traits):
+                self._columns |= results.SIGMA_COLUMNS
+            if study.genotypic:
+                self._columns |= results.STATE_COLUMNS
+        coords = {"covariates": np.array(terms, object), "states": np.arange(study.coding.shape[1])}
+        fields = [
+            (name, own.dtype, coords[own.dimension].shape if own.dimension else ())
+            for name, own in self._columns.items()
+        ]
+        self.model = ScanModel(study, groups, terms, np.dtype(fields))
+
+        self._single = isinstance(trait, str) or getattr(trait, "dims", None) == ("samples",)
+        used = {own.dimension for own in self._columns.values()}
+        coords = {"traits": np.array([own.name for own in study.traits], object)} | {
+            dimension: labels for dimension, labels in coords.items() if dimension in used
+        }
+        labels = _variant_labels(cohort).isel(variants=study.evidence.variants)
+        self._labels = with_long_names(labels.assign_coords(coords), (), **results.LABEL_NAMES)
+        self._labels.attrs = _settings(study, options, self._single)
+
+    def lazy(self) -> xr.Dataset:
+        sizes, record = tuple(map(len, self._blocks)), self.model.record
+        variants = da.from_array(np.concatenate(self._blocks), chunks=(sizes,))
+        records = da.blockwise(
+            scan_block, "vt", node(self.model), None, variants, "v",
+            new_axes={"t": len(self.model.study.traits)}, meta=np.empty((0, 0), record),
+        )  # fmt: skip
+
+        def column(name: str) -> da.Array:
+            meta = _field(np.empty((0, 0), record), name)
+            return da.blockwise(
+                _field, "vtx"[: meta.ndim], records, "vt", name, None, token=f"scan_{name}",
+                new_axes=dict(zip("x", meta.shape[2:], strict=False)), meta=meta,
+            )  # fmt: skip
+
+        return self.label({name: column(name) for name in self._columns})
+
+    def run(self) -> "FinishedScan":
+        variant = np.dtype([("traits", self.model.record, (len(self.model.study.traits),))])
+        spill = Spill(variant, max(_FRAME_BYTES // variant.itemsize, 1))
+        sizes = list(map(len, self._blocks))
+        with self._footprint.reserved():
+            for position, records in run_tasks(
+                "Scanning", scan_block, self.model, self._blocks, costs=sizes, resumable=True
+            ):
+                spill.add(position, records.view(variant).ravel())
+        return FinishedScan(self, spill)
+
+    def label(self, columns: Mapping[str, Any], variants: slice = slice(None)) -> xr.Dataset:
+        """The (variants, traits) columns of some variants, as a dataset."""
+        result = self._labels.isel(variants=variants)
+        for name, values in columns.items():
+            own = self._columns[name]
+            dims = ("variants", "traits", own.dimension)[: values.ndim]
+            is_text = isinstance(values, np.ndarray) and values.dtype == object
+            variable = text_variable(dims, values) if is_text else xr.Variable(dims, values)
+            variable.attrs["long_name"] = own.long_name
+            result[name] = variable
+        return result.isel(traits=0, drop=True) if self._single else result
 
 
 @dataclass(frozen=True)
-class SampleGroup:
-    """Traits measured on the same samples, which therefore share their weights."""
+class FinishedScan:
+    """The records of every block, held on disk once they are many."""
+
+    scan: Scan
+    records: Spill
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The table of ``scan_table``, in pieces."""
+        for variants, records in self._pieces():
+            columns = {name: _field(records, name) for name in records.dtype.names or ()}
+            yield results.scan_table(self.scan.label(columns, variants))
+
+    def overview(self) -> xr.Dataset:
+        """The few columns that ``describe_scan`` and the plots need."""
+        columns: Columns = {}
+        for variants, records in self._pieces():
+            for name in _OVERVIEW:
+                values = _field(records, name)
+                if name not in columns:
+                    columns[name] = np.empty((len(self.records), values.shape[1]), values.dtype)
+                columns[name][variants] = values
+        return self.scan.label(columns)
+
+    def _pieces(self) -> Iterator[tuple[slice, np.ndarray]]:
+        start = 0
+        for piece in self.records.pieces():
+            yield slice(start, start + len(piece)), piece["traits"]
+            start += len(piece)
+
+
+class FittedGroup(NamedTuple):
+    """The null models of traits that have the same samples."""
 
     samples: np.ndarray
     prior_design: np.ndarray
     terms: list[str]
-    nulls: dict[str, NullModel]
+    calibrations: dict[str, Calibration]
 
 
 @dataclass(frozen=True)
-class Plan:
-    evidence: Evidence
-    groups: list[SampleGroup]
-    traits: list[str]
+class ScanModel:
+    """All that a block needs."""
+
+    study: Study
+    groups: list[FittedGroup]
     terms: list[str]
-    coding: np.ndarray
-    genotypic: bool
-    method: str
-    score_only: bool
     record: np.dtype
     """The columns of one variant and trait."""
+
+    def __dask_tokenize__(self) -> Study:
+        # Not the null fits, whose last digits depend on how many threads BLAS has.
+        return self.study
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A worker receives read-only arrays, for which numba would compile every kernel again.
         self.__dict__.update(state, groups=copy.deepcopy(state["groups"]))
 
 
-def scan_block(plan: Plan, variants: np.ndarray) -> np.ndarray:
+def fit_groups(study: Study) -> tuple[list[FittedGroup], Footprint]:
+    """Fit and calibrate each trait's null model, for as long as they fit in memory."""
+    groups, curved = [], 0
+    for samples, traits in study.groups:
+        study.footprint(curved).check()
+        design, calibrations = study.design(samples), {}
+        for trait in traits:
+            null = fit_null_model(trait, design, study.sigma)
+            calibrations[trait.name] = calibrate(null, trait, design, study.sigma)
+            curved += calibrations[trait.name].curved is not None
+            study.footprint(curved).check()
+        groups.append(FittedGroup(samples, design.for_prior, list(design.terms), calibrations))
+    return groups, study.footprint(curved)
+
+
+def scan_block(model: ScanModel, variants: np.ndarray) -> np.ndarray:
     """The (variants, traits) records of one block. Its evidence is read once for all traits."""
-    samples = np.unique(np.concatenate([group.samples for group in plan.groups]))
-    block = plan.evidence.read(variants, samples)
-    records = np.zeros((len(variants), len(plan.traits)), plan.record)
-    for name in plan.record.names or ():
-        if plan.record[name].base.kind == "f":
+    traits = [own.name for own in model.study.traits]
+    samples = np.unique(np.concatenate([group.samples for group in model.groups]))
+    block = model.study.evidence.read(variants, samples)
+    records = np.zeros((len(variants), len(traits)), model.record)
+    for name in model.record.names or ():
+        if model.record[name].base.kind == "f":
             records[name] = np.nan
-    for group in plan.groups:
+    for group in model.groups:
         own = block
         if len(group.samples) < len(samples):
             own = block._replace(values=block.values.take(samples.searchsorted(group.samples), 1))
-        terms = [plan.terms.index(term) for term in group.terms]
-        for trait, columns in _scan_group(plan, group, own).items():
+        terms = [model.terms.index(term) for term in group.terms]
+        for trait, columns in _scan_group(model.study, group, own):
             for name, values in columns.items():
-                target = records[name][:, plan.traits.index(trait)]
+                target = records[name][:, traits.index(trait)]
                 target[(slice(None), terms) if name.startswith("gamma") else ...] = values
     return records
 
 
-def _scan_group(plan: Plan, group: SampleGroup, block: RawBlock) -> dict[str, Columns]:
-    n_variants, (n_effects, n_states) = len(block.variants), plan.coding.shape
-    stated = SCORE_ONLY if plan.score_only else DOSAGE if plan.method == "dosage" else MIXTURE
-    sums, totals = np.empty((n_variants, 5)), np.empty((n_variants, n_states))
-    fitted_totals = np.empty_like(totals)
-    coding = np.tile(plan.coding, (n_variants, 1, 1))
-    settled, counts = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
-    fits = {
-        trait: new_fits(n_variants, n_effects, len(null.fit.theta) + n_effects)
-        for trait, null in group.nulls.items()
-    }
-    curved = {
-        trait: (
-            null.curved,
-            new_fits(n_variants, n_effects, len(null.curved.fit.theta) + n_effects),
-        )
-        for trait, null in group.nulls.items()
-        if null.curved is not None
-    }
-    constants = {
-        trait: np.full(n_variants, null.constants.sum()) for trait, null in group.nulls.items()
-    }
-    for strip in plan.evidence.strips(block, group.samples, group.prior_design):
-        rows, weights, called, settled[strip.rows], are_dosages = strip
-        method = DOSAGE if are_dosages and not plan.score_only else stated
-        summarise_block(weights, called, sums[rows], totals[rows])
-        if plan.method == "hard-call":
+def _scan_group(study: Study, group: FittedGroup, block: RawBlock) -> Iterator[tuple[str, Columns]]:
+    evidence, n_variants = study.evidence, len(block.variants)
+    sums = np.empty((n_variants, 5))
+    totals, fitted_totals = np.empty((2, n_variants, evidence.n_states))
+    coding = np.tile(study.coding, (n_variants, 1, 1))
+    settled, n = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
+    fits = {trait: TraitFits(study, own, n_variants) for trait, own in group.calibrations.items()}
+    for strip in evidence.strips(block, group.samples, group.prior_design):
+        rows, settled[strip.rows] = strip.rows, strip.settled
+        summarise_block(strip.weights, strip.called, sums[rows], totals[rows])
+        if study.method == "hard-call":  # only now, so that `info` describes the evidence
             harden(strip)
-        counts[rows] = np.count_nonzero(called, axis=1)
-        if plan.genotypic:
-            fitted_totals[rows] = weights.sum(axis=2)
-            free_intercept = next(iter(group.nulls.values())).free_intercept
-            coding[rows] = free_means(fitted_totals[rows], free_intercept)
-        gaps = np.flatnonzero(counts[rows] < len(group.samples))
-        for trait, null in group.nulls.items():
-            _fit_strip(null, fits[trait], strip, coding[rows], method)
-            if trait in curved:
-                _fit_strip(*curved[trait], strip, coding[rows], SCORE_ONLY)
-            for gap in gaps:
-                constants[trait][rows.start + gap] -= null.constants[called[gap] == 0].sum()
-            if not plan.score_only:
-                for v in np.flatnonzero(estimates.ran_away(null, fits[trait], rows)).tolist():
-                    _penalise(null, fits[trait], strip, v, coding[rows][v], method)
+        n[rows] = np.count_nonzero(strip.called, axis=1)
+        if study.genotypic:
+            fitted_totals[rows] = strip.weights.sum(axis=2)
+            coding[rows] = free_means(fitted_totals[rows], study.intercept is None)
+        for own in fits.values():
+            own.add(strip, coding[rows], n[rows])
 
-    shared = estimates.describe_variants(
-        sums, totals, plan.evidence.copy_numbers(block), plan.evidence.are_dosages(block)
+    shared = _describe_variants(
+        sums, totals, evidence.copy_numbers(block), evidence.are_dosages(block)
     )
-    shared |= {"n": counts, "weights": plan.evidence.describe(block.kinds)}
-    results = {}
-    for trait, null in group.nulls.items():
-        if trait in curved:
-            calibrated, wider = fits[trait].tests[:, :, 1:], curved[trait][1].tests[:, :, 1:]
-            np.copyto(calibrated, wider, where=~np.isnan(calibrated + wider))
-        columns = shared | estimates.score_columns(fits[trait], constants[trait], settled)
-        if not plan.score_only:
-            per_state = fitted_totals if plan.genotypic else None
-            columns |= estimates.fit_columns(
-                null, fits[trait], columns, constants[trait], coding, per_state
-            )
-        results[trait] = columns
-    return results
+    shared |= {"n": n, "weights": evidence.describe(block.kinds)}
+    for trait, own in fits.items():
+        yield trait, shared | own.columns(n, settled, coding, fitted_totals)
 
 
-def _fit_strip(null: NullModel, fits: Fits, strip: Strip, coding: np.ndarray, method: int) -> None:
-    fit_block(
-        null.model, null.fit, null.cumulant_table, strip.weights, strip.called, coding, method,
-        fits, strip.rows.start,
-    )  # fmt: skip
+def _describe_variants(
+    sums: np.ndarray, totals: np.ndarray, copy_number: np.ndarray, are_dosages: np.ndarray
+) -> Columns:
+    """Each variant's frequency and information score."""
+    n, ploidy, copies, squares, doubt = sums.T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        known = np.maximum(squares - copies**2 / n, 0)
+        variation = known + np.maximum(doubt, 0)
+        # A dosage does not say how far genotypes vary, so they are taken to be in equilibrium.
+        in_equilibrium = np.where(copy_number, np.nan, copies * (1 - copies / ploidy))
+        variation = np.where(are_dosages, np.maximum(in_equilibrium, known), variation)
+        return {
+            "frequency": np.where(copy_number, 1 - totals.max(axis=1) / n, copies / ploidy),
+            "mean_copies": copies / n,
+            "info": np.where(variation > 1e-6, known / variation, np.nan),
+        }
 
 
-def _penalise(
-    null: NullModel, fits: Fits, strip: Strip, local: int, coding: np.ndarray, method: int
-) -> None:
-    """Replace one variant's estimates by Firth's. Its log likelihood stays the supremum."""
-    v, present = strip.rows.start + local, strip.called[local] > 0
-    # Rows that the others determine, given the calls present, were left out of the first fit.
-    kept = np.diagonal(fits.metric[v]) > 0
-    design = null.model.design[kept[: -len(coding)]].compress(present, axis=1)
-    weights, coding = strip.weights[local].compress(present, axis=1), coding[kept[-len(coding) :]]
-    if method == DOSAGE:
-        design = np.vstack([design, coding @ weights])
-        weights, coding = np.ones((1, weights.shape[1])), np.zeros((0, 1))
-    model = null.model._replace(y=null.model.y[present], design=design)
-    found = fit_penalised(model, weights, coding)
-    if fits.outcome[v] != CONVERGED:
-        fits.loglik[v] = np.nan
-    fits.outcome[v] = STUCK if found is None else estimates.SEPARATED
-    if found is not None:
-        fits.theta[v], fits.covariance[v] = 0, np.nan
-        fits.theta[v, kept], fits.covariance[v][np.ix_(kept, kept)] = found
+def _field(records: np.ndarray, name: str) -> np.ndarray:
+    """One column of some records, with text as Python strings."""
+    values = records[name]
+    if values.dtype.kind != "S":
+        return values
+    distinct, which = np.unique(values, return_inverse=True)
+    return distinct.astype(str).astype(object)[which]
+
+
+def _settings(study: Study, options: ScanOptions, single: bool) -> dict[str, Any]:
+    per_trait: dict[str, list[Any]] = {
+        "trait": [own.name for own in study.traits],
+        "family": [own.family.name for own in study.traits],
+        "dropped_samples": study.dropped,
+    }
+    coding, case = options["coding"], options.get("case")
+    return provenance(
+        None,
+        **{key: values[0] if single else values for key, values in per_trait.items()},
+        covariate_columns=list(study.covariates.columns),
+        coding=coding if isinstance(coding, str) else study.coding[0].tolist(),
+        method=study.method,
+        prior=options.get("prior"),
+        stated_prior=describe_stated_prior(options.get("stated_prior")),
+        case=None if case is None else str(case),
+        categorical=study.covariates.categorical or None,
+        fixed_intercept=study.intercept,
+        fixed_sigma=study.sigma,
+    )
+
+
+def _variant_labels(cohort: xr.Dataset) -> xr.Dataset:
+    ids = read_text(cohort, "variant_id")
+    labels = {"variant": ids}
+    if (contigs := contig_names(cohort)) is not None:
+        labels["contig"] = contigs
+    if "variant_position" in cohort:
+        labels["position"] = read_small(cohort["variant_position"])
+    if "variant_allele" in cohort:
+        alleles = read_text(cohort, "variant_allele")
+        labels["ref"] = alleles[:, 0]
+        labels["alt"] = np.array([",".join(filter(None, row)) for row in alleles[:, 1:]], object)
+    columns = {name: ("variants", values) for name, values in labels.items()}
+    return xr.Dataset(columns, coords={"variants": ids})

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import kinxr
+from kinxr.association import CODINGS, FAMILIES, METHODS
 from kinxr.cli.groups import choice, command, given, option, option_group
 from kinxr.cli.reading_options import inputs_argument, reading_options
 from kinxr.cli.resuming import resumes
@@ -21,7 +22,7 @@ _TRAITS = {
         help="A covariate whose numbers are codes of categories. Repeatable.",
     ),
     "family": option(
-        "--family", type=choice("normal", "binary", "count"),
+        "--family", type=choice(*FAMILIES),
         help="[default: binary for a trait with two values, otherwise normal]",
     ),
     "case": option("--case", metavar="VALUE", help="What marks a case in a binary trait."),
@@ -32,11 +33,11 @@ _TRAITS = {
 }  # fmt: skip
 _MODEL = {
     "coding": option(
-        "--coding", type=choice("additive", "dominant", "recessive", "genotypic"),
+        "--coding", type=choice(*CODINGS),
         help="genotypic is one mean per state.  [default: additive]",
     ),
     "method": option(
-        "--method", type=choice("mixture", "dosage", "hard-call"),
+        "--method", type=choice(*METHODS),
         help="The last two are for comparison.  [default: mixture]",
     ),
     "prior": option(
@@ -79,13 +80,13 @@ def assoc(
     The uncertainty of its genotypes is kept. Traits and covariates are columns of the --samples
     table.
     """
-    from kinxr.association.request import Request
-    from kinxr.association.streaming import run_scan
+    from kinxr.association.scan import run_scan
+    from kinxr.association.study import check_options
     from kinxr.plots.association import scan_figure
 
     output.check_picture(plot)
-    request, cohort = Request(**scanning), kinxr.open_dataset(sources, **reading)
-    finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, request)
+    options, cohort = check_options(scanning), kinxr.open_dataset(sources, **reading)
+    finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, options)
     output.write(finished.frames())
     scan = finished.overview()
     for line in kinxr.describe_scan(scan):

@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from kinxr.association.significance import genomic_inflation
-from kinxr.association.tables import each_trait
+from kinxr.association.results import each_trait, genomic_inflation
 from kinxr.messages import KinxrError, notice
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 from kinxr.plots.text import literal

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import kinxr
-from kinxr.association.significance import log_chi2_tail
+from kinxr.association.calibration import log_chi2_tail
 from tests.association.twins import cohort_of, scan, slow_saddlepoint
 
 
@@ -36,22 +36,35 @@ def rare():
     return kinxr.simulate_sequencing(2000, 1500, frequency=0.02, depth=1, seed=2).compute()
 
 
+def is_inflated(p, level=0.01):
+    return (p < level).sum() > stats.binom.isf(1e-3, p.size, level)
+
+
 def holds_level(p, level=0.01):
-    return (p < level).sum() <= stats.binom.isf(1e-3, p.size, level)
+    """Neither too many nor too few are rejected. Too few shows only where many are expected."""
+    too_few = [(p < own).sum() < stats.binom.ppf(1e-3, p.size, own) for own in (level, 0.05)]
+    return not is_inflated(p, level) and not any(too_few)
+
+
+def test_the_check_of_a_level_has_two_sides():
+    uniform = np.linspace(0, 1, 1002)[1:-1]
+    assert holds_level(uniform)
+    assert not holds_level(uniform / 4)
+    assert not holds_level(np.minimum(uniform * 2, 1))
 
 
 def test_a_skewed_trait_fools_the_likelihood_ratio_but_not_p(rare):
     fit = scan(rare.assign(y=("samples", np.random.default_rng(2).lognormal(size=2000))))
     assert (fit.p_lrt < 0.01).mean() > 0.1
     assert holds_level(fit.p)
-    assert holds_level(fit.p_lrt.where(fit.status == "ok", 1))
+    assert not is_inflated(fit.p_lrt.where(fit.status == "ok", 1))
     assert (fit.status == "skew").mean() > 0.1
     assert (fit.status == "ok").mean() > 0.3
 
 
 def test_few_cases_fool_the_plain_score_but_not_p(rare):
     fit = scan(rare.assign(y=("samples", np.arange(2000) < 20)), score_only=True)
-    assert not holds_level(fit.p_score, 1e-3)
+    assert is_inflated(fit.p_score, 1e-3)
     assert holds_level(fit.p, 1e-3)
 
 
@@ -59,7 +72,7 @@ def test_deeper_cases_fool_the_plain_score_but_not_p():
     case = np.arange(1000) < 100
     cohort = kinxr.simulate_sequencing(1000, 1000, depth=np.where(case, 20, 0.5), frequency=0.3)
     fit = scan(cohort.assign(y=("samples", case)), score_only=True)
-    assert not holds_level(fit.p_score)
+    assert is_inflated(fit.p_score)
     assert holds_level(fit.p)
 
 
@@ -99,5 +112,5 @@ def test_a_trait_that_curves_along_ancestry_fools_the_plain_score_but_not_p():
     cohort = kinxr.simulate_sequencing(1000, 500, frequency=0.1, structure=1)
     y = np.random.default_rng(5).normal(np.exp(cohort.ancestry.values / 2), 0.5)
     fit = scan(cohort.assign(y=("samples", y)), covariates="ancestry", score_only=True)
-    assert not holds_level(fit.p_score)
+    assert is_inflated(fit.p_score)
     assert holds_level(fit.p)

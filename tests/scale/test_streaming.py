@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kinxr
-from kinxr.association import streaming
+from kinxr.association import scan as scanning
 from kinxr.execution import spill
 from kinxr.io import results, staging
 from kinxr.kinship import listing
@@ -44,7 +44,7 @@ def tiny_pieces(monkeypatch):
         monkeypatch.setattr(spill, "_HELD_BYTES", 1000)
         monkeypatch.setattr(results, "_CHUNK_ROWS", 1000)
         monkeypatch.setattr(listing, "_FRAME_ROWS", 170)
-        monkeypatch.setattr(streaming, "_FRAME_BYTES", 100_000)
+        monkeypatch.setattr(scanning, "_FRAME_BYTES", 100_000)
 
     return shrink
 
