@@ -33,6 +33,8 @@ from kinxr.schema import (
     text_variable,
 )
 
+PLACEHOLDER = "kinxr_placeholder"
+"""The attribute of an array that a store has only because VCF Zarr requires it."""
 _DECODED = (LIKELIHOODS, POSTERIORS, DOSAGES, COPY_NUMBERS, COPY_NUMBER_QUALITY)
 _PER_STATE = (LIKELIHOODS, POSTERIORS)
 _PROBED_CALLS = 2**18
@@ -40,6 +42,7 @@ _PROBED_CALLS = 2**18
 
 def decoded(dataset: xr.Dataset, source: object, encoding: Encoding) -> xr.Dataset:
     """A dataset whose raw fields, masks and filters have become a cohort's variables."""
+    dataset = without_placeholders(dataset)
     dataset = _with_filters(_with_contigs(_with_masks_applied(_as_stored(dataset))))
     decoder = Decoder(source, encoding)
     if not any(name in dataset for name in (*_DECODED, SET_ASIDE)):
@@ -52,6 +55,11 @@ def decoded(dataset: xr.Dataset, source: object, encoding: Encoding) -> xr.Datas
     elif encoding.keep_filtered and SET_ASIDE in dataset:
         notice(f"Any filtered calls became missing when {source} was written, and stay so.")
     return with_rounded_dosages(dataset)
+
+
+def without_placeholders(dataset: xr.Dataset) -> xr.Dataset:
+    names = [name for name, variable in dataset.variables.items() if PLACEHOLDER in variable.attrs]
+    return dataset.drop_vars(names) if names else dataset
 
 
 def with_rounded_dosages(dataset: xr.Dataset) -> xr.Dataset:

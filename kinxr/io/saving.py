@@ -28,8 +28,9 @@ from kinxr.io.places import Place
 from kinxr.io.publishing import make_private, publishing
 from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
 from kinxr.io.store import STORE_VERSION, VARIABLES_KEY, array_name, zarr_store
+from kinxr.io.vcf_zarr_layout import is_cohort, region_index, shared_chunks, with_fixed_fields
 from kinxr.labels import as_text
-from kinxr.schema import STATE_DIMS
+from kinxr.schema import CALL_DIMS, STATE_DIMS
 from kinxr.version import __version__
 
 _CHUNK_ITEMS = 2**17
@@ -85,9 +86,19 @@ def _resumable_folder(dataset: xr.Dataset, target: Place) -> Place | None:
 
 def write_store(dataset: xr.Dataset, folder: Place, replaces: Place | None = None) -> None:
     """Write a dataset in a folder, or those chunks of it that an interrupted run did not."""
+    dataset = dataset.drop_encoding()
+    is_vcf_zarr = is_cohort(dataset)
+    if is_vcf_zarr:
+        dataset = with_fixed_fields(dataset)
+    variables = {name: _storable(variable) for name, variable in dataset.variables.items()}
+    shared = {}
+    if calls := [own for own in variables.values() if own.size and own.dims[:2] == CALL_DIMS[:2]]:
+        variants, samples = _call_chunks(calls)
+        shared = shared_chunks(variables, variants, samples)
+        variables |= region_index(dataset, variants) if is_vcf_zarr else {}
     arrays, pending = {}, []
-    for name, variable in dataset.drop_encoding().variables.items():
-        variable, chunks = _storable(variable)
+    for name, variable in variables.items():
+        chunks = shared.get(name) or _own_chunks(variable)
         array, kept = _resumed_array(folder, name, variable, chunks)
         arrays[name] = array
         if variable.chunks is not None and variable.size:
@@ -177,8 +188,8 @@ def as_json(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(attrs, default=plain))
 
 
-def _storable(variable: xr.Variable) -> tuple[xr.Variable, tuple[int, ...]]:
-    """A variable as numbers or Python strings, and the even chunks to store it in."""
+def _storable(variable: xr.Variable) -> xr.Variable:
+    """A variable as numbers or Python strings."""
     if not variable.size:
         variable = variable.copy(data=np.empty(variable.shape, variable.dtype))
     if variable.dtype.kind in "mM":
@@ -187,27 +198,32 @@ def _storable(variable: xr.Variable) -> tuple[xr.Variable, tuple[int, ...]]:
         data = variable.data
         text = data.map_blocks(as_text, dtype=object) if variable.chunks else as_text(data)
         variable = variable.copy(data=text)
-    if not variable.size:
-        return variable, tuple(max(1, size) for size in variable.shape)
-    if variable.dims[:2] == ("variants", "samples"):
-        return variable, _cohort_chunks(variable)
+    return variable
+
+
+def _own_chunks(variable: xr.Variable) -> tuple[int, ...]:
     if variable.chunks is not None:
-        return variable, tuple(max((1, *sizes)) for sizes in variable.chunks)
+        return tuple(max((1, *sizes)) for sizes in variable.chunks)
     rest = [max(1, size) for size in variable.shape[1:]]
     first = [max(1, min(size, _CHUNK_ITEMS // int(np.prod(rest)))) for size in variable.shape[:1]]
-    return variable, (*first, *rest)
+    return (*first, *rest)
 
 
-def _cohort_chunks(variable: xr.Variable) -> tuple[int, ...]:
-    """The usual chunks, made narrower if one would gather more source chunks than memory holds."""
-    chunks = np.array(call_chunks(variable.shape, variable.dtype.itemsize))
-    if variable.chunks is not None:
-        source = np.array([max(sizes) for sizes in variable.chunks])
-        room = task_memory(_MOST_GATHERED) // (4 * source.prod() * variable.dtype.itemsize)
-        while (gathered := np.ceil(chunks[:2] / source[:2])).prod() > max(room, 1):
-            axis = gathered.argmax()
-            chunks[axis] = gathered[axis] // 2 * source[axis]
-    return tuple(chunks.tolist())
+def _call_chunks(variables: list[xr.Variable]) -> tuple[int, int]:
+    """The variants and samples in a chunk: as usual for the largest of these variables.
+
+    It is made narrower if it would gather more source chunks than memory holds.
+    """
+    largest = max(variables, key=lambda variable: variable.nbytes)
+    chunks = np.array(call_chunks(largest.shape, largest.dtype.itemsize)[:2])
+    for variable in variables:
+        if variable.chunks is not None:
+            source = np.array([max(sizes) for sizes in variable.chunks])
+            room = task_memory(_MOST_GATHERED) // (4 * source.prod() * variable.dtype.itemsize)
+            while (gathered := np.ceil(chunks / source[:2])).prod() > max(room, 1):
+                axis = gathered.argmax()
+                chunks[axis] = gathered[axis] // 2 * source[axis]
+    return int(chunks[0]), int(chunks[1])
 
 
 def _chunk_writes(values: da.Array, array: zarr.Array, present: Collection[str]) -> Iterator[Any]:

@@ -28,7 +28,7 @@ from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError, notice
 from kinxr.version import __version__
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 VARIABLES_KEY = "kinxr_variables"
 """The attribute that keeps the variables' names and order, which folders cannot."""
 _SMALL_CHUNK = 2**20
