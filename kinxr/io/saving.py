@@ -30,6 +30,7 @@ from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
 from kinxr.io.store import STORE_VERSION, VARIABLES_KEY, array_name, zarr_store
 from kinxr.io.vcf_zarr_layout import is_cohort, region_index, shared_chunks, with_fixed_fields
 from kinxr.labels import as_text
+from kinxr.messages import KinxrError, some
 from kinxr.schema import CALL_DIMS, STATE_DIMS
 from kinxr.version import __version__
 
@@ -159,12 +160,15 @@ def finish_store(
 ) -> None:
     """Check a folder of arrays, and make it a store."""
     old = replaces if replaces is not None and replaces.is_store() else None
+    names = list(map(array_name, arrays))
+    if len(set(names) & set(folder.names())) < len(names):  # a disk may ignore case
+        raise KinxrError(f"Not all of {some(names, 50)} can be folders here. Rename one.")
     for name, array in arrays.items():
         check_array(folder / array_name(name), array, read_back=old is not None)
     stamps = {VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
     stamped = as_json(attrs) | stamps | {VARIABLES_KEY: list(map(str, arrays))}
     metadata = _other_groups(old) if old else {}
-    for name, part in itertools.product(map(array_name, arrays), (".zarray", ".zattrs")):
+    for name, part in itertools.product(names, (".zarray", ".zattrs")):
         metadata[f"{name}/{part}"] = json.loads((folder / name / part).read() or b"")
     own = {".zattrs": stamped, ".zgroup": {"zarr_format": 2}}
     consolidated = {"metadata": own | metadata, "zarr_consolidated_format": 1}

@@ -179,3 +179,9 @@ def test_a_scan_without_covariates_is_saved(tmp_path):
     kinxr.save(scan, tmp_path / "scan.zarr")
     for back in (xr.open_zarr(tmp_path / "scan.zarr"), read_store(tmp_path / "scan.zarr")):
         xr.testing.assert_equal(back, scan)
+
+
+def test_two_columns_never_share_a_folder(tmp_path):
+    cohort = cohort_of(random_calls(0), **{"g/cm": np.zeros(24), "g%2Fcm": np.ones(24)})
+    with pytest.raises(kinxr.KinxrError, match="Rename one"):
+        kinxr.save(cohort, tmp_path / "c.vcz")
