@@ -47,10 +47,11 @@ def with_fixed_fields(cohort: xr.Dataset) -> xr.Dataset:
 
     if "variant_allele" not in cohort:
         default("variant_allele", ("variants", "alleles"), _numbered_alleles(cohort))
+    # ALT needs a column, even if it is empty.
     if cohort.sizes["alleles"] == 1 and "alleles" not in cohort.drop_vars("variant_allele").dims:
-        labels = cohort["variant_allele"].variable.astype(object)  # ALT needs a column
-        labels = labels.pad(alleles=(0, 1), constant_values="", keep_attrs=True)
-        cohort = cohort.drop_vars("variant_allele").assign(variant_allele=labels)
+        labels = np.pad(read_text(cohort, "variant_allele"), [(0, 0), (0, 1)], constant_values="")
+        with_alt = xr.Variable(("variants", "alleles"), labels, cohort["variant_allele"].attrs)
+        cohort = cohort.drop_vars("variant_allele").assign(variant_allele=with_alt)
     default("variant_contig", "variants", np.zeros(n_variants, np.int32))
     if "contig_id" not in cohort:
         n_contigs = cohort.sizes.get("contigs", read_small(cohort["variant_contig"]).max() + 1)

@@ -56,7 +56,7 @@ WORK = (".kinxr-", ".resume")
 
 
 @pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
+def inputs(tmp_path_factory, quick_results):
     """An old and a new input for each command, which give different outputs."""
     folder = tmp_path_factory.mktemp("inputs")
     for number in range(2):
@@ -73,7 +73,7 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_results():
-    """What is worked out or drawn again for every fault is beside the point here."""
+    """Working out results, drawing them and adding VCF's arrays are beside the point here."""
     with pytest.MonkeyPatch.context() as patch:
         results = {}
 
@@ -87,6 +87,7 @@ def quick_results():
 
         for name in ("qc", "classify"):
             patch.setattr(kinxr, name, once(getattr(kinxr, name)))
+        patch.setattr("kinxr.io.saving.is_cohort", lambda dataset: False)
         patch.setattr("kinxr.report.folder.render", lambda result: str(result.attrs))
         patch.setattr(
             "kinxr.workflow.demo.demo_cohort",
@@ -220,7 +221,7 @@ def lay_out(files, folder):
     ("name", "before"),
     [(name, "older") for name in COMMANDS]
     + [(name, "nothing") for name in ("convert", "export", "pairs", "classify")]
-    + [(name, "notes") for name in ("append", "qc")],
+    + [(name, "notes") for name in ("append", "classify")],
 )
 def test_a_kill_at_any_call_on_disk(name, before, inputs, disk, tmp_path):
     folder, states = tmp_path / "first", {}
@@ -242,16 +243,19 @@ def test_a_kill_at_any_call_on_disk(name, before, inputs, disk, tmp_path):
     assert old != new == published(new)
     n_outputs = max(len(plans(files)) for files in states.values())
     assert n_outputs == len({name.partition("/")[0] for name in new})
-    for files in states.values():
+    # Every state is read. The commands share one swap, so a few are also run again from each.
+    step = 1 if name in ("convert", "export") else 4
+    for number, files in enumerate(states.values()):
         lay_out(files, copy)
         check_killed(files, copy, old, new)
         if before == "notes":
             assert b"mine" in published(files).values()
         elif n_outputs == 1:
             assert published(files) in (old, new)  # one output changes in one step, for any reader
-        had_finished = published(files) == new and len(plans(files)) < n_outputs
-        result = invoke(name, inputs, copy, 1, overwrite)
-        check_rerun(result, files_in(copy), new, had_finished)
+        if number % step == 1 % step:
+            had_finished = published(files) == new and len(plans(files)) < n_outputs
+            result = invoke(name, inputs, copy, 1, overwrite)
+            check_rerun(result, files_in(copy), new, had_finished)
 
 
 @pytest.mark.parametrize(
@@ -339,10 +343,10 @@ def bucket():
 
 
 @pytest.mark.parametrize("name", ["append", "export"])
-def test_a_kill_at_any_request_to_s3(name, inputs, bucket, monkeypatch):
-    folder, states = bucket.holding({}), {}
-    assert invoke(name, inputs, folder, 0).exit_code == 0
-    old = bucket.files_in(folder)
+def test_a_kill_at_any_request_to_s3(name, inputs, bucket, monkeypatch, tmp_path):
+    assert invoke(name, inputs, tmp_path, 0).exit_code == 0
+    old, states = files_in(tmp_path), {}
+    folder = bucket.holding(old)
 
     def remember(request):
         files = bucket.files_in(folder)
