@@ -6,6 +6,7 @@ import pytest
 
 import kinxr
 from tests.io.panels import ids, labelled, random_panel, refusal, structure_one_row
+from tests.io.test_layout_properties import SAVINGS
 
 
 def simulated(n_samples=60, n_loci=80, inbreeding=0.0, seed=0):
@@ -52,6 +53,28 @@ def test_rows_and_columns_that_are_only_numbered(saved, index, header):
     counts = simulated()
     path = saved(pd.DataFrame(counts).to_csv(sep="\t", index=index, header=header))
     np.testing.assert_array_equal(copies(kinxr.open_dataset(path)), counts)
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_saving_changes_nothing(saved, saving):
+    counts = simulated()
+    cohort = kinxr.open_dataset(saved(SAVINGS[saving](table(counts))))
+    np.testing.assert_array_equal(copies(cohort), counts)
+
+
+def test_numbers_as_a_spreadsheet_may_spell_them(saved):
+    counts = simulated()
+    rows = table(counts, ["0.0", "1", "2.00E+00"], "\N{MINUS SIGN}9")
+    np.testing.assert_array_equal(copies(kinxr.open_dataset(saved(rows, ";"))), counts)
+
+
+def test_families_in_the_first_column_are_no_pairs_of_rows(saved):
+    counts = simulated()
+    header, *rows = table(counts)
+    rows = [[f"F{n // 4}", str(n % 4 + 1), "0", "0", *row[1:]] for n, row in enumerate(rows)]
+    cohort = kinxr.open_dataset(saved([["FID", "IID", "PAT", "MAT", *header[1:]], *rows]))
+    np.testing.assert_array_equal(copies(cohort), counts)
+    assert ids(cohort)[4] == "F1_1"
 
 
 def test_selfing_lines_keep_their_homozygotes(saved):
@@ -112,6 +135,14 @@ def test_snps_in_rows_are_refused(saved, corner):
     rows = table(simulated().T)
     rows[0] = [corner, *(f"fish{n}" for n in range(60))]
     assert "Transpose" in refusal(saved(rows[corner is None :]))
+
+
+@pytest.mark.parametrize("per_chromosome", [2, 25, 80])
+def test_plinks_traw_is_refused(saved, per_chromosome):
+    rows = [["CHR", "SNP", "(C)M", "POS", "COUNTED", "ALT", *(f"0_s{n}" for n in range(60))]]
+    for n, (name, *cells) in enumerate(table(simulated().T)[1:]):
+        rows.append([str(1 + n // per_chromosome), name, "0", str(100 * n + 5), "A", "C", *cells])
+    assert "Transpose" in refusal(saved(rows, "\t"))
 
 
 @pytest.mark.parametrize(

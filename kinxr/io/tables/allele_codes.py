@@ -45,7 +45,7 @@ class AlleleCoder:
         """The number by which ``add`` knows the label in a cell."""
         if _NOT_A_VALUE.fullmatch(text):
             raise CellFault(f"{text!r} is not an allele")
-        return self._numbers.setdefault(_tidy(text), len(self._numbers))
+        return self._numbers.setdefault(tidy(text), len(self._numbers))
 
     def add(self, labels: np.ndarray, lines: np.ndarray) -> None:
         """Take the (samples, loci, 2) labels of more samples."""
@@ -125,7 +125,7 @@ class AlleleCoder:
 
 
 def _as_lazy(calls: np.ndarray) -> da.Array:
-    return da.from_array(calls, call_chunks(calls.shape), name=False)
+    return da.from_array(calls, call_chunks(calls.shape))
 
 
 def _renumbered(slots: da.Array, new_slots: np.ndarray) -> da.Array:
@@ -135,9 +135,9 @@ def _renumbered(slots: da.Array, new_slots: np.ndarray) -> da.Array:
     return by_locus(look_up, slots, new_slots)
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """A label as it was before a spreadsheet made 133 into 133.0 or 1.33E+02, or 9.3 into 9,30."""
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     if _EXPONENT.fullmatch(text):
         text = repr(float(text.replace(",", ".")))
     decimal = _DECIMAL.fullmatch(text)

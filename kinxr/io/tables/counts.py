@@ -11,6 +11,7 @@ import xarray as xr
 
 from kinxr.io.plink_tables import sample_variables
 from kinxr.io.spool import Spool
+from kinxr.io.tables.allele_codes import tidy
 from kinxr.io.tables.cells import CellBlock, CellFault
 from kinxr.io.tables.layout import Options, as_flags, listed, two_layouts
 from kinxr.io.tables.loci import Call, stand_in_pairs
@@ -28,6 +29,7 @@ _USUAL, _SWAPPED = ("0", "1", "2"), ("0", "2", "1")
 _FROM_ONE, _CENTRED = ("1", "2", "3"), ("-1", "0", "1")
 _RAW_COLUMNS = ["fid", "iid", "pat", "mat", "sex", "phenotype"]
 _RAW_HEADING = re.compile(r"(.+)_([^_(]+)(?:\(/(.+)\))?")
+_DIGITS = {digit + end for digit in "0123" for end in ("", ".0")}
 _JUDGED_CELLS = 2**17
 _SURE = 3.09
 """The standard deviations that chance exceeds once in a thousand."""
@@ -37,12 +39,15 @@ class Codes(Notation):
     """The codes of one homozygote, the heterozygote and the other homozygote."""
 
     def __init__(self, codes: Sequence[str], missing: Iterable[str] | None) -> None:
-        pattern = re.compile(rf"({'|'.join(map(re.escape, codes))})(?:[.,]0*)?", re.IGNORECASE)
+        pattern = re.compile(f"({'|'.join(map(re.escape, codes))})", re.IGNORECASE)
         super().__init__(pattern, [*(missing or ()), "9"])
         self.codes = [code.casefold() for code in codes]
 
+    def match(self, cell: str) -> re.Match[str] | None:
+        return super().match(tidy(cell))
+
     def is_blank(self, cell: str) -> bool:
-        return not self.match(cell) and super().is_blank(cell.removesuffix(".0"))
+        return not self.match(cell) and super().is_blank(tidy(cell))
 
     def copies(self, cell: str) -> int:
         """The copies of the second allele, or -1."""
@@ -93,6 +98,8 @@ class _Raw(Counts):
         return list(range(len(_RAW_COLUMNS)))
 
     def describe(self, calls: xr.Dataset, described: Table, shape: str) -> xr.Dataset:
+        if (blank := described.cells[:, 1] == "").any():
+            raise described.fault(int(blank.argmax()), "the row has no IID")
         columns = sample_variables(replace(described, headings=[*map(str.upper, _RAW_COLUMNS)]))
         cohort = calls.assign({name: ("samples", values) for name, values in columns.items()})
         return cohort.assign_attrs(read_as=["PLINK's .raw; allele 1 is the counted one"])
@@ -127,7 +134,9 @@ def find_counts(sheet: Sheet, options: Options, is_stated: bool = True) -> Count
     ]
     width = max(map(len, tail), default=0)
     rows = [row.cells[:width][2:][-400:] for row in sheet.preview if len(row.cells) >= width]
-    cells = np.array(rows[1:] or rows, dtype="U16")
+    # Titles and headings hold no short numbers, unless the first row numbers the columns.
+    rows = [row for row in rows[1:] if not _DIGITS.isdisjoint(row)] or rows
+    cells = np.array(rows, dtype="U16")
     codes = _stated_codes(options) or _seen_codes(cells, options) or (is_stated and _USUAL)
     if not codes or (not is_stated and stand_in_pairs(cells)):
         return None
@@ -195,8 +204,11 @@ def _stated_codes(options: Options) -> list[str]:
 
 def _seen_codes(cells: np.ndarray, options: Options) -> Sequence[str]:
     """The codes that most columns keep to, if they use the one that tells them from alleles."""
+    distinct = list(set(cells.ravel().tolist()))
     for codes, telling in ((_CENTRED, "-1"), (_USUAL, "0"), (_FROM_ONE, "3")):
-        notation, distinct = Codes(codes, options.missing_codes), np.unique(cells).tolist()
+        notation = Codes(codes, options.missing_codes)
+        if telling not in map(tidy, distinct):
+            continue
         allowed = [own for own in distinct if notation.match(own) or notation.is_blank(own)]
         fits = np.isin(cells, allowed).min(axis=0)
         used = {call[1] for own in np.unique(cells[:, fits]) if (call := notation.match(own))}

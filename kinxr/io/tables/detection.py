@@ -1,6 +1,7 @@
 """Working out a table's layout, and then reading the table by it."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from kinxr.io.tables.genepop import find_genepop
 from kinxr.io.tables.layout import Layout, Options, as_flags, two_layouts
 from kinxr.io.tables.long import find_long
 from kinxr.io.tables.one_column import find_one_column
-from kinxr.io.tables.orientation import check_rows_are_samples
+from kinxr.io.tables.orientation import check_rows_are_samples, refuse_mapped_rows
 from kinxr.io.tables.structure import Shape, find_shape, structure_layout
 from kinxr.io.tables.two_column import check_two_column, find_two_column
 from kinxr.io.tables.wide import Wide, settle_ends, with_id_column
@@ -110,7 +111,9 @@ def detect(sheet: Sheet, format: str | None, options: Options) -> Layout:
     allowed = ["missing", "separator", "header_line", *TABLE_FORMATS[name].options]
     options.refuse_all_but(allowed, f"{sheet.source} ({name})")
     if isinstance(found, Shape):
-        return structure_layout(sheet, found, options)
+        structure = structure_layout(sheet, found, options)
+        refuse_mapped_rows(sheet, structure)
+        return structure
     if not isinstance(found, Wide) or found.id_column is not None or name == "genalex":
         return found  # its format leaves nothing open
     table = (check_two_column if name == "two-column" else settle_ends)(sheet, found, options)
@@ -159,10 +162,17 @@ def _recognise(sheet: Sheet, options: Options) -> Layout | Shape | None:
             return singles
     counts = find_counts(sheet, options, is_stated=False)
     if counts is not None and 3 * counts.columns.size > 4 * n_paired:
-        shape = _shape_if_any(sheet, options) if counts.columns[0] else None
-        is_structure = shape and (shape.rows == 2 or 0 < len(shape.header.cells) < shape.width - 1)
-        return shape if is_structure else counts
+        return _structure_or_counts(counts, sheet, options)
     return find_shape(sheet, options) if pairs is None else _structure_or(pairs, sheet, options)
+
+
+def _structure_or_counts(counts: Counts, sheet: Sheet, options: Options) -> Counts | Shape:
+    """Small alleles are STRUCTURE's under its list of loci, or with two rows for most names."""
+    if not counts.columns[0] or (shape := _shape_if_any(sheet, options)) is None:
+        return counts
+    uses = list(Counter(cells[0] for cells in sheet.below(counts.header)).values())
+    has_two_rows = shape.rows == 2 and 2 * uses.count(2) > len(uses)
+    return shape if has_two_rows or 0 < len(shape.header.cells) < shape.width - 1 else counts
 
 
 def _shape_if_any(sheet: Sheet, options: Options) -> Shape | None:

@@ -31,10 +31,13 @@ class Notation:
     """Splits a cell into its two alleles, as one table writes them."""
 
     def __init__(self, pattern: re.Pattern[str], missing: Iterable[str] | None) -> None:
-        self.match = pattern.fullmatch
+        self._pattern = pattern
         self.fewest_columns = _PATTERNS.get(pattern, 3)
         self._stated = {code.casefold() for code in missing or ()}
         self._missing = _NO_CALL | self._stated
+
+    def match(self, cell: str) -> re.Match[str] | None:
+        return self._pattern.fullmatch(cell)
 
     def is_blank(self, cell: str) -> bool:
         return cell.casefold() in self._missing or not cell.strip("0")

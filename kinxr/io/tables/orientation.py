@@ -16,9 +16,9 @@ def check_rows_are_samples(sheet: Sheet, table: Wide) -> None:
     keys = [heading_key(heading) for heading in table.headings[: table.columns.min()]]
     rows = table.first_rows(sheet)
     named = _listed_loci(keys, rows)
-    mapped = {"chr", "chrom", "chromosome"} & set(keys) and {"pos", "position"} & set(keys)
+    refuse_mapped_rows(sheet, table)
     is_report = any(row.cells[0] == "[Data]" for row in sheet.preview)  # Illumina's matrix
-    if mapped or is_report or any(2 * len(set(names)) >= len(names) for names in named):
+    if is_report or any(2 * len(set(names)) >= len(names) for names in named):
         raise _transposed_fault(sheet, table.header)
     if named and len(table.loci) < 5:
         raise long_fault(sheet, table.header)
@@ -29,6 +29,13 @@ def check_rows_are_samples(sheet: Sheet, table: Wide) -> None:
     if _has_snps_in_rows(columns) or (
         (keys or from_vcf) and not vouched and _is_alike_along_rows(columns)
     ):
+        raise _transposed_fault(sheet, table.header)
+
+
+def refuse_mapped_rows(sheet: Sheet, table: Wide) -> None:
+    """Rows that have a chromosome and a position are loci, as in PLINK's .traw."""
+    keys = set(map(heading_key, table.headings[: table.columns.min()]))
+    if {"chr", "chrom", "chromosome"} & keys and {"pos", "position"} & keys:
         raise _transposed_fault(sheet, table.header)
 
 

@@ -32,7 +32,7 @@ _DESCRIPTIONS = re.compile(
     r"|(numberof|utm).*|time|years?|notes?|age|sex|lat|long?|coords?|population|well|id|sample"
     r"|state|stage|score|pcr|reads?|reader|reading|rep|replicate|extraction|run|lane|batch"
     r"|(pit|floy)(tag)?|barcode|pop(id|data|flag)|flag|loc(data|prior)|pheno(type)?|trait"
-    r"|status|case|affected|group|family|fid|gender|cohort|treatment"
+    r"|status|case|affected|group|family|fid|pat|mat|gender|cohort|treatment"
 )
 
 
