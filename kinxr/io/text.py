@@ -74,7 +74,7 @@ class Sheet:
         self.preview, n_cells = [], 0
         for line, cells in self.rows():
             if line >= (header_line or 1):
-                self.preview.append(Row(line, [cell.strip() for cell in cells]))
+                self.preview.append(Row(line, list(map(str.strip, cells))))
                 n_cells += len(cells)
             if len(self.preview) >= (_PREVIEW_ROWS if n_cells < _PREVIEW_CELLS else _FEWEST_ROWS):
                 break

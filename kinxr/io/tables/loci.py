@@ -82,9 +82,10 @@ def paired(first: Iterable[str], second: Iterable[str]) -> list[Call]:
 def has_homozygotes(loci: Sequence[Calls]) -> bool:
     """Whether homozygotes are various and about as common as one pool for each locus makes them."""
     n_various = sum(len({a for a, b in calls if a == b}) > 1 for calls in loci)
+    if n_various < max(2, len(loci) / 4):
+        return False
     n_calls = sum(map(len, loci))
-    observed, expected = (n_calls - sum(map(count, loci)) for count in (_heterozygotes, _expected))
-    return n_various >= max(2, len(loci) / 4) and observed >= 0.7 * expected
+    return n_calls - sum(map(_heterozygotes, loci)) >= 0.7 * (n_calls - sum(map(_expected, loci)))
 
 
 def stand_in_pairs(cells: np.ndarray) -> bool:

@@ -75,7 +75,11 @@ def find_join(rows: Sequence[Sequence[str]]) -> re.Pattern[str] | None:
     ]
     for join in _JOINS:
         loci = [
-            [(str(int(call[1])), str(int(call[2]))) for call in map(join.fullmatch, own) if call]
+            [
+                (call[1].lstrip("0"), call[2].lstrip("0"))
+                for call in map(join.fullmatch, own)
+                if call
+            ]
             for own in columns
             if own and all(map(join.fullmatch, own))
         ]
