@@ -52,18 +52,19 @@ def read_parents(source: TableSource) -> Parents:
 
 def _within_families(trios: np.ndarray, families: np.ndarray, is_plink: bool) -> np.ndarray:
     """Names as FID_IID, where one name stands for somebody in each of several families."""
-    named, children = trios != "", trios[:, 0]
-    own = np.broadcast_to(families[:, None], trios.shape)
-    if not spans_families(families, children):
-        if not is_plink or not are_families(families, children):
-            return trios  # elsewhere a family may be a brood, and share its sire with others
-        founders = named & ~np.isin(trios, children)
-        n_families = pd.Series(own[founders]).groupby(trios[founders]).nunique()
-        shared = n_families.index[n_families > 1]
-        named &= np.isin(trios, shared)
-        if len(shared):
-            notice(f"As in PLINK, each family has its own parent named {some(shared)}.")
-    return np.where(named, joined_ids(own, trios), trios)
+    children, own = trios[:, 0], np.broadcast_to(families[:, None], trios.shape)
+    joined = np.where(trios == "", "", joined_ids(own, trios))
+    if is_plink and spans_families(families, children):
+        return joined
+    # Outside PLINK a family may be a brood, and share a sire who has no row with other broods.
+    counted = np.zeros(trios.shape, dtype=bool)
+    if is_plink and are_families(families, children):
+        counted = (trios != "") & ~np.isin(trios, children)
+    counted[:, 0] = True
+    n_families = pd.Series(own[counted]).groupby(trios[counted]).nunique()
+    if len(shared := n_families.index[n_families > 1]):
+        notice(f"Each family has its own {some(shared)}, named as FAMILY_ID.")
+    return np.where(np.isin(trios, shared), joined, trios)
 
 
 def _refuse_respelt_parents(table: Table, parents: Parents, rows: dict[str, int]) -> None:

@@ -107,9 +107,9 @@ def match_rows(cohort: xr.Dataset, table: Table) -> tuple[list[int], list[list[i
             if (again[row] or not meant[row]) and (lost := absent.intersection(own)):
                 raise table.fault(
                     row,
-                    f"{row_names(table, keys)[row]!r} may be the cohort's {known.ids[min(lost)]!r}, "
-                    "which is not listed. Spell ids as the genotypes do, and store them as text in "
-                    "a spreadsheet",
+                    f"{row_names(table, keys)[row]!r} may be the cohort's "
+                    f"{known.ids[min(lost)]!r}, which is not listed. Spell ids as the genotypes "
+                    "do, and store them as text in a spreadsheet",
                 )
     return keys, meant
 

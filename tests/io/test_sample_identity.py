@@ -147,6 +147,8 @@ def test_parents_are_of_their_childs_family(saved):
     assert kinxr.Pedigree.read(founders, ("c", "b")).kappa == (0.25, 0.5, 0.25)
     broods = saved("family,id,sire,dam\nA,a,s,m\nB,b,s,n\n")
     assert kinxr.Pedigree.read(broods, ("a", "b")).kappa == (0.5, 0.5, 0)
+    numbered = saved("family,id,sire,dam\nA,1,s,m\nB,1,s,n\n")
+    assert kinxr.Pedigree.read(numbered, ("A_1", "B_1")).kappa == (0.5, 0.5, 0)
 
 
 def test_a_sample_file_has_both_ids_and_categories(tmp_path, saved, families):
