@@ -21,7 +21,7 @@ _COLUMN_TYPES = {"0", "D", "C", "P", "B"}
 
 
 def is_sample_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".sample")
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".sample")
 
 
 def sample_labels(

@@ -72,7 +72,7 @@ def read_sexes(
         cause, example = f"sexes that are unclear: {some(unclear)}", f"{unclear[0]}=F"
         if {"1", "2"} & set(unclear):
             cause += ". PLINK writes 1 for a male, and sequoia 1 for a female"
-            example = "1=M,2=F" if "2" in unclear else "1=M,0=F"
+            example = "1=M,0=F or 1=F,0=M" if "2" not in unclear else "1=M,2=F or 1=F,2=M"
         raise KinxrError(
             f"The column {column} has {cause}. Say what they mean, as in --sex-codes {example} "
             f"(U is unknown), or leave the column out with --sex {NO_COLUMN}."

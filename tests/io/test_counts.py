@@ -77,6 +77,14 @@ def test_families_in_the_first_column_are_no_pairs_of_rows(saved):
     assert ids(cohort)[4] == "F1_1"
 
 
+@pytest.mark.parametrize("failed", [0, 1, -1])
+def test_a_failed_snp_keeps_its_number(saved, failed):
+    counts = simulated()
+    counts[:, failed] = -1
+    cohort = kinxr.open_dataset(saved(table(counts, missing="-9")[1:], " "))
+    np.testing.assert_array_equal(copies(cohort), counts)
+
+
 def test_selfing_lines_keep_their_homozygotes(saved):
     counts = simulated(inbreeding=0.95)
     np.testing.assert_array_equal(copies(kinxr.open_dataset(saved(table(counts)))), counts)

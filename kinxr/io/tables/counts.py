@@ -49,6 +49,9 @@ class Codes(Notation):
     def is_blank(self, cell: str) -> bool:
         return not self.match(cell) and super().is_blank(tidy(cell))
 
+    def is_failed_call(self, cell: str) -> bool:
+        return bool(cell)  # without a header, a lost column would renumber the loci after it
+
     def copies(self, cell: str) -> int:
         """The copies of the second allele, or -1."""
         if call := self.match(cell):

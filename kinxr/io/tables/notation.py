@@ -42,6 +42,10 @@ class Notation:
     def is_blank(self, cell: str) -> bool:
         return cell.casefold() in self._missing or not cell.strip("0")
 
+    def is_failed_call(self, cell: str) -> bool:
+        """Whether a blank cell still shows its column to be a locus, as 0/0 or NA/NA does."""
+        return bool(self.match(cell))
+
     def __call__(self, cell: str) -> Call:
         call = self.match(cell)
         # Beside calls such as A-, two dashes are two deletions. The whole file settles that.

@@ -74,7 +74,9 @@ def call_columns(
         texts = (packed.split(CELL_END, column + 1)[column].strip() for packed in rows)
         seen = next((cell for cell in texts if not notation.is_blank(cell)), None)
         if seen is None:
-            return any(notation.match(cell) for row in below for cell in row[column : column + 1])
+            return any(
+                notation.is_failed_call(cell) for row in below for cell in row[column : column + 1]
+            )
         if DATE.fullmatch(seen):
             return column > last and any(map(_DAY_AND_MONTH.fullmatch, calls))
         is_numbering = len(set(cells := filled(column))) == len(cells) > 3
