@@ -19,6 +19,9 @@ MAX_STATES = 128
 BATCH = "sample_batch"
 """The variable that numbers the batches in which samples were added to a store."""
 
+IDS = {"samples": "sample_id", "variants": "variant_id"}
+"""The variable that names the members of each dimension."""
+
 CALLS = "call_genotype"
 LIKELIHOODS = "call_genotype_likelihood"
 POSTERIORS = "call_genotype_probability"
@@ -66,10 +69,15 @@ def text_variable(dims: Any, texts: np.ndarray) -> xr.Variable:
     return xr.Variable(dims, texts, fastpath=True)
 
 
+def has_evidence(dataset: xr.Dataset) -> bool:
+    """Whether a dataset is meant as a cohort, rather than a model or a result."""
+    return any(name in dataset for name in (*EVIDENCE, DOSAGES, COPY_NUMBERS))
+
+
 def validate(dataset: xr.Dataset) -> None:
     """Refuse what is not a cohort, with every fault at once."""
     faults = []
-    if not any(name in dataset for name in (*EVIDENCE, DOSAGES, COPY_NUMBERS)):
+    if not has_evidence(dataset):
         faults.append(f"it has none of {', '.join((*EVIDENCE, DOSAGES))}")
     if "sample_id" not in dataset:
         faults.append("it has no sample_id")

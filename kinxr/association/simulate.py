@@ -10,6 +10,7 @@ from scipy import special
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.footprint import check_labels_fit
+from kinxr.cohorts.indexing import indexed
 from kinxr.execution.chunks import call_chunks
 from kinxr.execution.lazy import node
 from kinxr.kernels.genotypes import hardy_weinberg
@@ -114,7 +115,7 @@ def simulate_sequencing(
     name = POSTERIORS if posteriors else LIKELIHOODS
     per_contig = -(-n_variants // 10)
     contig, place = np.divmod(np.arange(n_variants), per_contig)
-    return xr.Dataset(
+    cohort = xr.Dataset(
         {
             name: (STATE_DIMS, evidence),
             "true_copies": (("variants", "samples"), copies),
@@ -128,6 +129,7 @@ def simulate_sequencing(
         },
         attrs={"format": "simulated", "seed": seed},
     )
+    return indexed(cohort)
 
 
 def _evidence_block(population: _Population, variants: np.ndarray) -> np.ndarray:

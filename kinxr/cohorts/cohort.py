@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.footprint import check_cohort_fits
+from kinxr.cohorts.indexing import unindexed
 from kinxr.cohorts.scales import Encoding
 from kinxr.cohorts.vcf_zarr import decoded
 from kinxr.execution.small import read_small, read_text
@@ -15,13 +16,13 @@ _TEXT_VARIABLES = ("sample_id", "sample_name", "variant_id", "variant_allele", "
 
 
 def as_cohort(dataset: xr.Dataset) -> xr.Dataset:
-    """Check a dataset, and return it with its labels in memory and its ids unique."""
+    """Check a dataset, and return it without indexes, its labels in memory and its ids unique."""
     if not isinstance(dataset, xr.Dataset):
         raise KinxrError(
             f"Expected a cohort as an xarray.Dataset, not {type(dataset).__name__}. "
             "Open a file with kinxr.open_dataset."
         )
-    cohort = decoded(dataset, "the dataset", Encoding()).copy()
+    cohort = decoded(unindexed(dataset), "the dataset", Encoding()).copy()
     validate(cohort)
     for name, (dims, _) in SPECIFICATION.items():
         if name in cohort:

@@ -77,7 +77,7 @@ def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:
 
 def in_order_of(values: xr.DataArray, ids: np.ndarray, subject: str) -> xr.DataArray:
     """Values that are labelled along ``variants``, joined to some loci by label. Others stay."""
-    label = next((name for name in ("variants", "variant_id") if name in values.coords), None)
+    label = next((name for name in ("variant_id", "variants") if name in values.coords), None)
     if label is None or "variants" not in values.dims:
         return values
     found = positions(ids, as_text(read_small(values[label])))

@@ -34,7 +34,7 @@ def append(store: Source, source: Sources | xr.Dataset, **reading: Any) -> xr.Da
         raise _not_ours(store)
     with publishing() as outputs:
         place = outputs.lock(store)
-        old = open_dataset(place)
+        old = as_cohort(open_dataset(place))
         if VERSION_KEY not in old.attrs:
             raise _not_ours(store)
         new = source if isinstance(source, xr.Dataset) else open_dataset(source, **reading)

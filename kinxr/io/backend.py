@@ -7,12 +7,11 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray, BackendEntrypoint
-from xarray.core import indexing
+from xarray.backends import BackendEntrypoint
 
 import kinxr
+from kinxr.cohorts.unchunked import unchunked
 
 _SUFFIXES = (".vcz", ".vcf", ".vcf.gz", ".bcf", ".bed", ".pgen")
 _DECODERS = (
@@ -38,30 +37,8 @@ class KinxrBackend(BackendEntrypoint):
         options = {name: value for name, value in options.items() if name not in _DECODERS}
         cohort = kinxr.open_dataset(filename_or_obj, **options)
         cohort = cohort.drop_vars(drop_variables or [], errors="ignore")
-        return cohort.assign({name: _unchunked(cohort[name].variable) for name in cohort.data_vars})
+        return unchunked(cohort, cohort.variables)  # Dask is left to xarray's `chunks`
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         is_path = isinstance(filename_or_obj, str | os.PathLike)
         return is_path and str(filename_or_obj).rstrip("/").endswith(_SUFFIXES)
-
-
-def _unchunked(variable: xr.Variable) -> xr.Variable:
-    """A backend gives lazily indexed arrays, and leaves Dask to xarray's ``chunks``."""
-    if variable.chunks is None:
-        return variable
-    lazy = indexing.LazilyIndexedArray(_Slices(variable.data))
-    encoding = {"preferred_chunks": dict(variable.chunksizes)}
-    return xr.Variable(variable.dims, lazy, variable.attrs, encoding)
-
-
-class _Slices(BackendArray):
-    def __init__(self, array: Any) -> None:
-        self._array, self.shape, self.dtype = array, array.shape, array.dtype
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        support = indexing.IndexingSupport.OUTER_1VECTOR
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        # In this thread, which may itself be running a task.
-        return np.asarray(self._array[key].compute(scheduler="synchronous"))

@@ -13,6 +13,7 @@ from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import combine
 from kinxr.cohorts.filters import keeping_filtered, with_missing_as_reference
 from kinxr.cohorts.identity import named_alike
+from kinxr.cohorts.indexing import opened
 from kinxr.cohorts.scales import Encoding
 from kinxr.cohorts.vcf_zarr import decoded
 from kinxr.io import pgen, plink
@@ -123,7 +124,8 @@ def open_dataset(
     cohort = keeping_filtered(cohort) if keep_filtered else cohort
     cohort = with_missing_as_reference(cohort) if missing_to_ref else cohort
     rest = [t for t in tables if t is not None and not any(t is names for names in each)]
-    return with_inputs(with_samples(cohort, rest) if rest else cohort, sources, tables)
+    cohort = as_cohort(with_samples(cohort, rest)) if rest else cohort
+    return with_inputs(opened(cohort), sources, tables)
 
 
 def _open(
@@ -157,7 +159,7 @@ def _open(
         cohort = as_cohort(dataset)
     except KinxrError as error:
         raise KinxrError(f"{subject}: {error}") from None
-    return cohort if samples is None else with_samples(cohort, samples)
+    return cohort if samples is None else as_cohort(with_samples(cohort, samples))
 
 
 def _format_of(source: Source | pd.DataFrame, stated: str | None) -> str:

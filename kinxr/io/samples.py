@@ -11,6 +11,7 @@ import xarray as xr
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.identity import FAMILY, family_ids, individual_ids
+from kinxr.cohorts.indexing import indexed
 from kinxr.io import plink_tables
 from kinxr.io.files import TableSource
 from kinxr.io.sample_files import is_sample_file, read_sample_file
@@ -49,7 +50,7 @@ def with_samples(cohort: xr.Dataset, table: TableSource | Sequence[TableSource])
     for name in set(sample_columns(cohort)) & set(sample_columns(added)):
         if (sample_groups(cohort, name) != sample_groups(added, name)).any():
             notice(f"The cohort's own column {name} is replaced by the table's.")
-    return cohort.assign(added.data_vars)
+    return indexed(cohort.assign(added.data_vars))
 
 
 def kept_samples(cohort: xr.Dataset, table: TableSource | None) -> np.ndarray:

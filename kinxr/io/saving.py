@@ -14,6 +14,7 @@ import zarr
 from dask.delayed import Delayed
 from numcodecs import CRC32C
 
+from kinxr.cohorts.indexing import unindexed
 from kinxr.execution.budget import task_memory
 from kinxr.execution.checkpoint import active_checkpoint
 from kinxr.execution.chunks import call_chunks
@@ -31,7 +32,7 @@ from kinxr.io.store import STORE_VERSION, VARIABLES_KEY, array_name, zarr_store
 from kinxr.io.vcf_zarr_layout import is_cohort, region_index, shared_chunks, with_fixed_fields
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, some
-from kinxr.schema import CALL_DIMS, STATE_DIMS
+from kinxr.schema import CALL_DIMS, STATE_DIMS, has_evidence
 from kinxr.version import __version__
 
 _CHUNK_ITEMS = 2**17
@@ -65,6 +66,8 @@ def save(
     """
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values").assign_attrs(dataset.attrs)
+    elif has_evidence(dataset):
+        dataset = unindexed(dataset)
     target = Place.of(store)
     with publishing(own for own in inputs_of(dataset) if Place.of(own) != target) as outputs:
         draft = outputs.draft(store, overwrite, "store")

@@ -10,6 +10,7 @@ import xarray as xr
 
 from kinxr.checks import check_rate, check_whole, choose
 from kinxr.cohorts.footprint import check_labels_fit
+from kinxr.cohorts.indexing import indexed
 from kinxr.execution.chunks import generate_calls
 from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import genotype_alleles
@@ -89,7 +90,7 @@ def simulate_cohort(
     )  # fmt: skip
     calls = generate_calls(functools.partial(_draw, plan), n_variants, n_samples)
     ids = _numbered("S", n_samples)
-    return xr.Dataset(
+    cohort = xr.Dataset(
         {
             CALLS: (CALL_DIMS, calls),
             "sample_id": ("samples", ids),
@@ -105,6 +106,7 @@ def simulate_cohort(
         },
         attrs={"format": "simulated", "seed": seed},
     )
+    return indexed(cohort)
 
 
 def planted_pairs(cohort: xr.Dataset) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import kinxr
+from kinxr.cohorts.cohort import as_cohort
 from tests.builders import cohort_of, sequenced
 from tests.io.vcfs import write_vcf
 
@@ -109,7 +110,7 @@ def test_one_variant_under_two_ids_is_one_locus(cohort, tmp_path):
     first, second = halves(cohort)
     second = second.drop_vars("variant_id").assign(contig_id=("contigs", ["chr1"]))
     xr.testing.assert_equal(
-        joined(tmp_path, first, second)["call_genotype"], cohort["call_genotype"]
+        as_cohort(joined(tmp_path, first, second))["call_genotype"], cohort["call_genotype"]
     )
 
 

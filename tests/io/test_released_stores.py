@@ -79,5 +79,5 @@ def test_one_can_be_appended_to(stores, tmp_path):
     old = kinxr.open_dataset(store).load()
     batch = old.isel(samples=[0, 1]).assign(sample_id=("samples", ["x", "y"]))
     grown = kinxr.append(store, batch).load()
-    xr.testing.assert_equal(grown.isel(samples=slice(-2))[list(old)], old)
+    xr.testing.assert_equal(grown.isel(samples=slice(-2))[list(old.variables)], old)
     np.testing.assert_array_equal(grown["call_genotype"][:, -2:], batch["call_genotype"])

@@ -12,6 +12,7 @@ import xarray as xr
 import zarr
 
 import kinxr
+from kinxr.cohorts.cohort import as_cohort
 from tests.builders import cohort_of, random_calls
 
 COHORT = cohort_of(random_calls(0, most_alleles=2, missing=0), **{"50% #?": np.arange(24.0)})
@@ -159,7 +160,7 @@ def web(tmp_path_factory):
 def test_behind_a_plain_web_server(name, web):
     cohort = kinxr.open_dataset(f"{web}/{name}")
     names = ["call_genotype", "sample_id", *["50% #?"] * name.startswith(("c.", "signed.vcz"))]
-    xr.testing.assert_equal(cohort[names], COHORT[names])
+    xr.testing.assert_equal(as_cohort(cohort)[names], COHORT[names])
 
 
 def test_a_server_without_ranges_gives_the_right_part_of_a_file(web):

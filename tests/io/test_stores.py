@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import kinxr
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.io.store import read_store
 from tests.builders import cohort_of, random_calls
 from tests.io.panels import ids, labelled, random_panel, refusal, two_column, vcf
@@ -171,7 +172,7 @@ def test_columns_keep_their_order_names_and_attributes(tmp_path):
     assert [name for name in first if name in names] == names
     grown = kinxr.append(tmp_path / "c.vcz", whole.isel(samples=slice(20, None))[list(whole)[::-1]])
     assert [name for name in grown if name in names] == names
-    xr.testing.assert_identical(grown[names].drop_attrs(deep=False), whole[names])
+    xr.testing.assert_identical(as_cohort(grown)[names].drop_attrs(deep=False), whole[names])
 
 
 def test_a_scan_without_covariates_is_saved(tmp_path):

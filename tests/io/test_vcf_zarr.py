@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from vcztools.cli import vcztools_main
 
 import kinxr
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.io import saving
 from tests.builders import cohort_of, random_calls
 
@@ -45,7 +46,7 @@ def test_view_gives_the_cohort_back():
     assert [line[9:] for line in lines[-11:]] == genotypes(CALLS)
     assert lines[-1][:5] == ["2", "1100", "v10", "AT", "C,G"]
     names = ["call_genotype", "sample_id", "variant_id", "variant_position", "variant_allele"]
-    xr.testing.assert_equal(kinxr.open_dataset("out.txt")[names], PLACED[names])
+    xr.testing.assert_equal(as_cohort(kinxr.open_dataset("out.txt"))[names], PLACED[names])
 
 
 def test_query_picks_samples_from_any_chunk():
@@ -76,7 +77,7 @@ def test_every_kind_of_evidence_shares_the_chunks_and_filters_show():
     lines = vcztools("view", "-H", "c.vcz")
     assert [line[6] for line in lines] == ["PASS"] * 5 + ["FAIL"] + ["PASS"] * 5
     assert [line[9].split(":")[:2] for line in lines] == [[g[0], "0.5"] for g in genotypes(CALLS)]
-    xr.testing.assert_equal(kinxr.open_dataset("c.vcz"), cohort)
+    xr.testing.assert_equal(as_cohort(kinxr.open_dataset("c.vcz")), cohort)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_what_a_cohort_lacks_is_made_up_only_for_other_programs(cohort):
     kinxr.save(cohort, "c.vcz")
     calls = cohort["call_genotype"].transpose("variants", ...).values
     assert [line[9:] for line in vcztools("view", "-H", "c.vcz")] == genotypes(calls)
-    assert set(kinxr.open_dataset("c.vcz")) == set(cohort)
+    assert set(as_cohort(kinxr.open_dataset("c.vcz"))) == set(cohort)
     assert kinxr.model(xr.open_zarr("c.vcz"), min_samples=1).attrs["map_is_real"] == 0
 
 
