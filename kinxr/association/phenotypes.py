@@ -83,7 +83,9 @@ def gather_columns(
 
     A name is that of a ``known`` array, or else of a sample column.
     """
-    several = [given] if isinstance(given, Phenotype) else list(() if given is None else given)
+    # A table would yield its headings, and so the cohort's columns of those names.
+    is_one = isinstance(given, Phenotype | xr.Dataset | pd.DataFrame)
+    several = [given] if is_one else list(() if given is None else given)
     columns: dict[str, xr.DataArray] = {}
     for place, own in enumerate(several):
         if isinstance(own, xr.DataArray):

@@ -130,6 +130,7 @@ class TestArrays:
             (x.assign_coords(samples=range(60)), "none of the cohort's samples"),
             (x.rename(samples="people"), "needs the dimension samples"),
             ([x.values], "not ndarray"),
+            (2 * cohort[["x"]], "not Dataset"),
         ]:
             with pytest.raises(kinxr.KinxrError, match=message):
                 scan(cohort, covariates=covariates)
