@@ -104,3 +104,10 @@ def test_the_memory_budget_is_shared_among_threads():
 def test_a_bad_budget_is_refused(memory, message):
     with pytest.raises(kinxr.KinxrError, match=message), kinxr.resources(memory=memory):
         pass
+
+
+def test_experimental_arrays_are_refused_by_name():
+    cohort = kinxr.simulate_cohort(30, 5)
+    refusal = pytest.raises(kinxr.KinxrError, match="query-planning")
+    with dask.config.set({"array.query-planning": True}), refusal:
+        cohort.kin.model()
