@@ -4,6 +4,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import dask
 import dask.array as da
+import fsspec
 import numpy as np
 import pytest
 import xarray as xr
@@ -13,6 +14,7 @@ import kinxr
 from kinxr.execution.checkpoint import Checkpoint
 from kinxr.execution.runner import lazy_tasks, run_tasks
 from kinxr.io import spool, staging
+from tests.scale.test_object_store import options  # noqa: F401
 
 
 @contextmanager
@@ -44,6 +46,16 @@ def test_work_resumes_between_threads_and_workers(run, first_on_cluster, cluster
     with nullcontext() if first_on_cluster else Client(cluster), interrupted(tmp_path / "work"):
         assert run(2) != first
         assert run(1) == first
+
+
+@pytest.mark.parametrize("run", [eagerly, lazily])
+def test_workers_keep_results_in_an_object_store(run, options, cluster, monkeypatch):  # noqa: F811
+    monkeypatch.setitem(fsspec.config.conf, "s3", options)
+    with Client(cluster), interrupted("s3://bucket/work"):
+        first = run(1)
+    with kinxr.checkpoint("s3://bucket/work", []):
+        assert run(1) == first
+    assert not fsspec.filesystem("s3").find("bucket")
 
 
 def test_the_client_keeps_results_where_workers_cannot_reach(cluster):
