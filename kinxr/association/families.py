@@ -98,8 +98,9 @@ class Binary(Family):
         return special.logit(mean)
 
     def variance(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        case, control = special.expit(linear), special.expit(-linear)
-        return case * control, case * control * (control - case)
+        odds = np.exp(linear)
+        variance = odds / (1 + odds) ** 2
+        return variance, variance * (1 - odds) / (1 + odds)
 
     def constants(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y))
