@@ -1,6 +1,7 @@
 """Paths and URLs, and reading bytes from them."""
 
 import functools
+import inspect
 import lzma
 import os
 import sys
@@ -8,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 import fsspec
 import pandas as pd
@@ -23,7 +24,8 @@ else:
     from backports import zstd
 
 Source = str | os.PathLike[str]
-Result = TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result", covariant=True)
 
 _storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
 _COMPRESSIONS = {
@@ -32,7 +34,20 @@ _COMPRESSIONS = {
 TableSource: TypeAlias = Source | pd.DataFrame
 
 
-def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Result]:
+class TakingStorageOptions(Protocol[Parameters, Result]):
+    """A function with one more keyword. Python's types cannot add one, hence the two forms."""
+
+    @overload
+    def __call__(self, *arguments: Parameters.args, **options: Parameters.kwargs) -> Result: ...
+    @overload
+    def __call__(
+        self, *arguments: Any, storage_options: Mapping[str, Any] | None, **options: Any
+    ) -> Result: ...
+
+
+def takes_storage_options(
+    function: Callable[Parameters, Result],
+) -> TakingStorageOptions[Parameters, Result]:
     """Add the keyword ``storage_options``, which fsspec gets for every URL in the call."""
 
     @functools.wraps(function)
@@ -46,7 +61,11 @@ def takes_storage_options(function: Callable[..., Result]) -> Callable[..., Resu
         finally:
             _storage_options.reset(token)
 
-    return call
+    signature = inspect.signature(function)
+    added = inspect.signature(call, follow_wrapped=False).parameters["storage_options"]
+    parameters = sorted([*signature.parameters.values(), added], key=lambda own: own.kind)
+    vars(call)["__signature__"] = signature.replace(parameters=parameters)
+    return cast("TakingStorageOptions[Parameters, Result]", call)
 
 
 def _options_for(source: Source) -> Mapping[str, Any]:
