@@ -8,16 +8,45 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from kinxr.spelling import as_arguments, in_python
+
 logger = logging.getLogger("kinxr")
+# Not a context variable, which Dask's threads would not inherit.
+_on_command_line = False
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """A context in which messages name options. Anywhere else they name Python's arguments."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, True
+    try:
+        yield
+    finally:
+        _on_command_line = before
+
+
+def worded(message: str) -> str:
+    """A message, written with options such as ``--threshold``, as its reader should see it."""
+    return message if _on_command_line else in_python(message)
+
+
+def worded_options(options: str) -> str:
+    """As ``worded``, for options that are put together at run time and have no words around."""
+    return options if _on_command_line else as_arguments(options)
 
 
 class KinxrError(ValueError):
     """The input or the request cannot give a trustworthy result. The message says why."""
 
+    def __str__(self) -> str:
+        # Worded when read, since a worker that raises it does not know who asked.
+        return worded(super().__str__())
+
 
 def notice(message: str) -> None:
     """Report a decision made on the user's behalf, through the ``kinxr`` logger."""
-    logger.warning(message)
+    logger.warning(worded(message))
 
 
 @contextmanager

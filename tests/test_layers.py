@@ -10,9 +10,9 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "kinxr"
 # Each imports only from itself and those before it.
 ORDER = [
-    "version", "messages", "checks", "labels", "schema", "results", "kernels", "execution",
-    "cohorts", "io", "models", "rates", "kinship", "association", "workflow", "plots", "report",
-    "accessor", "cli", "__init__", "__main__",
+    "version", "spelling", "messages", "checks", "labels", "schema", "results", "kernels",
+    "execution", "cohorts", "io", "models", "rates", "kinship", "association", "workflow", "plots",
+    "report", "accessor", "cli", "__init__", "__main__",
 ]  # fmt: skip
 TILES_AND_KERNELS = r"numba|kinxr\.(kernels|kinship\.(tiles|tile_scores|scoring|scan)$)"
 TABLES_AND_STAGING = "files|results|staging|pair_lists|samples"

@@ -16,7 +16,7 @@ from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
 from kinxr.cli.workflow import classify, demo, qc
 from kinxr.io.temporary import stop_signals
-from kinxr.messages import KinxrError, each_notice_once, logger
+from kinxr.messages import KinxrError, command_line, each_notice_once, logger
 from kinxr.version import __version__
 
 _SECTIONS = {
@@ -36,6 +36,7 @@ class _Commands(click.Group):
             with formatter.section(heading):
                 formatter.write_dl([(f"{c.name:<11}", c.get_short_help_str(80)) for c in commands])
 
+    @command_line()
     def invoke(self, context: click.Context) -> Any:
         handler = logging.StreamHandler()
         logger.addHandler(handler)

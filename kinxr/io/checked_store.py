@@ -112,7 +112,7 @@ class CheckedStore(WrapperStore):
             raise KinxrError(
                 f"The store {self._name} has no chunk {key}, which would be read as {meaning}. "
                 "Either it was lost, or the writer left out a chunk of zeros, as bio2zarr does. "
-                "If the store is whole, give --allow-absent-chunks (allow_absent_chunks=True)."
+                "If the store is whole, give --allow-absent-chunks."
             )
 
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:

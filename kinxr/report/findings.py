@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from kinxr.kinship.crowding import WEIGHTED
-from kinxr.messages import counted, some
+from kinxr.messages import counted, some, worded
 from kinxr.workflow.classification import Classification, Result, quality_of
 from kinxr.workflow.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
 from kinxr.workflow.quality import QualityControl
@@ -31,7 +31,8 @@ def findings(result: Result) -> list[str]:
     lines = [quality.attrs["structure"]] if "structure" in quality.attrs else []
     if isinstance(result, Classification):
         lines += [*_kin(result), *_rates(result)]
-    return [*lines, *_set_aside(quality), *_weighting(quality), *_fit(quality), *_errors(quality)]
+    lines += [*_set_aside(quality), *_weighting(quality), *_fit(quality), *_errors(quality)]
+    return [worded(line) for line in lines]
 
 
 def _listed(items: list[str]) -> str:

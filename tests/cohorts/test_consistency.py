@@ -48,7 +48,7 @@ ANALYSES = {
 @pytest.mark.parametrize("analysis", ANALYSES)
 @pytest.mark.parametrize("samples", [slice(None), slice(35, None)], ids=["all", "one batch"])
 def test_variant_only_calls_are_refused(analysis, samples):
-    with pytest.raises(kinxr.KinxrError, match=r"no homozygous-reference calls.*--missing-to-ref"):
+    with pytest.raises(kinxr.KinxrError, match=r"no homozygous-reference calls.*missing_to_ref"):
         ANALYSES[analysis](snps(without(population(40), 0, samples)))
 
 

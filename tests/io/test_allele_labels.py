@@ -74,7 +74,7 @@ def test_a_few_counts_under_paired_headings_are_refused(saved, seed):
 def test_an_unusual_missing_code_is_not_taken_for_an_allele(saved):
     panel = random_panel(n_samples=60)
     path = saved(two_column(panel, missing="99"))
-    assert '--missing "99"' in refusal(path)
+    assert "missing='99'" in refusal(path)
     assert labelled(kinxr.open_dataset(path, missing=99)) == panel.expected()
 
 

@@ -93,7 +93,7 @@ def test_selfing_lines_keep_their_homozygotes(saved):
 def test_too_few_calls_to_show_the_coding(saved):
     counts = np.array([[0, 1, 2], [2, 1, 0], [1, 2, 2], [0, 0, 1]])
     path = saved(table(counts, "021"))
-    assert "--genotype-codes 0,1,2. If 2 is the heterozygote" in refusal(path)
+    assert "`genotype_codes='0,1,2'`. If 2 is the heterozygote" in refusal(path)
     np.testing.assert_array_equal(copies(kinxr.open_dataset(path, genotype_codes="0,2,1")), counts)
 
 
@@ -108,8 +108,8 @@ def test_other_codes_need_saying(saved, codes, headed):
 
 def test_one_to_three_names_both_layouts(saved):
     message = refusal(saved(table(simulated(), "123", "-9")[1:], " "))
-    assert "--genotype-codes 1,2,3" in message
-    assert "--format structure" in message
+    assert "genotype_codes='1,2,3'" in message
+    assert "format='structure'" in message
 
 
 @pytest.mark.parametrize("missing", ["0", "-9"])

@@ -143,7 +143,7 @@ def test_a_long_table_of_log_likelihoods(tmp_path):
         ("a.csv", "variant,sample,p0,p1\nx,,1,0\n", "line 2: the sample is empty"),
         ("a.gen", "1 a 5 A G 1 0 0 0 1 0\n1 b 6 A G 1 0 0 0 1\n", "line 2: a row needs"),
         ("a.gen", "1 a 5 A G 1 0 0\n1 b 6 A G 1 x 0\n", "line 2: a value is 'x'"),
-        ("a.beagle", "marker allele1 allele2 a a a\nx 0 1 0 -1 -2\n", "--scale"),
+        ("a.beagle", "marker allele1 allele2 a a a\nx 0 1 0 -1 -2\n", "`scale`"),
     ],
 )
 def test_faults_name_their_place(tmp_path, name, text, message):

@@ -72,7 +72,7 @@ def test_each_record_uses_its_own_best_field(read):
 )
 def test_an_unclear_scale_is_asked_for(read, field, call):
     record = f"C GT:{field}" + f" 0/1:{call}" * 3
-    with pytest.raises(kinxr.KinxrError, match=f"{field} has values such as {call}.*--scale"):
+    with pytest.raises(kinxr.KinxrError, match=f"{field} has values such as {call}.*`scale`"):
         read(record)
     cohort = read(record, scale="linear", evidence="likelihood")
     assert_allclose(cohort[LIKELIHOOD][0, 0], np.array(call.split(","), float), rtol=1e-6)

@@ -158,7 +158,7 @@ def test_cohort_without_allele_labels(awkward, tmp_path):
     ("name", "options", "message"),
     [
         ("taken.bed", {}, "taken.fam exists"),
-        ("out.xyz", {}, "--to"),
+        ("out.xyz", {}, "`to`"),
         ("out.vcf", {"fathers": "a=b"}, "only to an export for COLONY"),
         ("out.dat", {"fathers": [True] * 4}, "needs offspring"),
         ("out.dat", {"error": 2}, "error rate"),

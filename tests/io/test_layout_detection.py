@@ -38,7 +38,7 @@ def test_a_ped_under_another_name(saved, kind, trait):
         row[:2] = map(str, [f"F{n // 3}", n % 3 + 1, *parents, 1 + n % 2, trait(n)])
     message = refusal(saved(rows, " "))
     assert "--make-bed" in message
-    assert "--format structure" in message
+    assert "format='structure'" in message
 
 
 LAB_COLUMNS = {
@@ -52,20 +52,21 @@ LAB_COLUMNS = {
 
 @pytest.mark.parametrize("values", LAB_COLUMNS)
 @pytest.mark.parametrize(
-    ("position", "without", "whole"),
+    ("position", "option", "without", "whole"),
     [
-        (2, "--first-locus Loc0x_1", "--first-locus Lab_1"),
-        (14, "--last-locus Loc5x_2", "--last-locus Lab_2"),
+        (2, "first_locus", "Loc0x_1", "Lab_1"),
+        (14, "last_locus", "Loc5x_2", "Lab_2"),
     ],
 )
-def test_paired_lab_columns_name_both_layouts(saved, values, position, without, whole):
+def test_paired_lab_columns_name_both_layouts(saved, values, position, option, without, whole):
     panel = random_panel()
     rows = two_column(panel, ("_1", "_2"))
     path = saved(with_columns(rows, position, ["Lab_1", "Lab_2"], LAB_COLUMNS[values]))
-    assert f"use {without}. If it is a locus, use {whole}." in refusal(path)
-    option = without[2:].split()[0].replace("-", "_")
-    assert_reads(path, panel, **{option: without.split()[1]})
-    assert kinxr.open_dataset(path, **{option: whole.split()[1]}).sizes["variants"] == 7
+    assert f"use `{option}={without!r}`. If it is a locus, use `{option}={whole!r}`." in refusal(
+        path
+    )
+    assert_reads(path, panel, **{option: without})
+    assert kinxr.open_dataset(path, **{option: whole}).sizes["variants"] == 7
 
 
 @pytest.mark.parametrize(

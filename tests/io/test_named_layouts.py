@@ -226,7 +226,7 @@ class TestStructure:
         panel = random_panel()
         rows = panels.structure_two_rows(panel)[1:]
         path = saved([[f"{row[0]}_{n % 2 + 1}", *row[1:]] for n, row in enumerate(rows)], " ")
-        assert "--rows" in refusal(path)
+        assert "`rows" in refusal(path)
         assert labelled(kinxr.open_dataset(path, rows=2)) == panel.expected()
 
     @pytest.mark.parametrize(("lost", "line"), [(2, 2), (20, 20), (48, 48)])
@@ -391,7 +391,7 @@ def test_two_rows_under_headings_that_pair_are_not_two_samples(saved, names):
     rows = [[f"fish{n}", "1", *map(str, own)] for n, both in enumerate(copies) for own in both]
     path = saved([["ind", "pop", *names], *rows])
     if names[0] == "a_1":
-        assert "--format structure" in refusal(path)
+        assert "format='structure'" in refusal(path)
     cohort = kinxr.open_dataset(path, format="structure" if names[0] == "a_1" else None)
     assert cohort["variant_id"].values.tolist() == names
     assert cohort.sizes["samples"] == 12

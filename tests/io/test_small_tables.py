@@ -209,7 +209,7 @@ def test_headings_and_apostrophes_read_back(tmp_path):
 def test_binary_results_are_exact_and_never_silently_replaced(tmp_path):
     for name in ("r.parquet", "r.zarr"):
         write_table(RESULT, tmp_path / name)
-        with pytest.raises(kinxr.KinxrError, match="--overwrite"):
+        with pytest.raises(kinxr.KinxrError, match="overwrite=True"):
             write_table(RESULT[:1], tmp_path / name)
     assert pd.read_parquet(tmp_path / "r.parquet").equals(RESULT)
     assert ids(xr.open_zarr(tmp_path / "r.zarr"), "name") == RESULT["name"].tolist()

@@ -62,7 +62,7 @@ def test_a_call_is_masked_whichever_chunk_holds_the_others(tmp_path):
 
 
 def test_a_file_of_failed_records_is_refused(read):
-    with pytest.raises(kinxr.KinxrError, match=r"only records that failed.*--keep-filtered"):
+    with pytest.raises(kinxr.KinxrError, match=r"only records that failed.*keep_filtered=True"):
         sizes(read(FILTERED[0]))
 
 

@@ -261,7 +261,7 @@ def test_results_do_not_depend_on_chunks_threads_or_scheduler(cluster):
         ({"threshold": 0, "between": "stage=adult"}, "two groups"),
         ({"pair_list": [("s1", "nobody")]}, "not in the cohort: nobody"),
         ({"pair_list": [("s1", "s2")], "best": 1}, "cannot be combined"),
-        ({"threshold": -99, "max_pairs": 10}, "Raise --threshold"),
+        ({"threshold": -99, "max_pairs": 10}, "Raise `threshold`"),
     ],
 )
 def test_bad_requests_are_named(options, message):

@@ -78,7 +78,7 @@ def test_tail_probabilities_follow_the_spread_too():
 def test_pooled_populations_are_never_listed_as_kin(sizes):
     cohort = pooled(0, sizes, 1500, 0.15)
     model = cohort.kin.model().compute()
-    with pytest.raises(kinxr.KinxrError, match=r"population structure.*--population"):
+    with pytest.raises(kinxr.KinxrError, match=r"population structure.*`population`"):
         cohort.kin.pairs("HS/U", model)
     assert cohort.kin.pairs("HS/U", model, threshold=0).sizes["pairs"] >= 28
 

@@ -72,7 +72,7 @@ def test_a_model_saves_reopens_and_scores_the_same(zarr_format, tmp_path):
 
 def test_too_few_samples_are_refused_with_a_pointer():
     cohort = cohort_of(random_calls(4), site=["big"] * 20 + ["small"] * 4)
-    with pytest.raises(kinxr.KinxrError, match=r"has 5 samples.*--frequencies"):
+    with pytest.raises(kinxr.KinxrError, match=r"has 5 samples.*`frequencies`"):
         cohort.isel(samples=slice(5)).kin.model()
     with pytest.raises(kinxr.KinxrError, match="small has 4"):
         cohort.kin.model(population="site")
@@ -127,7 +127,7 @@ def test_bad_frequency_files_are_named(rows, message, tmp_path):
 
 def test_frequencies_of_several_populations_need_a_column():
     table = pd.concat([frequency_frame([[0.5, 0.5]]).assign(population=name) for name in "ab"])
-    with pytest.raises(kinxr.KinxrError, match="--population"):
+    with pytest.raises(kinxr.KinxrError, match="`population`"):
         cohort_of(random_calls(5)).kin.model(frequencies=table)
 
 

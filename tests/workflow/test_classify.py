@@ -58,9 +58,9 @@ def test_labels_follow_the_stages_and_ratios_equal_those_of_pairs(simulated):
 
 def test_pooled_populations_stop_it_and_families_do_not():
     cohort = pooled(0, (60, 60), 1000, 0.15)
-    with pytest.raises(kinxr.KinxrError, match="--population"):
+    with pytest.raises(kinxr.KinxrError, match="`population`"):
         cohort.kin.classify(cohort.kin.model())
-    assert "--population" in kinxr.findings(cohort.kin.qc(cohort.kin.model()))[0]
+    assert "`population`" in kinxr.findings(cohort.kin.qc(cohort.kin.model()))[0]
     cohort = families(0, [20, 15, 10], 1000, n_unrelated=15)
     result = cohort.kin.classify(cohort.kin.model())
     groups = result.full_sibs.drop_duplicates("group")
@@ -70,7 +70,7 @@ def test_pooled_populations_stop_it_and_families_do_not():
 
 def test_populations_just_short_of_the_third_degree_make_no_kin():
     cohort = pooled(1, (200, 200), 2000, 0.1)
-    with pytest.raises(kinxr.KinxrError, match="--population"):
+    with pytest.raises(kinxr.KinxrError, match="`population`"):
         cohort.kin.classify(cohort.kin.model())
 
 
@@ -144,7 +144,7 @@ def test_hapmap(data):
     cohort = kinxr.open_dataset(
         folder / "hapmap279.bed", samples=folder / "hapmap279.populations.tsv"
     )
-    with pytest.raises(kinxr.KinxrError, match="--population"):
+    with pytest.raises(kinxr.KinxrError, match="`population`"):
         cohort.kin.classify(cohort.kin.model())
     result = cohort.kin.classify(cohort.kin.model(population="population"))
     ids = cohort["sample_id"].values

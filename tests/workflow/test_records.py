@@ -57,7 +57,7 @@ def test_only_plinks_own_numbers_need_no_codes():
 )
 def test_ambiguous_sexes_are_named(typed):
     cohort = with_column("sex", typed)
-    with pytest.raises(kinxr.KinxrError, match=r"column sex has .*--sex none"):
+    with pytest.raises(kinxr.KinxrError, match=r"column sex has .*sex='none'"):
         read_sexes(cohort, None)
     assert not read_sexes(cohort, "none")[0].any()
 

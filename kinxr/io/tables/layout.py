@@ -11,7 +11,7 @@ import xarray as xr
 from kinxr.checks import check_whole
 from kinxr.io.tables.table import find_heading
 from kinxr.io.text import SEPARATORS, Row, Sheet
-from kinxr.messages import KinxrError, some
+from kinxr.messages import KinxrError, some, worded_options
 
 Column = str | int
 """A heading, or a column's number counted from 1."""
@@ -42,7 +42,7 @@ class Options:
         """An option that would be ignored is a mistake."""
         for name, value in vars(self).items():
             if value is not None and name not in allowed:
-                raise KinxrError(f"{_flag(name)} does not apply to {subject}.")
+                raise KinxrError(f"{worded_options(_flag(name))} does not apply to {subject}.")
 
     @property
     def missing_codes(self) -> list[str] | None:
@@ -104,7 +104,9 @@ def as_flags(**options: Any) -> str:
 
 def two_layouts(sheet: Sheet, line: int, cause: str, readings: dict[str, str]) -> KinxrError:
     """The error for a table that can be read in two ways, with the options for each."""
-    choices = ". ".join(f"If {meaning}, use {flags}" for meaning, flags in readings.items())
+    choices = ". ".join(
+        f"If {meaning}, use {worded_options(flags)}" for meaning, flags in readings.items()
+    )
     return sheet.fault(line, f"{cause}. {choices}")
 
 

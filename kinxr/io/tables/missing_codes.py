@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from kinxr.io.tables.layout import as_flags
 from kinxr.io.tables.vocabulary import CERTAIN_CODES, DOUBTFUL_CODES, NEGATIVE_CODES
 from kinxr.io.text import Sheet
 from kinxr.labels import fold
-from kinxr.messages import KinxrError, counted, notice, some
+from kinxr.messages import KinxrError, counted, notice, some, worded_options
 
 LONE = "\0lone"
 """The label of the gene copy that a haploid call lacks."""
@@ -216,7 +217,7 @@ def _advice(words: list[str], codes: list[str]) -> str:
     doubtful = [code for code in codes if fold(code) in DOUBTFUL_CODES]
 
     def options(codes: list[str]) -> str:
-        return " ".join(f'--missing "{code}"' for code in codes[:8])
+        return worded_options(as_flags(missing=codes[:8]))
 
     return (
         f"If it marks a missing call, use {options(doubtful + words)}; "
