@@ -29,7 +29,13 @@ from kinxr.io.places import Place
 from kinxr.io.publishing import make_private, publishing
 from kinxr.io.spool import COMPRESSOR, EVIDENCE_COMPRESSOR
 from kinxr.io.store import STORE_VERSION, VARIABLES_KEY, array_name, zarr_store
-from kinxr.io.vcf_zarr_layout import is_cohort, region_index, shared_chunks, with_fixed_fields
+from kinxr.io.vcf_zarr_layout import (
+    is_cohort,
+    needs_chunks,
+    region_index,
+    shared_chunks,
+    with_fixed_fields,
+)
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, some
 from kinxr.schema import CALL_DIMS, STATE_DIMS, has_evidence
@@ -105,9 +111,11 @@ def write_store(dataset: xr.Dataset, folder: Place, replaces: Place | None = Non
         chunks = shared.get(name) or _own_chunks(variable)
         array, kept = _resumed_array(folder, name, variable, chunks)
         arrays[name] = array
-        if variable.chunks is not None and variable.size:
+        if not (variable.size and needs_chunks(name, variable.attrs)):
+            continue
+        if variable.chunks is not None:
             pending.append(_chunk_writes(variable.data, array, kept))
-        elif variable.size:
+        else:
             array[...] = variable.to_numpy()
     # Chunks at one place in several variables often come from one task, so they go together.
     writes = filter(
@@ -167,7 +175,8 @@ def finish_store(
     if len(set(names) & set(folder.names())) < len(names):  # a disk may ignore case
         raise KinxrError(f"Not all of {some(names, 50)} can be folders here. Rename one.")
     for name, array in arrays.items():
-        check_array(folder / array_name(name), array, read_back=old is not None)
+        if needs_chunks(name, array.attrs):
+            check_array(folder / array_name(name), array, read_back=old is not None)
     stamps = {VERSION_KEY: STORE_VERSION, "kinxr_version": __version__}
     stamped = as_json(attrs) | stamps | {VARIABLES_KEY: list(map(str, arrays))}
     metadata = _other_groups(old) if old else {}

@@ -17,6 +17,7 @@ import xarray as xr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, ZipStore
 
+from kinxr.cohorts.vcf_zarr import without_placeholders
 from kinxr.execution.chunks import SAMPLE_CHUNK
 from kinxr.execution.tokens import token
 from kinxr.io.checked_store import VERSION_KEY, CheckedStore
@@ -85,6 +86,7 @@ def read_store(source: Source, allow_absent_chunks: bool = False, version: str =
             f"{source} has store format {number}, and kinxr {__version__} reads formats up "
             f"to {STORE_VERSION}. Upgrade kinxr."
         )
+    dataset = without_placeholders(dataset)
     if store.is_guessed:
         notice(f"{source} has no list of its arrays, so only the standard ones are read.")
     version = version or token(list(signatures(Place.of(_readable(source)))), allow_absent_chunks)

@@ -5,15 +5,14 @@ a made-up position never becomes a map.
 """
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.vcf_zarr import PLACEHOLDER, without_placeholders
-from kinxr.execution.chunks import call_chunks
 from kinxr.execution.small import read_small, read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
@@ -22,6 +21,7 @@ from kinxr.version import __version__
 
 _SPECIFICATION_VERSION = "0.4"
 _MISSING_FLOAT = np.array(0x7F800001, np.int32).view(np.float32)
+_PHASED = "call_genotype_phased"
 _INDEX = "region_index"
 _INDEX_DIMS = ("region_index_values", "region_index_fields")
 _LABEL_CHUNK = 2**17
@@ -41,7 +41,7 @@ def with_fixed_fields(cohort: xr.Dataset) -> xr.Dataset:
     cohort = cohort.transpose("variants", "samples", ...)
     n_variants = cohort.sizes["variants"]
 
-    def default(name: str, dims: str | tuple[str, ...], values: np.ndarray | da.Array) -> None:
+    def default(name: str, dims: str | tuple[str, ...], values: np.ndarray) -> None:
         if name not in cohort:
             cohort[name] = xr.Variable(dims, values, {PLACEHOLDER: 1})
 
@@ -69,13 +69,16 @@ def with_fixed_fields(cohort: xr.Dataset) -> xr.Dataset:
         default("variant_filter", ("variants", "filters"), marks)
         default("filter_id", "filters", as_text(["PASS", "FAIL"]))
     if CALLS in cohort:
-        shape = cohort[CALLS].shape
-        unphased = da.zeros(shape[:2], dtype=bool, chunks=call_chunks(shape)[:2])
-        default("call_genotype_phased", CALL_DIMS[:2], unphased)  # vcztools query needs it
+        default(_PHASED, CALL_DIMS[:2], np.broadcast_to(False, cohort[CALLS].shape[:2]))
         if cohort[CALLS].dtype not in (np.int8, np.int16, np.int32):
             cohort[CALLS] = cohort[CALLS].astype(np.int32)  # the widest that VCF has
     stamps = {"vcf_zarr_version": _SPECIFICATION_VERSION, "source": f"kinxr-{__version__}"}
     return cohort.assign_attrs(stamps | cohort.attrs)
+
+
+def needs_chunks(name: Hashable, attrs: Mapping[Any, Any]) -> bool:
+    """All but the made-up phase, which vcztools query wants. Its absent chunks read as False."""
+    return name != _PHASED or PLACEHOLDER not in attrs
 
 
 def _numbered_alleles(cohort: xr.Dataset) -> np.ndarray:
