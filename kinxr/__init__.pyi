@@ -60,7 +60,9 @@ from .rates.simulation import simulate_log_lr as simulate_log_lr
 from .rates.tables import rates_table as rates_table
 from .report.findings import findings as findings
 from .report.folder import write_results as write_results
+from .report.overviews import overview as overview
 from .report.page import write_report as write_report
+from .report.reopening import open_results as open_results
 from .workflow.classification import Classification as Classification
 from .workflow.classification import classify as classify
 from .workflow.options import Filters as Filters

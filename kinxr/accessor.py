@@ -26,6 +26,12 @@ class KinAccessor:
     def __init__(self, dataset: xr.Dataset) -> None:
         self._dataset = dataset
 
+    def __repr__(self) -> str:
+        return repr(kinxr.overview(self._dataset))
+
+    def _repr_html_(self) -> str:
+        return kinxr.overview(self._dataset)._repr_html_()
+
     # Of a cohort
     info = _Method()
     export = _Method()

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 import pandas as pd
 import xarray as xr
 
+import kinxr
 from kinxr.messages import KinxrError
 from kinxr.version import __version__
 
@@ -155,3 +156,13 @@ def as_frame(result: xr.Dataset, *dimensions: Hashable) -> pd.DataFrame:
     )
     frame.attrs = dict(result.attrs)
     return frame
+
+
+class Overviewed:
+    """Shows itself as ``kinxr.overview`` does, which the package loads on first use."""
+
+    def __repr__(self) -> str:
+        return repr(kinxr.overview(self))
+
+    def _repr_html_(self) -> str:
+        return kinxr.overview(self)._repr_html_()

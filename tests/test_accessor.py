@@ -24,3 +24,21 @@ def test_storage_options_join_a_signature():
     assert list(inspect.signature(kinxr.convert).parameters) == [
         "source", "store", "overwrite", "storage_options", "reading"
     ]  # fmt: skip
+
+
+def test_a_cohort_and_its_model_show_themselves_without_reading_genotypes():
+    cohort = kinxr.simulate_cohort(60, 1200).assign({"<b>site": ("samples", ["a", "<i>"] * 30)})
+    reads = []
+    calls = cohort["call_genotype"].data
+    counted = calls.map_blocks(lambda block: reads.append(1) or block, meta=calls._meta)
+    cohort["call_genotype"].data = counted
+    model = cohort.kin.model(population="<b>site", min_samples=10)
+    reads.clear()
+    assert repr(cohort.kin).startswith("<kinxr cohort: 60 samples at 1,200 loci>")
+    assert "Sample columns: <b>site" in repr(cohort.kin)
+    assert "&lt;b&gt;site" in cohort.kin._repr_html_()
+    assert repr(model.kin).startswith("<kinxr model: 1,200 loci>")
+    assert "&lt;i&gt;" in model.kin._repr_html_()
+    assert "1 sample at" in repr(cohort.isel(samples=0).kin)
+    assert "neither" in repr(xr.Dataset().kin)
+    assert reads == []

@@ -160,3 +160,8 @@ def _harmless(frame: pd.DataFrame) -> pd.DataFrame:
 def _as_text_cell(value: object) -> str:
     text = re.sub(r"\r\n?", "\n", str(value))  # a bare return is left unquoted, and starts a row
     return f"'{text}" if FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def from_text_cell(cell: str) -> str:
+    """A cell's text, without any apostrophe that ``write_text`` put before it."""
+    return cell[1:] if cell.startswith("'") and _as_text_cell(cell[1:]) == cell else cell

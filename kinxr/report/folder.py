@@ -3,19 +3,41 @@
 import json
 import math
 import os
+import zipfile
 from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
 
 from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.places import Place
 from kinxr.io.publishing import open_draft, publishing
-from kinxr.io.results import write_text
-from kinxr.io.saving import as_json
+from kinxr.io.saving import as_json, write_store
+from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import KinxrError
+from kinxr.report.exact_tables import as_csv
 from kinxr.report.page import render
 from kinxr.workflow.classification import Result, quality_of
 
 _QC_TABLES = ("loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram")
-_KIN_TABLES = ("pairs", "classes", "full_sibs", "strata", "unrelated", "set_aside_pairs")
-QC_FILES = (*(f"{name}.csv" for name in _QC_TABLES), "settings.json", "report.html")
+_KIN_TABLES = (
+    "pairs",
+    "classes",
+    "full_sibs",
+    "strata",
+    "unrelated",
+    "set_aside_pairs",
+    "simulated",
+)
+MODEL, CONTENTS = "model.zarr.zip", "contents.json"
+QC_FILES = (
+    *(f"{name}.csv" for name in _QC_TABLES),
+    MODEL,
+    CONTENTS,
+    "settings.json",
+    "report.html",
+)
 KIN_FILES = (*(f"{name}.csv" for name in _KIN_TABLES), *QC_FILES)
 
 
@@ -33,19 +55,39 @@ def inside(folder: Source, name: str) -> str:
     return f"{os.fspath(folder).rstrip('/')}/{name}"
 
 
+def tables_of(result: Result) -> dict[str, pd.DataFrame]:
+    quality = quality_of(result)
+    kin = {} if result is quality else {name: getattr(result, name) for name in _KIN_TABLES}
+    return kin | {name: getattr(quality, name) for name in _QC_TABLES}
+
+
 @takes_storage_options
 def write_results(result: Result, folder: Source, *, overwrite: bool = False) -> None:
-    """Write the tables of ``qc`` or ``classify``, the settings and the report to a folder."""
-    quality = quality_of(result)
-    tables = {name: getattr(quality, name) for name in _QC_TABLES}
-    if result is not quality:
-        tables |= {name: getattr(result, name) for name in _KIN_TABLES}
+    """Write the result of ``qc`` or ``classify`` to a folder, which ``open_results`` reopens.
+
+    It holds the tables, the model, the settings and the report.
+    """
+    quality, tables = quality_of(result), {}
     known = {k: v for k, v in result.attrs.items() if not (isinstance(v, float) and math.isnan(v))}
     with publishing() as outputs:
         check_folder(folder, QC_FILES if result is quality else KIN_FILES, overwrite)
         draft = outputs.draft(folder, overwrite, "folder")
-        for name, table in tables.items():
-            with open_draft(draft / f"{name}.csv", "wt", encoding="utf-8", newline="") as stream:
-                write_text(table, stream)
+        for name, table in tables_of(result).items():
+            content, tables[name] = as_csv(table)
+            (draft / f"{name}.csv").write(content)
+        contents = {"tables": tables, "attrs": result.attrs, "qc_attrs": quality.attrs}
+        (draft / CONTENTS).write(json.dumps(as_json(contents)).encode() + b"\n")
+        _write_zipped(quality.model, draft / MODEL)
         (draft / "settings.json").write(json.dumps(as_json(known), indent=2).encode() + b"\n")
         (draft / "report.html").write(render(result).encode(errors="backslashreplace"))
+
+
+def _write_zipped(model: xr.Dataset, target: Place) -> None:
+    """One file, where a store would put hundreds among the tables."""
+    with TemporaryFolder() as store, open_draft(target) as stream:
+        write_store(model, Place.of(store))
+        with zipfile.ZipFile(stream, "w") as archive:
+            for path in sorted(filter(Path.is_file, Path(store).rglob("*"))):
+                # A bare ZipInfo has no date, so equal results give equal files.
+                name = zipfile.ZipInfo(path.relative_to(store).as_posix())
+                archive.writestr(name, path.read_bytes())

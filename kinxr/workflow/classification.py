@@ -14,6 +14,7 @@ from kinxr.execution.small import read_small
 from kinxr.labels import as_text, make_unique
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
+from kinxr.results import Overviewed
 from kinxr.workflow.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
 from kinxr.workflow.groups import full_sib_groups, strata_counts, unrelated_subset
 from kinxr.workflow.inspection import DUPLICATE, Search, inspect
@@ -43,7 +44,7 @@ _SHOWN_DRAWS = 300
 
 
 @dataclass(frozen=True, repr=False)
-class Classification:
+class Classification(Overviewed):
     """What ``classify`` finds."""
 
     pairs: pd.DataFrame
@@ -60,10 +61,6 @@ class Classification:
     """The Λ of some simulated pairs of each class."""
     qc: QualityControl
     attrs: dict[str, Any]
-
-    def __repr__(self) -> str:
-        counts = self.pairs["relationship"].value_counts(sort=False)
-        return f"<Classification: {', '.join(f'{n:,} {k}' for k, n in counts.items()) or 'no kin'}>"
 
 
 Result = QualityControl | Classification

@@ -26,7 +26,7 @@ from kinxr.models.depth import EVIDENCE_CLASSES
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.frequencies import frequency_table
 from kinxr.models.opening import as_model
-from kinxr.results import provenance
+from kinxr.results import Overviewed, provenance
 from kinxr.schema import CALLS, EVIDENCE
 from kinxr.workflow.fit import expected_shares
 from kinxr.workflow.inspection import DUPLICATE, Inspection, Search, inspect
@@ -39,7 +39,7 @@ _FREQUENT = 5
 
 
 @dataclass(frozen=True, repr=False)
-class QualityControl:
+class QualityControl(Overviewed):
     """What ``qc`` finds. In ``loci`` and ``samples``, a ``reason`` marks what is set aside."""
 
     loci: pd.DataFrame
@@ -55,10 +55,6 @@ class QualityControl:
     model: xr.Dataset
     """The model of the loci that are kept, with any revised frequencies, null alleles and error."""
     attrs: dict[str, Any]
-
-    def __repr__(self) -> str:
-        kept = [(own["reason"] == "").sum() for own in (self.samples, self.loci)]
-        return f"<QualityControl: kept {kept[0]:,} samples and {kept[1]:,} loci>"
 
 
 def qc(
