@@ -74,7 +74,7 @@ def test_qc_and_bad_requests(run, tmp_path):
     assert "2 sets of duplicates" in run("qc", source, "-o", tmp_path / "qc").stdout
     assert len(pd.read_csv(tmp_path / "qc/duplicates.csv")) == 4
     assert "no column 'age'" in run("classify", source, "--birth-year", "age", status=1).stderr
-    assert "is a file" in run("qc", source, "-o", tmp_path / "qc/loci.csv", status=1).stderr
+    assert "as a .csv" in run("qc", source, "-o", tmp_path / "qc/loci.csv", status=1).stderr
     with pytest.raises(kinxr.KinxrError, match="need called genotypes"):
         kinxr.qc(
             kinxr.simulate_sequencing(30, 10).drop_vars("call_genotype", errors="ignore"),
