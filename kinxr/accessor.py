@@ -38,6 +38,7 @@ class KinAccessor:
     model = _Method()
     log_lr = _Method()
     pairs = _Method()
+    pair_frame = _Method()
     write_pairs = _Method()
     contributions = _Method()
     relationship_probabilities = _Method()

@@ -11,16 +11,16 @@ PACKAGE = Path(__file__).parents[1] / "kinxr"
 # Each imports only from itself and those before it.
 ORDER = [
     "version", "spelling", "messages", "checks", "labels", "schema", "results", "kernels",
-    "execution", "cohorts", "io", "models", "rates", "kinship", "association", "workflow", "plots",
-    "report", "accessor", "cli", "__init__", "__main__",
+    "execution", "cohorts", "io", "models", "rates", "scoring", "fitting", "association", "kinship",
+    "plots", "report", "accessor", "cli", "__init__", "__main__",
 ]  # fmt: skip
-TILES_AND_KERNELS = r"numba|kinxr\.(kernels|kinship\.(tiles|tile_scores|scoring|scan)$)"
-TABLES_AND_STAGING = "files|results|staging|pair_lists|samples"
+TILES_AND_KERNELS = r"numba|kinxr\.(kernels|scoring\.(?!pair_sets$))"
+TABLES = "files|results|staging|pair_lists|samples"
 FORBIDDEN = {
     "checks|labels|schema|results": r"dask|distributed",
     "kernels": r"dask|distributed|xarray|pandas|kinxr\.(?!kernels)",
-    "rates|kinship|association": rf"zarr|fsspec|kinxr\.io\.(?!({TABLES_AND_STAGING})$)",
-    "workflow|plots|report": TILES_AND_KERNELS,
+    "rates|scoring|fitting|kinship|association": rf"zarr|fsspec|kinxr\.io\.(?!({TABLES})$)",
+    "plots|report": TILES_AND_KERNELS,
     "cli|accessor": TILES_AND_KERNELS + "|numpy|scipy|dask",
 }
 

@@ -21,10 +21,10 @@ from scipy import special
 from kinxr.association.families import Normal
 from kinxr.association.null_model import Design, NullModel, fit_null_model
 from kinxr.association.phenotypes import Trait
-from kinxr.kernels.maximise import CONVERGED
-from kinxr.kernels.mixture import COUNT, Regression
-from kinxr.kernels.saddlepoint import tabulate_cumulants
-from kinxr.kernels.variant_fits import Fits, fit_null
+from kinxr.kernels.association.maximise import CONVERGED
+from kinxr.kernels.association.mixture import COUNT, Regression
+from kinxr.kernels.association.saddlepoint import tabulate_cumulants
+from kinxr.kernels.association.variant_fits import Fits, fit_null
 from kinxr.messages import KinxrError
 
 _HEAVY_TAILS = 1.05

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import special
 
-from kinxr.kernels import mixture
+from kinxr.kernels.association import mixture
 
 
 class Standardised(NamedTuple):

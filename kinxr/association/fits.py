@@ -13,9 +13,16 @@ from kinxr.association.likelihood import VariantLikelihood
 from kinxr.association.null_model import NullModel
 from kinxr.association.study import Study
 from kinxr.association.weights import Strip
-from kinxr.kernels import variant_fits
-from kinxr.kernels.maximise import CONVERGED, STUCK
-from kinxr.kernels.variant_fits import DOSAGE, MIXTURE, SCORE_ONLY, Fits, fit_block, new_fits
+from kinxr.kernels.association import variant_fits
+from kinxr.kernels.association.maximise import CONVERGED, STUCK
+from kinxr.kernels.association.variant_fits import (
+    DOSAGE,
+    MIXTURE,
+    SCORE_ONLY,
+    Fits,
+    fit_block,
+    new_fits,
+)
 
 Columns = dict[str, np.ndarray]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kinxr.association.families import Family
-from kinxr.kernels import mixture
-from kinxr.kernels.mixture import Regression
+from kinxr.kernels.association import mixture
+from kinxr.kernels.association.mixture import Regression
 
 
 class VariantLikelihood:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from kinxr.association.families import Family
 from kinxr.association.phenotypes import Trait
-from kinxr.kernels.maximise import CONVERGED
-from kinxr.kernels.mixture import Regression
-from kinxr.kernels.score_tests import NullFit
-from kinxr.kernels.variant_fits import fit_null
+from kinxr.kernels.association.maximise import CONVERGED
+from kinxr.kernels.association.mixture import Regression
+from kinxr.kernels.association.score_tests import NullFit
+from kinxr.kernels.association.variant_fits import fit_null
 from kinxr.messages import KinxrError, counted, some
 
 

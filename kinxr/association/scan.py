@@ -17,8 +17,9 @@ from kinxr.association.fits import Columns, TraitFits
 from kinxr.association.null_model import fit_null_model
 from kinxr.association.phenotypes import Phenotypes
 from kinxr.association.study import ScanOptions, Study, check_options, read_study
-from kinxr.association.weights import RawBlock, harden
+from kinxr.association.weights import harden
 from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.evidence_reader import EvidenceBlock
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import node
 from kinxr.execution.runner import run_tasks
@@ -27,7 +28,7 @@ from kinxr.execution.spill import Spill
 from kinxr.io.files import Source, TableSource, takes_storage_options
 from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
-from kinxr.kernels.state_weights import summarise_block
+from kinxr.kernels.association.state_weights import summarise_block
 from kinxr.models.stated_prior import describe_stated_prior
 from kinxr.results import provenance, with_long_names
 from kinxr.schema import text_variable
@@ -301,14 +302,16 @@ def scan_block(model: ScanModel, variants: np.ndarray) -> np.ndarray:
     return records
 
 
-def _scan_group(study: Study, group: FittedGroup, block: RawBlock) -> Iterator[tuple[str, Columns]]:
+def _scan_group(
+    study: Study, group: FittedGroup, block: EvidenceBlock
+) -> Iterator[tuple[str, Columns]]:
     evidence, n_variants = study.evidence, len(block.variants)
     sums = np.empty((n_variants, 5))
     totals, fitted_totals = np.empty((2, n_variants, evidence.n_states))
     coding = np.tile(study.coding, (n_variants, 1, 1))
     settled, n = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
     fits = {trait: TraitFits(study, own, n_variants) for trait, own in group.calibrations.items()}
-    for strip in evidence.strips(block, group.samples, group.prior_design):
+    for strip in evidence.strips(block, group.prior_design):
         rows, settled[strip.rows] = strip.rows, strip.settled
         summarise_block(strip.weights, strip.called, sums[rows], totals[rows])
         if study.method == "hard-call":  # only now, so that `info` describes the evidence

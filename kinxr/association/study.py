@@ -20,7 +20,7 @@ from kinxr.association.phenotypes import (
     read_trait,
     usable_samples,
 )
-from kinxr.association.weights import PRIORS, Evidence, Strip, harden
+from kinxr.association.weights import PRIORS, StateWeights, Strip, harden
 from kinxr.checks import check_number, check_positive, choose
 from kinxr.cohorts.footprint import label_bytes
 from kinxr.execution.budget import Footprint, task_memory
@@ -82,7 +82,7 @@ class TraitGroup(NamedTuple):
 class Study:
     """All that decides a result. Nothing in it is fitted."""
 
-    evidence: Evidence
+    evidence: StateWeights
     shape: tuple[int, int]
     """The cohort's variants and samples."""
     traits: list[Trait]
@@ -115,7 +115,7 @@ class Study:
     ) -> Iterator[Strip]:
         """Some variants' weights, as the method uses them."""
         block = self.evidence.read(variants, samples)
-        for strip in self.evidence.strips(block, samples, prior_design):
+        for strip in self.evidence.strips(block, prior_design):
             if self.method == "hard-call":
                 harden(strip)
             yield strip
@@ -170,7 +170,7 @@ def read_study(
         raise KinxrError("Name a trait to scan.")
     has_sigma |= options.get("sigma") is not None
     families = _stated_families(list(columns), options.get("family"), has_sigma)
-    evidence = Evidence(cohort, options.get("prior"), options.get("stated_prior"))
+    evidence = StateWeights.of(cohort, options.get("prior"), options.get("stated_prior"))
     coding = coding_matrix(options["coding"], evidence.n_states)
     covariates = read_covariates(
         cohort, options.get("covariates", ()), options.get("categorical", ())

@@ -27,7 +27,7 @@ from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.selection import in_order_of
 from kinxr.execution.lazy import node
 from kinxr.execution.small import read_text
-from kinxr.kernels.mixture import Regression
+from kinxr.kernels.association.mixture import Regression
 from kinxr.messages import KinxrError, some, suggestion
 from kinxr.results import provenance, with_long_names
 

@@ -86,8 +86,8 @@ def pairs(
     (grandparent), AN and HAN (aunt and half aunt), FC, DFC and HFC (first cousins, double and
     half), and U (unrelated).
     """
+    from kinxr.kinship.pairs import list_pairs
     from kinxr.kinship.request import Request
-    from kinxr.kinship.search import list_pairs
     from kinxr.results import as_frame
 
     if per_locus and search["linked"]:

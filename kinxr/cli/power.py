@@ -92,7 +92,7 @@ def power(
     By default they are given at the threshold for comparing all the samples of INPUT. With
     --frequencies, INPUT may be left out. `kinxr pairs --help` lists the relationships.
     """
-    from kinxr.kinship.fit_check import report_misfit
+    from kinxr.fitting.fit import report_misfit
     from kinxr.plots.rates import power_figure
 
     output.check_picture(plot)

@@ -70,11 +70,10 @@ def _run(
     **options: Any,
 ) -> None:
     from kinxr.report.folder import KIN_FILES, QC_FILES, check_folder, inside
-    from kinxr.workflow.quality import called_cohort
 
     if path is not None:
         check_folder(path, QC_FILES if name == "qc" else KIN_FILES, overwrite)
-    cohort = called_cohort(kinxr.open_dataset(sources, **reading))
+    cohort = kinxr.open_dataset(sources, **reading)
     result = getattr(kinxr, name)(cohort, kinxr.model(cohort, **modelling), **checks, **options)
     result.attrs.update(command_settings())
     click.echo("\n".join(kinxr.findings(result)))
@@ -125,8 +124,8 @@ def classify(**arguments: Any) -> None:
 def demo(path: str | None, seed: int, overwrite: bool) -> None:
     """Classify a simulated cohort, and check the kin found."""
     from kinxr.io.results import write_table
+    from kinxr.kinship.demo import demo_cohort, describe_demo
     from kinxr.report.folder import KIN_FILES, check_folder, inside
-    from kinxr.workflow.demo import demo_cohort, describe_demo
 
     if path is not None:
         check_folder(path, ["cohort.vcz", "planted.csv", *KIN_FILES], overwrite)

@@ -175,12 +175,12 @@ def _at_loci(cohort: xr.Dataset, name: str, found: np.ndarray) -> xr.Variable:
     return xr.Variable(whole.dims, values)
 
 
-def _or_missing(cohort: xr.Dataset, name: str) -> xr.Variable:
+def _or_missing(cohort: xr.Dataset, name: str, n_states: int = 2) -> xr.Variable:
     """One kind of evidence, all missing if the cohort has none of it."""
     if name in cohort:
         return cohort[name].variable
     dims = CALL_DIMS if name == CALLS else CALL_DIMS[:2] if name in PER_CALL else STATE_DIMS
-    shape = (cohort.sizes["variants"], cohort.sizes["samples"], 2)
+    shape = (cohort.sizes["variants"], cohort.sizes["samples"], 2 if name == CALLS else n_states)
     blank = _blank(name)
     chunks = call_chunks(shape, blank.itemsize)[: len(dims)]
     return xr.Variable(dims, da.full(shape[: len(dims)], blank, dtype=blank.dtype, chunks=chunks))
@@ -189,6 +189,21 @@ def _or_missing(cohort: xr.Dataset, name: str) -> xr.Variable:
 def _take(cohort: xr.Dataset, dimension: str, index: np.ndarray) -> xr.Dataset:
     in_order = np.array_equal(index, np.arange(cohort.sizes[dimension]))
     return cohort if in_order else cohort.isel({dimension: index})
+
+
+def with_same_evidence(cohorts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """Cohorts that each hold every kind that any does, blank if need be, so that none is lost."""
+    names = [name for name in EVIDENCE if any(name in cohort for cohort in cohorts)]
+    width = max(cohort.sizes.get("genotypes", 0) for cohort in cohorts)
+    return [
+        cohort.assign(
+            {
+                name: _or_missing(cohort, name, cohort.sizes.get("genotypes", width))
+                for name in names
+            }
+        )
+        for cohort in cohorts
+    ]
 
 
 def _shared_evidence(cohorts: Sequence[xr.Dataset]) -> list[str]:

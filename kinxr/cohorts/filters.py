@@ -18,7 +18,7 @@ _PASSING = {"PASS", ".", "", "HOMREF", "MULTIALLELIC", "GENOTYPED", "GENOTYPED_O
 _REASONS = (
     "masked as ./. beside evidence for a genotype",
     "failing FT",
-    "called without reads",
+    "that had no reads",
 )
 
 

@@ -35,7 +35,11 @@ class Glimpse:
         for name, reader in reversed(self.readers.items()):
             for block in slices_along_chunks(loci, reader.chunks[0], 1024):
                 values = reader.read(loci[block], samples)
-                own = _diploid(values) if name == CALLS else _guessed(values, name == POSTERIORS)
+                own = (
+                    _diploid(values)
+                    if name == CALLS
+                    else likeliest_calls(values, name == POSTERIORS)
+                )
                 np.copyto(calls[block], own, where=own >= 0)
         return calls
 
@@ -47,7 +51,7 @@ def _diploid(calls: np.ndarray) -> np.ndarray:
     return np.where(((both[:, :, 0] | both[:, :, 1]) >= 0)[:, :, None], both, np.int8(MISSING))
 
 
-def _guessed(values: np.ndarray, are_posteriors: bool) -> np.ndarray:
+def likeliest_calls(values: np.ndarray, are_posteriors: bool = False) -> np.ndarray:
     """The likeliest genotypes, or draws from posteriors. Neither favours the commoner allele."""
     with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
         values = np.nan_to_num(values)

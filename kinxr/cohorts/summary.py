@@ -6,13 +6,16 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_columns
+from kinxr.cohorts.counts import CountingPass, Tally
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import count_blank_calls
 from kinxr.execution.compute import compute
+from kinxr.execution.reader import BlockReader
 from kinxr.execution.small import read_small, read_text
-from kinxr.kernels.calls import CALL_KINDS, count_call_kinds
+from kinxr.kernels.evidence.calls import CALL_KINDS
 from kinxr.labels import count_alleles
 from kinxr.schema import ABSENT, CALLS, CAUSES, COPY_NUMBERS, DOSAGES, EVIDENCE, FILTERED, SET_ASIDE
 
@@ -55,18 +58,23 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
 
 
 def _count_kinds(calls: da.Array) -> dict[str, int]:
-    meta = np.empty((0, 0, 0), np.int64)
-    per_chunk = calls.rechunk({2: -1}).map_blocks(_kinds_in_chunk, chunks=(1, 1, 4), meta=meta)
-    [totals] = compute("Counting", per_chunk.sum(axis=(0, 1)))
-    return dict(zip(CALL_KINDS, totals.tolist(), strict=True))
+    n_loci, n_samples, _ = calls.shape
+    pairs = calls.rechunk({2: -1}).map_blocks(
+        _two_copies, chunks=(*calls.chunks[:2], 2), dtype="i1"
+    )
+    reader, loci = BlockReader(pairs), np.arange(n_loci)
+    one_allele = CalledGenotypes(reader, loci, np.ones(n_loci, int), np.zeros((1, n_loci, 1), "i2"))
+    counting = CountingPass.of(one_allele, reader, loci, Tally(np.zeros(n_samples, int)))
+    return dict(
+        zip(CALL_KINDS, compute("Counting", counting.counts)[0].kinds.tolist(), strict=True)
+    )
 
 
-def _kinds_in_chunk(calls: np.ndarray) -> np.ndarray:
-    if calls.shape[2] != 2:
-        # Two copies that make the same kind of call: the highest, and the worst of the rest.
+def _two_copies(calls: np.ndarray) -> np.ndarray:
+    """Diploid calls of one allele, each of the same kind as a call of any ploidy."""
+    if calls.shape[2] != 2:  # the highest, and the worst of the rest
         ordered = np.sort(calls, axis=2)
         rest = ordered[:, :, :-1]
         worst = np.where((rest == -1).any(axis=2), -1, rest.max(axis=2, initial=ABSENT))
         calls = np.stack([ordered[:, :, -1], worst], axis=2)
-    # Capped first, as an allele index over 127 would wrap around to a missing code.
-    return count_call_kinds(np.minimum(calls, 0).astype(np.int8, order="C"))[None, None]
+    return np.minimum(calls, 0).astype(np.int8, order="C", copy=False)

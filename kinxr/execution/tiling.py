@@ -1,14 +1,9 @@
 """Cutting an axis into blocks."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import dask.array as da
 import numpy as np
-
-from kinxr.execution.lazy import node, task_name
-from kinxr.execution.reader import BlockReader
 
 
 def split_along_chunks(index: np.ndarray, chunks: Sequence[int], limit: int) -> list[np.ndarray]:
@@ -46,35 +41,3 @@ def split_by_cost(costs: np.ndarray, limit: int) -> list[slice]:
         runs.append(slice(start, end))
         start = end
     return runs
-
-
-def map_stored_chunks(
-    function: Callable[..., np.ndarray],
-    axes: str,
-    array: Any,
-    shared: Any,
-    dtype: type,
-    **options: Any,
-) -> da.Array:
-    """``function(chunk, variants, samples, shared)`` for each chunk of axes v and s.
-
-    Each task reads its own chunk. Left to order the reads, Dask may do them all first.
-    """
-    reader = BlockReader(da.asarray(array))
-    variants, samples = (da.arange(sum(own), chunks=(own,)) for own in reader.chunks[:2])
-    return da.blockwise(
-        _read_and_apply, axes, variants, "v", samples, "s",
-        function, None, node(reader), None, node(shared), None,
-        token=task_name(function), align_arrays=False,
-        meta=np.empty((0,) * len(axes), dtype), **options,
-    )  # fmt: skip
-
-
-def _read_and_apply(
-    variants: np.ndarray,
-    samples: np.ndarray,
-    function: Callable[..., np.ndarray],
-    reader: BlockReader,
-    shared: Any,
-) -> np.ndarray:
-    return function(reader.read(variants, samples), variants, samples, shared)

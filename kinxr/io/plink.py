@@ -16,7 +16,7 @@ from kinxr.io.plink_tables import (
     fileset_prefix,
     read_columns,
 )
-from kinxr.kernels.calls import decode_bed
+from kinxr.kernels.evidence.calls import decode_bed
 from kinxr.messages import KinxrError
 
 MAGIC = b"\x6c\x1b"

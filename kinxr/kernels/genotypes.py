@@ -56,3 +56,20 @@ def table_starts(sizes: np.ndarray) -> np.ndarray:
     """Where each of a run of square tables begins when they are laid end to end."""
     cells = sizes.astype(np.int64) ** 2
     return np.cumsum(cells) - cells
+
+
+def pair_probabilities_with_null(
+    visible: np.ndarray, null: np.ndarray, errors: np.ndarray
+) -> np.ndarray:
+    """As ``pair_probabilities``, given that both members have a call.
+
+    ``visible`` is the (loci, alleles) frequencies among the alleles that can be seen, which is what
+    counting calls estimates. A carrier of the null reads as a homozygote, and two nulls as no call.
+    """
+    n_alleles, n_genotypes = visible.shape[1], errors.shape[1]
+    low, high = genotype_alleles(n_alleles)
+    no_call = np.zeros((len(errors), 1, n_genotypes))
+    reads = np.concatenate([errors, errors[:, low == high], no_call], axis=1)
+    frequencies = np.column_stack([visible * (1 - null[:, None]), null])
+    joint = pair_probabilities(frequencies, reads)
+    return joint / np.maximum(joint.sum(axis=(1, 2), keepdims=True), 1e-300)

@@ -1,1 +1,1 @@
-"""Log-likelihood ratios of pairs of samples: as a matrix, as a search, and for a list."""
+"""The kin analyses: short callers of the search, the scorers and the checks of a model."""

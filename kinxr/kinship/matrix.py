@@ -7,17 +7,19 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.lazy import node
-from kinxr.execution.small import read_text
-from kinxr.kinship.join import Join
-from kinxr.kinship.panel import Panel
-from kinxr.kinship.scope import Group, Scope
-from kinxr.kinship.scoring import pair_bytes, tile_scores
-from kinxr.kinship.tile_scores import PRECISE, count_shared_loci
-from kinxr.kinship.tiles import Tile, tile_edge
-from kinxr.models.opening import as_model
+from kinxr.cohorts.columns import sample_columns
+from kinxr.execution.lazy import node, task_name
+from kinxr.execution.small import read_small, read_text
+from kinxr.fitting.inputs import checked_scorer
 from kinxr.models.ratios import parse_ratio
-from kinxr.results import provenance
+from kinxr.models.schema import as_model
+from kinxr.results import provenance, with_long_names
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.calls import count_shared_loci
+from kinxr.scoring.pair_sets import Group, PairBlock, PairSet
+from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.stages import Stage, choose_stages, score_tile
+from kinxr.scoring.tiles import pair_bytes, tile_edge
 
 _DIMS = ("samples_0", "samples_1")
 
@@ -31,11 +33,13 @@ def log_lr(
     within: Group | None = None,
     against: xr.Dataset | None = None,
     linked: bool = False,
+    diagonal: bool = True,
 ) -> xr.DataArray:
     """The lazy (samples_0, samples_1) matrix of Λ, labelled by sample id.
 
     The lazy coordinate ``n_loci`` counts the loci that each pair shares. Λ is NaN for a pair that
-    shares none, or whose members are of different populations.
+    shares none, or whose members are of different populations. Each sample column, such as
+    ``stage``, follows as the coordinates ``stage_0`` and ``stage_1``.
 
     Parameters
     ----------
@@ -55,64 +59,85 @@ def log_lr(
     linked
         Use the exact likelihood along the model's map, on the loci that pruning for linkage
         disequilibrium leaves. The coordinate ``loci_pruned`` counts the others.
+    diagonal
+        False gives NaN for each sample against itself, so that a maximum or a mean is of pairs.
     """
     model = as_model(model)
     ratio = parse_ratio(test, model)
-    scope = Scope.of(cohort, between, within, against)
-    join = Join.of(scope.cohort, model, linked)
-    n_pairs = len(scope.first) * len(scope.second)
+    pair_set = PairSet.of(cohort, between, within, against)
+    aligned = AlignedCohort.of(pair_set.cohort, model, linked)
+    n_pairs = len(pair_set.first) * len(pair_set.second)
     edge = tile_edge(
-        join, n_pairs, 24 + pair_bytes(join, len(ratio.terms)), 512 if linked else 2048
+        aligned, n_pairs, 24 + pair_bytes(aligned, len(ratio.terms)), 512 if linked else 2048
     )
-    rows, columns = (da.from_array(side, chunks=edge) for side in (scope.first, scope.second))
-    panel = join.checked_panel([ratio])
-    shared = (panel, None, node(join.population), None)
+    rows, columns = (da.from_array(side, chunks=edge) for side in (pair_set.first, pair_set.second))
+    scorer = checked_scorer(aligned, [ratio])
 
-    def lazy(function: Callable[..., np.ndarray], dtype: type) -> da.Array:
-        meta: np.ndarray = np.empty((0, 0), dtype)
+    def lazy(function: Callable[..., np.ndarray], dtype: type, *shared: Any) -> da.Array:
+        nodes = [
+            own for value in (scorer, aligned.population, *shared) for own in (node(value), None)
+        ]
         return da.blockwise(
-            function, "ij", rows, "i", columns, "j", *shared, align_arrays=False, meta=meta
-        )
+            function, "ij", rows, "i", columns, "j", *nodes,
+            token=task_name(function), align_arrays=False, meta=np.empty((0, 0), dtype),
+        )  # fmt: skip
 
-    ids = read_text(scope.cohort, "sample_id")
-    coords: dict[str, Any] = {
-        "samples_0": ids[scope.first],
-        "samples_1": ids[scope.second],
-        "n_loci": (_DIMS, lazy(_count_block, np.int32)),
-    }
+    scores = lazy(_score_pairs, np.float64, choose_stages(aligned.is_linked(ratio)))
+    if not diagonal:
+        others = da.from_array(pair_set.identities(), chunks=edge)
+        scores = da.where(rows[:, None] == others, np.nan, scores)
+    coords = _labels(pair_set) | {"n_loci": (_DIMS, lazy(_count_loci, np.int32))}
     if linked:
-        coords["loci_pruned"] = ((), da.from_delayed(panel.n_pruned, (), int))
-    attrs = provenance(model, test=str(ratio), **join.attrs)
-    return xr.DataArray(lazy(_score_block, np.float64), coords, _DIMS, ratio.column, attrs)
+        coords["loci_pruned"] = ((), aligned.lazy_pruned(scorer))
+    attrs = provenance(model, test=str(ratio), **aligned.attrs)
+    return with_long_names(xr.DataArray(scores, coords, _DIMS, ratio.column, attrs), [ratio])
+
+
+def _labels(pair_set: PairSet) -> dict[str, Any]:
+    cohort, ids = pair_set.cohort, read_text(pair_set.cohort, "sample_id")
+    labels: dict[str, Any] = {}
+    for side, (dim, samples) in enumerate(
+        zip(_DIMS, (pair_set.first, pair_set.second), strict=True)
+    ):
+        for name in sample_columns(cohort):
+            if name != "sample_id":
+                column = cohort[name].variable
+                labels[f"{name}_{side}"] = (dim, read_small(column)[samples], column.attrs)
+        labels[dim] = ids[samples]
+    return labels
 
 
 def _by_population(
     rows: np.ndarray, columns: np.ndarray, population: np.ndarray
-) -> Iterator[tuple[Any, Tile]]:
+) -> Iterator[tuple[Any, PairBlock]]:
     for number in np.intersect1d(population[rows], population[columns]):
         if number >= 0:
             own_rows, own_columns = population[rows] == number, population[columns] == number
             whole = own_rows.all() and own_columns.all()
             place = ... if whole else np.ix_(own_rows, own_columns)
-            yield place, Tile(number, rows[own_rows], columns[own_columns])
+            yield place, PairBlock(number, rows[own_rows], columns[own_columns])
 
 
-def _score_block(
-    rows: np.ndarray, columns: np.ndarray, panel: Panel, population: np.ndarray
+def _score_pairs(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    scorer: PairScorer,
+    population: np.ndarray,
+    stages: list[Stage],
 ) -> np.ndarray:
     block = np.full((len(rows), len(columns)), np.nan)
     for place, tile in _by_population(rows, columns, population):
         values = block[place]
-        for first, strip in tile_scores(panel, tile, PRECISE).strips():
+        for first, strip in score_tile(scorer, tile, stages).strips():
             values[first : first + strip.shape[1]] = strip.T
         block[place] = values
     return block
 
 
-def _count_block(
-    rows: np.ndarray, columns: np.ndarray, panel: Panel, population: np.ndarray
+def _count_loci(
+    rows: np.ndarray, columns: np.ndarray, scorer: PairScorer, population: np.ndarray
 ) -> np.ndarray:
     block = np.zeros((len(rows), len(columns)), dtype=np.int32)
     for place, tile in _by_population(rows, columns, population):
-        block[place] = count_shared_loci(panel, tile)
+        block[place] = count_shared_loci(scorer, tile)
     return block

@@ -8,11 +8,9 @@ import xarray as xr
 
 from kinxr.checks import check_positive, check_whole, is_number
 from kinxr.execution.budget import process_memory
-from kinxr.execution.small import read_small
 from kinxr.io.pair_lists import PairList
-from kinxr.kinship.scope import Group, Scope
 from kinxr.messages import KinxrError, notice
-from kinxr.schema import BATCH
+from kinxr.scoring.pair_sets import Group, PairSet
 
 _LISTED_SHARE, _LISTED_PAIRS = 0.01, (5_000_000, 100_000_000)
 
@@ -64,14 +62,9 @@ class Request:
     def chooses_threshold(self) -> bool:
         return self.threshold is None and self.best is None and self.pair_list is None
 
-    def scope(self, cohort: xr.Dataset) -> Scope:
-        scope = Scope.of(cohort, self.between, self.within, self.against)
-        if not self.new:
-            return scope
-        if BATCH not in scope.cohort or scope.is_stacked:
-            raise KinxrError("Only a store to which a batch was appended has new samples.")
-        batches = read_small(scope.cohort[BATCH])
-        return scope.involving(np.flatnonzero(batches == batches.max()))
+    def pair_set(self, cohort: xr.Dataset) -> PairSet:
+        pair_set = PairSet.of(cohort, self.between, self.within, self.against)
+        return pair_set.of_last_batch() if self.new else pair_set
 
     def limits(self, n_samples: int, n_comparisons: int, n_tests: int) -> tuple[int | None, int]:
         """How many best partners a sample can have, and how many pairs may be listed."""

@@ -8,23 +8,22 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.execution.compute import compute
-from kinxr.execution.lazy import node
+from kinxr.execution.lazy import node, task_name
 from kinxr.execution.small import read_small, read_text
+from kinxr.fitting.inputs import checked_scorer
 from kinxr.io.pair_lists import PairList
-from kinxr.kernels.forward import posterior_copies
-from kinxr.kinship.emissions import strips_of
-from kinxr.kinship.join import Join
-from kinxr.kinship.listed import population_of_pairs
-from kinxr.kinship.panel import Panel
-from kinxr.kinship.scope import Scope, find_pairs
+from kinxr.kernels.scoring.forward import posterior_copies
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.models.maps import chromosome_runs, gaps_between
-from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.results import provenance
+from kinxr.models.schema import as_model
+from kinxr.results import provenance, with_long_names
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.pair_sets import PairBatch, PairSet, find_pairs, population_of_pairs
+from kinxr.scoring.scorer import PairScorer
 
 _CHUNK_PAIR_LOCI, _MOST_RUNS = 2**21, 32
 _PAIR_LABELS = ("sample_0", "sample_1", "relationship")
@@ -46,58 +45,63 @@ def shared_copies(
     neighbours. The other arguments are those of ``pairs``.
     """
     model = as_model(model)
-    scope = Scope.of(cohort, against=against)
-    join = Join.of(scope.cohort, model, linked=True)
-    listed = find_pairs(scope, pair_list)
+    pair_set = PairSet.of(cohort, against=against)
+    aligned = AlignedCohort.of(pair_set.cohort, model, linked=True)
+    listed = find_pairs(pair_set, pair_list)
     asked = [relationship] * len(listed) if isinstance(relationship, str) else list(relationship)
     if len(asked) != len(listed):
         raise KinxrError(f"Name one relationship, or one for each of the {len(listed):,} pairs.")
     which, spellings = pd.factorize(as_text(asked))
     names = [find_relationship(model, name) for name in spellings]
     contig, cm = (
-        read_small(model[name])[join.model_loci] for name in ("variant_contig", "variant_cm")
+        read_small(model[name])[aligned.model_loci] for name in ("variant_contig", "variant_cm")
     )
     morgans = gaps_between(contig, cm)
     sizes = tuple(run.stop - run.start for run in chromosome_runs(morgans, _MOST_RUNS))
-    rows = np.column_stack([listed, population_of_pairs(join, listed), which])
+    rows = np.column_stack([listed, population_of_pairs(aligned.population, listed), which])
+    ratios = parse_ratios([f"{name}/U" for name in names or ["U"]], model)
     posterior = da.blockwise(
-        _posterior_block, "pvc",
+        _ibd_posteriors, "pvc",
         da.from_array(rows, chunks=(max(_CHUNK_PAIR_LOCI // len(cm), 1), -1)), "pf",
         da.arange(len(cm), chunks=(sizes,)), "v",
-        join.checked_panel(parse_ratios([f"{name}/U" for name in names or ["U"]], model)), None,
+        checked_scorer(aligned, ratios), None,
         node((names, morgans)), None,
-        new_axes={"c": 3}, concatenate=True, meta=np.empty((0, 0, 0)),
+        token=task_name(_ibd_posteriors), new_axes={"c": 3}, concatenate=True,
+        meta=np.empty((0, 0, 0)),
     )  # fmt: skip
     coords = {
-        **scope.members(listed),
+        **pair_set.members(listed),
         "relationship": ("pairs", as_text(names)[which]),
-        "variants": read_text(join.cohort, "variant_id")[join.loci],
+        "variants": read_text(aligned.cohort, "variant_id")[aligned.loci],
         "contig": ("variants", read_text(model, "contig_id")[contig]),
         "cm": ("variants", cm),
         "shared_copies": [0, 1, 2],
     }
     dims = ("pairs", "variants", "shared_copies")
-    return xr.DataArray(posterior, coords, dims, "probability", provenance(model, **join.attrs))
+    return with_long_names(
+        xr.DataArray(posterior, coords, dims, "probability", provenance(model, **aligned.attrs))
+    )
 
 
-def _posterior_block(
-    rows: np.ndarray, loci: np.ndarray, panel: Panel, plan: tuple[list[str], np.ndarray]
+def _ibd_posteriors(
+    rows: np.ndarray, loci: np.ndarray, scorer: PairScorer, plan: tuple[list[str], np.ndarray]
 ) -> np.ndarray:
     names, morgans = plan
     posterior = np.full((len(rows), len(loci), 3), np.nan)
-    first, end = np.searchsorted(panel.used, [loci[0], loci[-1] + 1])
-    blocks = [slice(max(own.start, first), min(own.stop, end)) for own in panel.blocks]
+    first, end = np.searchsorted(scorer.used, [loci[0], loci[-1] + 1])
+    blocks = [slice(max(own.start, first), min(own.stop, end)) for own in scorer.blocks]
     for population, number in np.unique(rows[rows[:, 2] >= 0, 2:], axis=0):
         own = (rows[:, 2] == population) & (rows[:, 3] == number)
-        samples, columns = np.unique(rows[own, :2].T, return_inverse=True)
-        columns = np.ascontiguousarray(columns, np.uint32)
+        batch = PairBatch(population, rows[own, :2])
         emissions, buffer = (np.ones((3, size, own.sum())) for size in (len(loci), STRIP_LOCI))
         for block in [block for block in blocks if block.start < block.stop]:
-            for strip in strips_of(panel, population, block, samples, (1, 2)):
-                strip.fill(buffer, columns)
-                emissions[:, panel.used[strip.loci] - loci[0]] = buffer[:, : len(strip.called)]
-        walk = panel.walks[names[number]]
-        found = posterior_copies(emissions, walk.kinds, walk.modes, np.exp(-2 * morgans[loci]))
+            for strip in scorer.emissions(population, block, batch.samples, (1, 2)):
+                strip.fill(buffer, batch.columns)
+                emissions[:, scorer.used[strip.loci] - loci[0]] = buffer[:, : len(strip.called)]
+        chain = scorer.chains[names[number]]
+        found = posterior_copies(
+            emissions, chain.ibd_state, chain.modes, np.exp(-2 * morgans[loci])
+        )
         posterior[own] = np.where(_has_evidence(emissions, morgans[loci])[..., None], found, np.nan)
     return posterior
 

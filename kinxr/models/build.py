@@ -27,7 +27,7 @@ from kinxr.io.store import is_store
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.depth import depth_variables
-from kinxr.models.disequilibrium import INDEPENDENT, lazy_pruning
+from kinxr.models.disequilibrium import lazy_pruning
 from kinxr.models.errors import Error
 from kinxr.models.frequencies import (
     complete_frequencies,
@@ -36,20 +36,20 @@ from kinxr.models.frequencies import (
     match_populations,
     sample_populations,
 )
+from kinxr.models.genotypes import LazyGenotypes
 from kinxr.models.likelihood_fits import (
-    PRIOR,
     estimate_frequencies,
-    lazy_weigher,
     likelihoods_for,
     prior_for,
     with_prior,
 )
 from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
-from kinxr.models.opening import open_model
 from kinxr.models.relationships import Relationship, relationship_variables
+from kinxr.models.schema import INDEPENDENT, PRIOR, FrequencySource, open_model, settings_of
 from kinxr.models.stated_prior import describe_stated_prior
 from kinxr.models.tables import with_tables
+from kinxr.results import with_long_names
 from kinxr.schema import POSTERIORS
 
 
@@ -137,12 +137,14 @@ def model(
         _check_sample_sizes(groups, population, min_samples)
         if is_uncertain(source):
             counted_or_given = estimate_frequencies(source, kept, groups, stated_prior)
+            origin = FrequencySource.ESTIMATED
         else:
             counted_or_given = count_frequencies(source, kept, groups)
+            origin = FrequencySource.COUNTED
     else:
         given = given.isel(variants=positions(all_loci[kept], read_text(given, "variant_id")))
         own = None if cohort is None else allele_labels(cohort, given.sizes["alleles"])[kept]
-        counted_or_given = complete_frequencies(given, own)
+        counted_or_given, origin = complete_frequencies(given, own), FrequencySource.GIVEN
     parts = [
         _by_population(counted_or_given, cohort, kept, population),
         relationship_variables(relationships or {}, all_loci, kept),
@@ -150,7 +152,7 @@ def model(
     ]
     built = xr.merge(parts, compat="override", join="exact", combine_attrs="no_conflicts")
     built.attrs |= {
-        "frequencies": "counted" if given is None else "given",
+        **origin.attrs,
         "keep_sex_chromosomes": int(keep_sex_chromosomes),
         "prune": int(prune),
     }
@@ -158,13 +160,13 @@ def model(
         built.attrs["frequencies_file"] = os.fspath(frequencies)
     built = with_tables(built, error, all_loci)
     if cohort is None:
-        return built
+        return with_long_names(built)
     if is_uncertain(cohort):
         built = _with_evidence(built, cohort, kept, stated_prior)
-    if prune and built.attrs["map_is_real"]:
+    if prune and settings_of(built).map_is_real:
         pruned = lazy_pruning(cohort, built, kept, sample_populations(cohort, built))
         built[INDEPENDENT] = ("variants", da.from_delayed(pruned["kept"], kept.shape, bool))
-    return built.assign_attrs(evidence=describe_evidence(cohort))
+    return with_long_names(built.assign_attrs(evidence=describe_evidence(cohort)))
 
 
 def _with_evidence(
@@ -177,12 +179,11 @@ def _with_evidence(
         built = with_prior(built, prior_for(cohort, source, built, every, stated_prior))
     if stated_prior is not None:
         built.attrs["stated_prior"] = describe_stated_prior(stated_prior)
-    if built.attrs["frequencies"] == "counted":
-        built.attrs["frequencies"] = "estimated by EM"
-    weigher = lazy_weigher(cohort, source, built, every)
     population = sample_populations(cohort, built)
     built.attrs["smallest_population"] = int(np.bincount(population[population >= 0]).min())
-    depth = xr.Dataset(depth_variables(source, weigher, population))
+    depth = xr.Dataset(
+        depth_variables(source, LazyGenotypes.of(cohort, kept, built, every), population)
+    )
     return built.assign(
         (depth if "populations" in built.dims else depth.isel(populations=0)).data_vars
     )
@@ -266,7 +267,8 @@ def _by_population(
         built = built.isel(populations=np.unique(used[used >= 0]))
         population = match_populations(groups, read_text(built, "populations"))
         if not is_uncertain(cohort):
-            built = built.assign(pattern_variables(cohort, kept, population))
+            genotypes = LazyGenotypes.of(cohort, kept, built, np.arange(len(kept)))
+            built = built.assign(pattern_variables(genotypes, population))
         sizes = np.bincount(population[population >= 0])
         built.attrs["comparisons"] = max(int((sizes * (sizes - 1) // 2).sum()), 1)
     return built.assign_attrs(population=column) if column else built.isel(populations=0, drop=True)

@@ -13,21 +13,26 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from kinxr.execution.lazy import Lazy, call, gather, node
+from kinxr.cohorts.counts import Genotypes
+from kinxr.execution.lazy import Lazy, call, node
+from kinxr.kernels.evidence.likelihoods import tabulate_classes
 from kinxr.kernels.genotypes import count_genotypes, pair_probabilities, table_starts
-from kinxr.kernels.likelihoods import tabulate_classes
-from kinxr.models.likelihood_fits import block_loci, over_blocks
-from kinxr.models.likelihoods import Likelihoods
-from kinxr.models.missingness import SAMPLE_PATTERNS, choose_samples
-from kinxr.models.weigher import Weigher
+from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.likelihood_fits import over_blocks
+from kinxr.models.likelihoods import GenotypeWeights, Likelihoods
+from kinxr.models.missingness import (
+    SAMPLE_PATTERNS,
+    Representatives,
+    as_pattern_variables,
+    lazy_representatives,
+)
+from kinxr.models.schema import EVIDENCE_CLASSES
 
-EVIDENCE_CLASSES = "evidence_class_probability"
-"""The variable in which a model keeps P(class of evidence | genotype)."""
 FEWEST_SAMPLES = 20
 """Fewer than this do not show how the evidence at a locus is distributed."""
 
 _MOST_SAMPLES, _MOST_CLASSES, _MOST_CELLS = 256, 12, 2**21
-_BLOCK_LOCI, _COUNTING_TASKS = 2048, 32
+_BLOCK_LOCI = 2048
 # Features that weigh one shared copy above two, as most tests do.
 _METRIC = (0.0, 0.8, 0.2)
 
@@ -39,6 +44,7 @@ class Outcomes:
     sizes: np.ndarray
     pair_probability: np.ndarray
     """(populations, cells, 3), as in a model."""
+    are_classes: bool = False
 
     @classmethod
     def of_classes(cls, frequencies: np.ndarray, classes: np.ndarray) -> "Outcomes":
@@ -51,7 +57,7 @@ class Outcomes:
             cells[own] = pair_probabilities(
                 np.nan_to_num(frequencies[own][:, :n_alleles]), classes[own]
             )
-        return cls(np.full(n_loci, size), cells.reshape(n_groups, -1, 3))
+        return cls(np.full(n_loci, size), cells.reshape(n_groups, -1, 3), True)
 
     @functools.cached_property
     def first_cells(self) -> np.ndarray:
@@ -59,7 +65,7 @@ class Outcomes:
 
     @functools.cached_property
     def information(self) -> np.ndarray:
-        """(populations, loci): a locus's mean, unweighted part in ``Weigher.information``."""
+        """(populations, loci): a locus's mean, unweighted part in a sample's ``information``."""
         size = self.sizes[0]
         alike = self.pair_probability.reshape(-1, len(self.sizes), size**2, 3)[:, :, :: size + 1]
         shares = np.sqrt(alike[..., 0])
@@ -67,7 +73,7 @@ class Outcomes:
 
 
 def lazy_classes(
-    source: Likelihoods, weigher: Lazy[Weigher], population: np.ndarray, n_groups: int
+    source: Likelihoods, weights: Lazy[Genotypes], population: np.ndarray, n_groups: int
 ) -> da.Array:
     """(populations, loci, genotypes, classes), from samples spread evenly over each population."""
     members = [np.flatnonzero(population == number) for number in range(n_groups)]
@@ -75,32 +81,34 @@ def lazy_classes(
     n_genotypes = int(count_genotypes(source.n_alleles).max())
     n_classes = int(np.sqrt(_MOST_CELLS / len(source.loci) / n_groups))
     shape = (n_groups, n_genotypes, int(np.clip(n_classes, 4, max(_MOST_CLASSES, n_genotypes))))
-    arguments = (weigher, node((samples, shape)))
+    arguments = (weights, node((samples, shape)))
     return over_blocks(_classes, source, _MOST_SAMPLES, shape, *arguments).transpose(1, 0, 2, 3)
 
 
-def _classes(block: slice, weigher: Weigher, plan: tuple[list[np.ndarray], tuple]) -> np.ndarray:
+def _classes(
+    block: slice, weights: GenotypeWeights, plan: tuple[list[np.ndarray], tuple]
+) -> np.ndarray:
     samples, (n_groups, *shape) = plan
     classes = np.zeros((n_groups, block.stop - block.start, *shape))
     for population, own in enumerate(samples):
-        for strip in weigher.strips(population, block, own) if len(own) else ():
-            features, starts, _ = weigher.features(population, strip, _METRIC)
+        for strip in weights.strips(population, block, own) if len(own) else ():
+            features, starts, _ = weights.features(population, strip, _METRIC)
             out = classes[population, strip.loci.start - block.start :]
             tabulate_classes(strip.values, strip.called, features, starts, out)
     return classes.transpose(1, 0, 2, 3)
 
 
 def equivalent_calls(
-    weigher: Weigher, outcomes: Outcomes, population: int, samples: np.ndarray
+    weights: GenotypeWeights, outcomes: Outcomes, population: int, samples: np.ndarray
 ) -> np.ndarray:
     """(samples, loci): calls of average quality that would tell as much as each sample's own."""
-    source = weigher.likelihoods
-    typical = outcomes.information[population] * weigher.heterozygosity[population]
+    source = weights.likelihoods
+    typical = outcomes.information[population] * weights.heterozygosity[population]
     called, wanted = np.empty((len(samples), len(typical)), bool), np.zeros(len(samples))
     for block in source.blocks(_BLOCK_LOCI):
-        for strip in weigher.strips(population, block, samples):
+        for strip in weights.strips(population, block, samples):
             called[:, strip.loci] = strip.called.T
-            wanted += weigher.information(population, strip)
+            wanted += weights.information(population, strip)
     for sample, own, information in zip(samples, called, wanted.round(6), strict=True):
         order = np.argsort(np.random.default_rng(sample).random(len(own)) - own)
         own[order] = np.cumsum(typical[order]) - typical[order] / 2 < information
@@ -108,44 +116,18 @@ def equivalent_calls(
 
 
 def depth_variables(
-    source: Likelihoods, weigher: Lazy[Weigher], population: np.ndarray
+    source: Likelihoods, genotypes: LazyGenotypes, population: np.ndarray
 ) -> dict[str, Any]:
     """The lazy variables in which a model keeps its cohort's classes and patterns."""
-    n_groups = population.max() + 1
-    classes = lazy_classes(source, weigher, population, n_groups)
-    blocks = source.blocks(block_loci(source, len(population)))
-    groups = node(population)
-    n_called = [
-        call(_count_calls, weigher, groups, blocks[first::_COUNTING_TASKS])
-        for first in range(min(len(blocks), _COUNTING_TASKS))
-    ]
-    chosen = call(choose_samples, call(_total, gather(n_called)), groups)
+    n_groups, chosen = population.max() + 1, lazy_representatives(genotypes, population)
+    classes = lazy_classes(source, genotypes.lazy, population, n_groups)
     shape = (n_groups, len(source.loci), SAMPLE_PATTERNS)
-    called = da.from_delayed(call(_patterns, weigher, node(classes), chosen), shape, bool)
-    return {
-        EVIDENCE_CLASSES: (("populations", "variants", "genotypes", "evidence_classes"), classes),
-        "pattern_called": (("populations", "variants", "patterns"), called),
-        "pattern_samples": (
-            ("populations", "patterns"),
-            da.from_delayed(chosen[1], shape[::2], float),
-        ),
-    }
+    called = da.from_delayed(call(_patterns, genotypes.lazy, node(classes), chosen), shape, bool)
+    dims = ("populations", "variants", "genotypes", "evidence_classes")
+    return {EVIDENCE_CLASSES: (dims, classes), **as_pattern_variables(called, chosen)}
 
 
-def _total(parts: list[np.ndarray]) -> np.ndarray:
-    return np.sum(parts, axis=0)
-
-
-def _count_calls(weigher: Weigher, population: np.ndarray, blocks: list[slice]) -> np.ndarray:
-    everyone, n_called = np.arange(len(population)), np.zeros(len(population), dtype=int)
-    for block in blocks:
-        for strip in weigher.likelihoods.strips(block, everyone, weigher.prior):
-            n_called += strip.called.sum(axis=0, dtype=int)
-    return n_called
-
-
-def _patterns(
-    weigher: Weigher, classes: np.ndarray, chosen: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
-    outcomes = Outcomes.of_classes(weigher.frequencies, classes)
-    return np.array([equivalent_calls(weigher, outcomes, *own).T for own in enumerate(chosen[0])])
+def _patterns(weights: Genotypes, classes: np.ndarray, chosen: Representatives) -> np.ndarray:
+    assert isinstance(weights, GenotypeWeights)
+    outcomes = Outcomes.of_classes(weights.frequencies, classes)
+    return np.array([equivalent_calls(weights, outcomes, *own).T for own in enumerate(chosen[0])])

@@ -10,26 +10,27 @@ from scipy.special import betaincinv
 
 from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import diploid_calls, is_uncertain
 from kinxr.execution.compute import compute
-from kinxr.execution.lazy import call, gather, node
-from kinxr.execution.reader import BlockReader
+from kinxr.execution.lazy import call, gather
 from kinxr.execution.small import read_small, read_text
-from kinxr.kernels.disequilibrium import ANCHORS, DISTANCES, NEIGHBOURS, prune_block, space_out
+from kinxr.kernels.evidence.disequilibrium import (
+    ANCHORS,
+    DISTANCES,
+    NEIGHBOURS,
+    prune_block,
+    space_out,
+)
 from kinxr.labels import positions
 from kinxr.messages import counted, notice, some
-from kinxr.models.dosages import Dosages, even_samples
 from kinxr.models.families import without_large_families
 from kinxr.models.frequencies import sample_populations
+from kinxr.models.genotypes import Dosages, LazyGenotypes
 from kinxr.models.hemizygosity import Heterozygotes, hemizygous_chromosomes
-from kinxr.models.likelihood_fits import lazy_weigher, likelihoods_for
 from kinxr.models.maps import chromosome_runs, map_order
-from kinxr.models.opening import as_model
-from kinxr.results import as_frame, provenance
+from kinxr.models.schema import as_model, settings_of
+from kinxr.results import as_frame, provenance, with_long_names
 
 MAX_R2 = 0.1
-INDEPENDENT = "variant_independent"
-"""The variable in which a model marks the loci that pruning keeps."""
 
 _FEWEST_SAMPLES = 10
 _MOST_TASKS = 32
@@ -54,7 +55,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
     """
     check_rate("largest r²", max_r2)
     cohort, model = as_cohort(cohort), as_model(model)
-    if not model.attrs["map_is_real"]:
+    if not settings_of(model).map_is_real:
         together = ("variants", np.zeros(model.sizes["variants"], dtype=np.int32))
         model = model.assign(variant_contig=together, variant_cm=("variants", together[1] * 0.0))
     found = positions(read_text(model, "variant_id"), read_text(cohort, "variant_id"))
@@ -68,7 +69,7 @@ def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -
         n: ((), da.from_delayed(pruned[n], (), float)) for n in ("r2_limit", "spacing_cm")
     }
     coords = {"variants": read_text(model, "variant_id")}
-    return xr.Dataset(variables, coords, provenance(model, max_r2=max_r2))
+    return with_long_names(xr.Dataset(variables, coords, provenance(model, max_r2=max_r2)))
 
 
 def pruning_table(pruned: xr.Dataset) -> pd.DataFrame:
@@ -90,17 +91,12 @@ def lazy_pruning(
     """The fields of ``prune_ld``, given where each of the model's loci is in the cohort, or -1."""
     order, morgans = map_order(model)
     places = np.cumsum(np.minimum(morgans, 1.0))
-    samples = even_samples(population)
-    if is_uncertain(cohort):
-        present = np.flatnonzero(loci >= 0)
-        source = likelihoods_for(cohort, loci[present], model, present)
-        weigher = lazy_weigher(cohort, source, model, present)
-        dosages = call(Dosages, weigher, samples, population[samples])
-        loci = np.where(loci >= 0, np.cumsum(loci >= 0) - 1, -1)
-    else:
-        calls = BlockReader(diploid_calls(cohort).data)
-        dosages = node(Dosages(calls, samples, population[samples]))
-    dosages = call(_thinned, dosages, loci)
+    present = np.flatnonzero(loci >= 0)
+    genotypes = LazyGenotypes.of(cohort, loci[present], model, present).lazy
+    loci = np.where(loci >= 0, np.cumsum(loci >= 0) - 1, -1)
+    dosages = call(
+        without_large_families, call(Dosages.of_even_samples, genotypes, population), loci
+    )
     freedom = call(_freedom, dosages)
     limit = call(_limit, freedom, max_r2)
     contig = read_small(model["variant_contig"])[order]
@@ -108,12 +104,8 @@ def lazy_pruning(
         call(_prune_run, dosages, (loci[order[run]], places[run], contig[run], run.start), limit)
         for run in chromosome_runs(morgans, _MOST_TASKS)
     ]
-    names = None if model.attrs.get("keep_sex_chromosomes") else read_text(model, "contig_id")
+    names = None if settings_of(model).keep_sex_chromosomes else read_text(model, "contig_id")
     return call(_finish, gather(parts), (order, contig, names), limit, freedom)
-
-
-def _thinned(dosages: Dosages, loci: np.ndarray) -> Dosages:
-    return without_large_families(dosages, loci, len(dosages.samples)) or dosages
 
 
 def _freedom(dosages: Dosages) -> int:
@@ -136,9 +128,9 @@ def _prune_run(
     holders, decay = np.full(len(held), -1), np.zeros((3, len(DISTANCES) + 1))
     first, heterozygotes = 0, Heterozygotes(contig, len(source.samples))
     for block in source.blocks(loci):
-        dosages, called = source.read(block)
-        heterozygotes.add(contig[first : first + len(block)], dosages, called)
-        dosages = source.centred(dosages, called)
+        copies = source.read(block)
+        heterozygotes.add(contig[first : first + len(block)], copies.dosage, copies.called)
+        dosages = source.centred(copies)
         squares = np.square(dosages).sum(axis=1)
         rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)
         dosages /= np.sqrt(np.maximum(squares, 1e-6))[:, None]

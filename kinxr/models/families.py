@@ -6,7 +6,8 @@ Hardy-Weinberg and linkage equilibrium, and dropping those loci would erase the 
 
 import numpy as np
 
-from kinxr.models.dosages import Dosages
+from kinxr.cohorts.counts import Copies
+from kinxr.models.genotypes import Dosages
 
 _MOST_LOCI = 2048
 # Kin of the second degree or closer, at four standard errors of KING's kinship or more.
@@ -19,17 +20,10 @@ _CROWDED_LOAD, _KEPT_LOAD = 1.0, 0.3
 _LEAST_LOST, _LARGE_SHARE = 8, 0.05
 
 
-def without_large_families(dosages: Dosages, loci: np.ndarray, n_samples: int) -> Dosages | None:
-    """The samples with only a few of each family, or None if families are too small to matter.
-
-    They stand for a cohort of ``n_samples``. Likelihoods do not show kinship in this way.
-    """
-    if not dosages.is_of_calls:
-        return None
-    kept = thin_families(kin_loads(dosages, loci), n_samples)
-    if kept is None:
-        return None
-    return Dosages(dosages.source, dosages.samples[kept], dosages.population[kept])
+def without_large_families(dosages: Dosages, loci: np.ndarray) -> Dosages:
+    """The samples with only a few of each family, unless families are too small to matter."""
+    kept = thin_families(kin_loads(dosages, loci), len(dosages.samples))
+    return dosages if kept is None else dosages.among(kept)
 
 
 def thin_families(loads: np.ndarray, n_samples: int) -> np.ndarray | None:
@@ -76,20 +70,24 @@ def kin_loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
     loci = loci[loci >= 0]
     plain, suspect = np.zeros((2, 2, len(source.samples), len(source.samples)), np.float32)
     for block in source.blocks(loci[:: len(loci) // _MOST_LOCI + 1]):
-        dosages, called = source.read(block)
-        is_suspect = ((dosages == 1) & called).sum(axis=1) > _MOST_HETS * called.sum(axis=1)
+        copies = source.read(block)
+        n_hets = (copies.heterozygous * copies.called).sum(axis=1)
+        is_suspect = n_hets > _MOST_HETS * copies.called.sum(axis=1)
         for sums, own in ((plain, ~is_suspect), (suspect, is_suspect)):
-            sums += _king_sums(dosages[own], called[own])
+            sums += _king_sums(Copies(*(values[own] for values in copies)))
     kinship = _kinship(*plain + suspect)
     loads = np.square(2 * kinship) * ((_kinship(*plain) > 0) | (kinship > _DUPLICATE))
     np.fill_diagonal(loads, 0)
     return loads * (source.population[:, None] == source.population)
 
 
-def _king_sums(dosages: np.ndarray, called: np.ndarray) -> np.ndarray:
-    """The numerators and denominators of KING's kinship."""
-    none, one, two = (((dosages == n) & called).astype(np.float32) for n in range(3))
-    opposite, hets = none.T @ two, one.T @ (none + one + two)
+def _king_sums(copies: Copies) -> np.ndarray:
+    """The numerators and denominators of KING's kinship. Doubt about genotypes shrinks it."""
+    called = copies.called.astype(np.float32)
+    one = copies.heterozygous * called
+    two = (copies.dosage * called - one) / 2
+    none = called - one - two
+    opposite, hets = none.T @ two, one.T @ called
     return np.array([one.T @ one - 2 * (opposite + opposite.T), hets + hets.T])
 
 

@@ -13,11 +13,12 @@ from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import counted
+from kinxr.models.schema import settings_of
 
 TABLE_BYTES = 24
 """What one cell takes: its chance given each number of shared copies."""
-SEARCH_BYTES = (TABLE_BYTES, 40)
-INSPECTION_BYTES = (175, 70)
+SEARCH_BYTES = (TABLE_BYTES, 52)
+INSPECTION_BYTES = (220, 100)
 _ALLELE_BYTES, _UNCERTAIN_LOCUS_BYTES = 70, 900
 _MANY_ALLELES = 20
 
@@ -44,6 +45,6 @@ def table_footprint(
         work = f"{work} with so many alleles ({named})"
         remedy = "pool the rarest alleles of those loci, or leave them out"
     held = label_bytes(n_loci) + per_cell[0] * int(sizes.sum()) * n_populations
-    if model.attrs.get("evidence", "calls") != "calls":
+    if settings_of(model).evidence != "calls":
         held += _UNCERTAIN_LOCUS_BYTES * n_loci
     return Footprint(work, remedy, held, per_cell[1] * int(sizes.sum()))

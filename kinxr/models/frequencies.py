@@ -8,19 +8,18 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.consistency import GenotypeClasses
-from kinxr.cohorts.evidence import diploid_calls
+from kinxr.cohorts.counts import CallCounts, CountingPass, Tally
 from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.small import read_text
-from kinxr.execution.tiling import map_stored_chunks
 from kinxr.io.files import TableSource
 from kinxr.io.frequencies import read_frequencies
-from kinxr.kernels.calls import count_copies
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.opening import as_model
+from kinxr.models.schema import as_model, settings_of
 from kinxr.schema import MAX_ALLELES, text_variable
 
 UNLISTED = "(unlisted)"
@@ -33,23 +32,28 @@ def count_frequencies(cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray) 
     """Lazy frequencies among the complete calls of each group; a blank group is left out."""
     labels = allele_labels(cohort)[loci]
     group_of, names = number_groups(groups)
-    shape = (len(names), labels.shape[1])
-    per_chunk = map_stored_chunks(
-        _count_in_chunk, "sgva", diploid_calls(cohort).data, (group_of, shape),
-        new_axes=dict(zip("ga", shape, strict=True)), adjust_chunks={"s": 1}, dtype=np.int64,
-    )  # fmt: skip
-    counts = per_chunk.sum(axis=0).map_blocks(_after, lazy_reference_check(cohort, loci), dtype=int)
-    if len(loci) < cohort.sizes["variants"]:
-        counts = counts[:, loci]
-    return from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names)
+    genotypes = CalledGenotypes.of(cohort, loci, labels)
+    counting = CountingPass.of(genotypes, genotypes.reader, loci, Tally(group_of))
+    check, width = lazy_reference_check(cohort, loci), labels.shape[1]
+    parts = [
+        da.from_delayed(
+            call(_allele_counts, counts, width, check),
+            (len(names), span.stop - span.start, width),
+            int,
+        )
+        for span, counts in counting.spans
+    ]
+    return from_counts(
+        da.concatenate(parts, 1), read_text(cohort, "variant_id")[loci], labels, names
+    )
+
+
+def _allele_counts(counts: CallCounts, width: int, check: None) -> np.ndarray:
+    return counts.alleles(width).astype(int)
 
 
 def lazy_reference_check(cohort: xr.Dataset, loci: np.ndarray) -> Lazy[None]:
     return call(GenotypeClasses.require_reference_calls, GenotypeClasses.of(cohort, loci))
-
-
-def _after(counts: np.ndarray, check: None) -> np.ndarray:
-    return counts
 
 
 def number_groups(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,24 +79,12 @@ def from_counts(
     return xr.Dataset(variables, {"populations": names})
 
 
-def _count_in_chunk(
-    calls: np.ndarray, loci: np.ndarray, samples: np.ndarray, plan: Any
-) -> np.ndarray:
-    group_of, shape = plan[0][samples], plan[1]
-    counts = np.zeros((1, shape[0], len(calls), shape[1]), dtype=np.int64)
-    for group in np.unique(group_of[group_of >= 0]):
-        members = group_of == group
-        own = calls if members.all() else calls.compress(members, axis=1)
-        counts[0, group] = count_copies(np.ascontiguousarray(own, np.int8), shape[1])
-    return counts
-
-
 def given_frequencies(source: TableSource | xr.Dataset) -> xr.Dataset:
     """The frequencies in a table or a model, with a ``populations`` dimension."""
     if isinstance(source, xr.Dataset):
         if "allele_frequency" not in source:
             raise KinxrError("Frequencies come from a table or a model, and this is neither.")
-        given = source[["variant_id", "variant_allele", "allele_frequency"]]
+        given = source.reset_coords()[["variant_id", "variant_allele", "allele_frequency"]]
         if "populations" not in given.dims:
             given["allele_frequency"] = given["allele_frequency"].expand_dims(populations=[""])
         return given.drop_vars(set(given.coords) - {"populations"}).drop_encoding().drop_attrs()
@@ -168,7 +160,7 @@ def sample_populations(cohort: xr.Dataset, model: xr.Dataset) -> np.ndarray:
     """Each sample's population in a model, or -1."""
     if "populations" not in model.dims:
         return np.zeros(cohort.sizes["samples"], dtype=int)
-    groups = sample_groups(cohort, model.attrs["population"])
+    groups = sample_groups(cohort, str(settings_of(model).population))
     return match_populations(groups, read_text(model, "populations"))
 
 

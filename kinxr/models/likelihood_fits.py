@@ -9,20 +9,18 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.evidence_reader import Kind, is_flat
 from kinxr.execution.budget import task_memory
 from kinxr.execution.lazy import Lazy, call, node, task_name
 from kinxr.execution.small import read_text
+from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
-from kinxr.kernels.likelihoods import fit_allele_counts
 from kinxr.models.frequencies import from_counts, lazy_reference_check, number_groups
-from kinxr.models.likelihoods import Likelihoods, is_flat
+from kinxr.models.likelihoods import GenotypeWeights, Likelihoods
+from kinxr.models.schema import PRIOR, settings_of
 from kinxr.models.stated_prior import read_stated_prior
 from kinxr.models.tables import lazy_cells
-from kinxr.models.weigher import Weigher
-from kinxr.schema import GENOTYPE_PRIOR, POSTERIORS
-
-PRIOR = "posterior_prior"
-"""The variable in which a model keeps the prior that its cohort's posteriors hold."""
+from kinxr.schema import GENOTYPE_PRIOR
 
 _BLOCK_BYTES, _MOST_LOCI = 2**28, 2048
 _STANDARD_ERRORS = 4
@@ -69,13 +67,15 @@ def estimate_frequencies(
 ) -> xr.Dataset:
     """As ``count_frequencies``, with the expected counts at the likeliest frequencies."""
     labels, (group_of, names) = allele_labels(cohort)[loci], number_groups(groups)
-    source = Likelihoods.of(cohort, loci, labels, labels)
+    source = Likelihoods.of(cohort, loci, labels)
     prior = lazy_prior(cohort, source, stated_prior, None)
     shape = (len(names), labels.shape[1])
     arguments: tuple[Any, ...] = (node(source), as_one_node(prior), node((group_of, shape)))
     arguments += (lazy_reference_check(cohort, loci),)
     counts = over_blocks(_fit_block, source, len(group_of), shape, *arguments).transpose(1, 0, 2)
-    return with_prior(from_counts(counts, source.ids, labels, names), prior)
+    return with_prior(
+        from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names), prior
+    )
 
 
 def with_prior(model: xr.Dataset, prior: Any) -> xr.Dataset:
@@ -105,7 +105,7 @@ def lazy_prior(cohort: xr.Dataset, source: Likelihoods, stated: Any, frequencies
 
     Unless it is stated, it is judged from the posteriors and from any (loci, alleles) frequencies.
     """
-    if POSTERIORS not in source.readers:
+    if Kind.POSTERIORS not in source.evidence.readers:
         return None
     width = int(count_genotypes(source.n_alleles).max())
     stated = cohort.get(GENOTYPE_PRIOR) if stated is None else stated
@@ -122,7 +122,7 @@ def _judge_prior(
     block: slice, source: Likelihoods, frequencies: np.ndarray | None, width: int, guess: bool
 ) -> np.ndarray:
     """Calibrated posteriors average to their prior, so that is the first usual one they fit."""
-    values = source.read(POSTERIORS, block, np.arange(source.reader.shape[1]))
+    values = source.evidence.posteriors(source.loci[block])
     has_flat_calls = np.count_nonzero(is_flat(values), axis=1) > 0
     moments, n = np.zeros((2, len(values), width)), np.ones((len(values), 1))
     for loci, own, called, _ in source.in_strips(block, values):
@@ -151,32 +151,32 @@ def likelihoods_for(
 ) -> Likelihoods:
     """The likelihoods at some loci of a cohort, which stand at these positions in a model."""
     target = read_text(model, "variant_allele")[model_loci]
-    return Likelihoods.of(cohort, loci, allele_labels(cohort)[loci], target)
+    return Likelihoods.of(cohort, loci, target)
 
 
 def prior_for(
     cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray, stated: Any = None
 ) -> Any:
     """The prior to divide out at some loci of a model: its own, or one the cohort states."""
-    if PRIOR in model and (GENOTYPE_PRIOR not in cohort or "stated_prior" in model.attrs):
+    if PRIOR in model and (GENOTYPE_PRIOR not in cohort or settings_of(model).stated_prior):
         return model[PRIOR].data[loci]
     frequencies = None if "populations" in model.dims else model["allele_frequency"].data[loci]
     return lazy_prior(cohort, source, stated, frequencies)
 
 
-def lazy_weigher(
+def lazy_weights(
     cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray
-) -> Lazy[Weigher]:
-    """The ``Weigher`` of some likelihoods, whose loci stand at these positions in a model."""
+) -> Lazy[GenotypeWeights]:
+    """The weights of some likelihoods, whose loci stand at these positions in a model."""
     frequencies = model["allele_frequency"].transpose(..., "variants", "alleles").data
     errors = lazy_cells(model, "error_matrix", loci)
     prior = as_one_node(prior_for(cohort, source, model, loci))
-    return call(_weigher, (source, loci), frequencies, errors, prior)
+    return call(_weights, (source, loci), frequencies, errors, prior)
 
 
-def _weigher(
+def _weights(
     plan: tuple[Likelihoods, np.ndarray], frequencies: np.ndarray, errors: np.ndarray, prior: Any
-) -> Weigher:
+) -> GenotypeWeights:
     source, loci = plan
     frequencies = np.nan_to_num(frequencies.reshape(-1, *frequencies.shape[-2:])[:, loci])
-    return Weigher(source, frequencies, errors[..., 0], prior)
+    return GenotypeWeights(source, frequencies, errors[..., 0], prior)

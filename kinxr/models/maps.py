@@ -15,6 +15,7 @@ from kinxr.io.files import TableSource
 from kinxr.io.maps import read_map
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
+from kinxr.models.schema import settings_of
 
 MAX_CHROMOSOMES = 10_000
 
@@ -149,7 +150,7 @@ def chromosome_runs(morgans: np.ndarray, most: int) -> list[slice]:
 
 
 def require_real_map(model: xr.Dataset) -> None:
-    if not model.attrs.get("map_is_real"):
+    if not settings_of(model).map_is_real:
         raise KinxrError(
             "The linked likelihood needs the real positions of the loci, and these have none that "
             "make a map. Give them with --map, or give --cm-per-mb to use base pairs on scaffolds."

@@ -8,12 +8,14 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import xarray as xr
 
-from kinxr.execution.lazy import call, node
+from kinxr.cohorts.counts import CallCounts, Tally
+from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.tiling import map_stored_chunks
-from kinxr.schema import CALLS
+from kinxr.models.genotypes import LazyGenotypes
+
+Representatives = tuple[np.ndarray, np.ndarray]
+"""The (populations, patterns) samples that stand for all, and for how many each stands."""
 
 SAMPLE_PATTERNS = 64
 _PAIR_PATTERNS, _FEWEST_PAIR_PATTERNS = 64, 6
@@ -111,34 +113,31 @@ def _pairs_within(samples: Patterns) -> np.ndarray:
     return n_pairs
 
 
-def pattern_variables(
-    cohort: xr.Dataset, loci: np.ndarray, population: np.ndarray
-) -> dict[str, Any]:
-    """The lazy variables in which a model keeps its cohort's pattern, for each population."""
-    calls = da.asarray(cohort[CALLS].data)
-    used = np.isin(np.arange(len(calls)), loci)
-    per_chunk = map_stored_chunks(
-        _count_called, "vs", calls, used, np.int64, adjust_chunks={"v": 1}
-    )
-    n_called = per_chunk.sum(axis=0)
-    shape = (population.max() + 1, SAMPLE_PATTERNS)
-    chosen = call(choose_samples, n_called, population)
+def pattern_variables(genotypes: LazyGenotypes, population: np.ndarray) -> dict[str, Any]:
+    """The lazy variables in which a model keeps its hard calls' pattern, for each population."""
+    chosen = lazy_representatives(genotypes, population)
     called = da.blockwise(
-        _read_called, "gvp",
-        da.from_array(loci, chunks=2**14), "v",
-        chosen, None,
-        node(BlockReader(calls)), None,
-        new_axes=dict(zip("gp", shape, strict=True)),
-        meta=np.empty((0, 0, 0), bool),
+        _read_called, "gvp", da.from_array(genotypes.loci, chunks=2**14), "v",
+        chosen, None, node(genotypes.reader), None,
+        new_axes={"g": population.max() + 1, "p": SAMPLE_PATTERNS}, meta=np.empty((0, 0, 0), bool),
     )  # fmt: skip
+    return as_pattern_variables(called, chosen)
+
+
+def as_pattern_variables(called: da.Array, chosen: Lazy[Representatives]) -> dict[str, Any]:
+    weights = da.from_delayed(chosen[1], called.shape[::2], float)
     return {
         "pattern_called": (("populations", "variants", "patterns"), called),
-        "pattern_samples": (("populations", "patterns"), da.from_delayed(chosen[1], shape, float)),
+        "pattern_samples": (("populations", "patterns"), weights),
     }
 
 
-def choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (populations, patterns) samples that stand for all, and for how many each stands."""
+def lazy_representatives(genotypes: LazyGenotypes, population: np.ndarray) -> Lazy[Representatives]:
+    return call(_choose_samples, genotypes.counting(Tally(population)).counts, population)
+
+
+def _choose_samples(counts: CallCounts, population: np.ndarray) -> Representatives:
+    n_called = counts.n_called
     shape = (population.max() + 1, SAMPLE_PATTERNS)
     samples, weights = np.zeros(shape, dtype=int), np.zeros(shape)
     for number in range(shape[0]):
@@ -148,15 +147,6 @@ def choose_samples(n_called: np.ndarray, population: np.ndarray) -> tuple[np.nda
     return samples, weights
 
 
-def _count_called(
-    calls: np.ndarray, loci: np.ndarray, _: np.ndarray, used: np.ndarray
-) -> np.ndarray:
-    called = (calls[:, :, 0] | calls[:, :, 1]) >= 0
-    return called[used[loci]].sum(axis=0, keepdims=True)
-
-
-def _read_called(
-    loci: np.ndarray, chosen: tuple[np.ndarray, np.ndarray], calls: BlockReader
-) -> np.ndarray:
+def _read_called(loci: np.ndarray, chosen: Representatives, calls: BlockReader) -> np.ndarray:
     called = (calls.read(loci, chosen[0].ravel()) >= 0).all(axis=2)
     return called.reshape(len(loci), *chosen[0].shape).transpose(1, 0, 2)

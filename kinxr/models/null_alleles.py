@@ -11,13 +11,10 @@ import xarray as xr
 from kinxr.checks import check_rate
 from kinxr.execution.lazy import call
 from kinxr.execution.small import read_small, read_text
-from kinxr.kernels.genotypes import count_genotypes
-from kinxr.kernels.null_alleles import pair_probabilities_with_null
+from kinxr.kernels.genotypes import count_genotypes, pair_probabilities_with_null
 from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError, some
-from kinxr.models.opening import as_model
-
-NULL_FREQUENCY = "variant_null_frequency"
+from kinxr.models.schema import NULL_FREQUENCY, as_model
 
 
 def with_null_alleles(

@@ -14,6 +14,9 @@ from kinxr.models.relationships import NAME, find_relationship
 
 _COMPONENT = re.compile(rf"(?:(\d+\.?\d*|\.\d+)\s*\*?\s*)?({NAME})")
 
+Term = tuple[str, str]
+"""A ratio of two relationships, which is a sum over loci."""
+
 
 @dataclass(frozen=True)
 class Hypothesis:
@@ -56,7 +59,7 @@ class Ratio:
         return self.denominator.names == ("U",)
 
     @property
-    def terms(self) -> list[tuple[str, str]]:
+    def terms(self) -> list[Term]:
         """The simple ratios, each a sum over loci, from which this one is made."""
         if not self.is_mixture:
             return [(self.numerator.names[0], self.denominator.names[0])]
@@ -107,7 +110,7 @@ def parse_ratios(tests: str | Sequence[str], model: xr.Dataset) -> list[Ratio]:
     return list(dict.fromkeys(parse_ratio(text, model) for text in texts))
 
 
-def terms_of(ratios: Sequence[Ratio]) -> list[tuple[str, str]]:
+def terms_of(ratios: Sequence[Ratio]) -> list[Term]:
     """The simple ratios that several tests need between them."""
     return list(dict.fromkeys(term for ratio in ratios for term in ratio.terms))
 
@@ -115,6 +118,20 @@ def terms_of(ratios: Sequence[Ratio]) -> list[tuple[str, str]]:
 def names_in(ratios: Sequence[Ratio]) -> list[str]:
     """The relationships by which several tests are scored."""
     return sorted({name for term in terms_of(ratios) for name in term})
+
+
+def related_names(terms: Sequence[Term]) -> list[str]:
+    """The relationships whose likelihoods against U make up some terms."""
+    return sorted({name for term in terms for name in term} - {"U"})
+
+
+def differences(
+    logs: dict[str, np.ndarray], terms: Sequence[Term], shape: tuple[int, ...]
+) -> np.ndarray:
+    """Each term's Λ, from those of ``related_names`` against U."""
+    logs = logs | {"U": np.zeros(shape)}
+    with np.errstate(invalid="ignore"):  # impossible under both is NaN
+        return np.array([logs[above] - logs[below] for above, below in terms])
 
 
 def combine_all(ratios: Sequence[Ratio], sums: np.ndarray) -> np.ndarray:

@@ -32,8 +32,8 @@ from kinxr.models.errors import (
     genotype_labels,
 )
 from kinxr.models.footprint import SEARCH_BYTES, check_frequencies_fit, table_footprint
-from kinxr.models.null_alleles import NULL_FREQUENCY, null_frequencies, with_null_alleles
-from kinxr.models.opening import as_model
+from kinxr.models.null_alleles import null_frequencies, with_null_alleles
+from kinxr.models.schema import NULL_FREQUENCY, as_model
 
 _CHUNK_CELLS = 2**18
 _MAKING_BYTES = 56  # for each cell, at the peak

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kinxr.fitting.classes import CLASSES
+from kinxr.kinship.classification import Classification, Result, quality_of
 from kinxr.messages import KinxrError, some
 from kinxr.plots.figures import COLOURS, axes_or_new
-from kinxr.workflow.classification import Classification, Result, quality_of
-from kinxr.workflow.stages import CLASSES
 
 _CLASS_COLOURS = dict(zip(CLASSES, (COLOURS[n] for n in (3, 1, 2, 0, 4)), strict=True))
 _VECTOR_POINTS = 1500

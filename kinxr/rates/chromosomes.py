@@ -15,12 +15,12 @@ import numpy as np
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import lazy_tasks
-from kinxr.kernels.draws import draw_outcomes
-from kinxr.kernels.walks import advance_likelihoods
+from kinxr.kernels.rates.chains import advance_likelihoods
+from kinxr.kernels.rates.draws import draw_outcomes
 from kinxr.models.maps import chromosome_runs
 from kinxr.models.missingness import representatives
-from kinxr.rates.scenario import Scenario
-from kinxr.rates.sums import LocusSum, Walk
+from kinxr.rates.distribution import IBDChain, LogLRDistribution
+from kinxr.rates.pair_model import PairModel
 
 BATCHES = 10
 """A pool is drawn in this many independent parts, whose spread gives its standard error."""
@@ -33,8 +33,8 @@ _POOL_BYTES = 60  # for each drawn chromosome under each relationship, at the pe
 
 
 @dataclass(frozen=True)
-class Pool:
-    """Simulated chromosomes, which serve in place of a ``Scenario``."""
+class SimulatedChromosomes:
+    """Simulated chromosomes, which serve in place of a ``PairModel``."""
 
     names: list[str]
     log_weights: np.ndarray
@@ -42,13 +42,13 @@ class Pool:
     batches: Sequence[np.ndarray]
     """(2, names, patterns, chromosomes, draws) Λ against U: as scored, and as it truly is."""
 
-    def parts(self) -> list["Pool"]:
+    def parts(self) -> list["SimulatedChromosomes"]:
         return [replace(self, batches=[batch]) for batch in self.batches]
 
     def sum_under(
         self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True
-    ) -> tuple[LocusSum, np.ndarray]:
-        """As ``Scenario.sum_under``. Each pattern has its own copy of every chromosome."""
+    ) -> tuple[LogLRDistribution, np.ndarray]:
+        """As ``PairModel.sum_under``. Each pattern has its own copy of every chromosome."""
         scored, actual = np.concatenate(self.batches, axis=-1)
         n_patterns, n_runs, n_draws = scored.shape[1:]
         chances = np.exp(actual[self.names.index(truth)] - np.logaddexp.reduce(actual))
@@ -58,81 +58,84 @@ class Pool:
         with np.errstate(invalid="ignore"):  # impossible under both is NaN
             scores = (scored[sides[0]] - scored[sides[1]]).reshape(len(terms), -1)
         called = np.eye(n_patterns, dtype=bool).repeat(n_runs, axis=1)
-        starts, walk = (
+        starts, chain = (
             np.arange(n_patterns * n_runs + 1) * n_draws,
-            Walk.independent(called.shape[1]),
+            IBDChain.independent(called.shape[1]),
         )
-        return LocusSum(
-            starts, scores[0], chances.reshape(-1, 1), walk, called, is_of_chromosomes=True
+        return LogLRDistribution(
+            starts, scores[0], chances.reshape(-1, 1), chain, called, is_of_chromosomes=True
         ), scores
 
 
 class _Drawer:
     """Draws chromosomes from each relationship in turn, and scores them under all."""
 
-    def __init__(self, scenario: Scenario, names: list[str], draws: int) -> None:
-        self._names, linkage = names, scenario.linkage
-        self._walks = [Walk.along(linkage.every_chain[name], linkage.morgans) for name in names]
+    def __init__(self, pair_model: PairModel, names: list[str], draws: int) -> None:
+        self._names, linkage = names, pair_model.linkage
+        self._chains = [
+            IBDChain.along(linkage.every_chain[name], linkage.morgans) for name in names
+        ]
         self._runs = chromosome_runs(linkage.morgans, _MOST_RUNS)
         pure = np.eye(3)[[[0, 0], [1, 0], [2, 0]]][:, :, None].repeat(len(linkage.order), axis=2)
-        self._starts, scores, self._chances = scenario.outcomes(pure)
+        self._starts, scores, self._chances = pair_model.outcomes(pure)
         ratios = [np.exp(scores.T)]
-        if not np.array_equal(scenario.actual, scenario.assumed):
+        if not np.array_equal(pair_model.actual, pair_model.assumed):
             ratios.append(self._chances / self._chances[:, :1])
         # A missing call is one outcome past the last.
         self._ratios = [np.vstack([own, np.ones(3)]).copy(order="C") for own in ratios]
-        n_called = scenario.called.sum(axis=1)
+        n_called = pair_model.called.sum(axis=1)
         limit = _PATTERNS_IF_ALIKE if np.ptp(n_called) < 0.1 * n_called.max() else _PATTERNS
-        chosen, shares = representatives(n_called, np.exp(scenario.log_weights), limit)
-        self._called, self._log_weights = scenario.called[chosen], np.log(shares)
+        chosen, shares = representatives(n_called, np.exp(pair_model.log_weights), limit)
+        self._called, self._log_weights = pair_model.called[chosen], np.log(shares)
         size = _POOL_BYTES * len(names) * len(chosen) * len(self._runs) * draws
         Footprint(
             f"Simulating {draws:,} copies of each chromosome", "ask for fewer draws", size
         ).check()
 
-    def pool(self, batches: Sequence[np.ndarray]) -> Pool:
-        return Pool(self._names, self._log_weights, batches)
+    def pool(self, batches: Sequence[np.ndarray]) -> SimulatedChromosomes:
+        return SimulatedChromosomes(self._names, self._log_weights, batches)
 
     def draw(self, task: tuple[int, Sequence[int]]) -> np.ndarray:
-        """One of ``Pool.batches``, of so many draws from this seed."""
+        """One of ``SimulatedChromosomes.batches``, of so many draws from this seed."""
         n_draws, key = task
         rng, each = np.random.default_rng(key), -(-n_draws // len(self._names))
         shape = (len(self._ratios), len(self._names), len(self._called), len(self._runs))
         logs = np.zeros((*shape, len(self._names) * each))
-        aheads = [np.ones((1, len(walk.memory), len(walk.kinds))) for walk in self._walks]
+        aheads = [np.ones((1, len(chain.decay), len(chain.ibd_state))) for chain in self._chains]
         flat, bounds = np.zeros(len(self._chances)), np.array([0, each])
         for pattern, (number, run) in itertools.product(range(shape[2]), enumerate(self._runs)):
             seeds = rng.integers(2**64, size=len(self._names), dtype=np.uint64)
             states = np.zeros((len(self._names), each), dtype=np.uint16)
             weights = [
-                [np.repeat(walk.start[:, None], logs.shape[-1], axis=1) for walk in self._walks]
+                [np.repeat(chain.start[:, None], logs.shape[-1], axis=1) for chain in self._chains]
                 for _ in self._ratios
             ]
             for first in range(run.start, run.stop, _BLOCK_LOCI):
                 block = slice(first, min(first + _BLOCK_LOCI, run.stop))
                 drawn = np.empty((len(self._names), block.stop - first, each), dtype=np.uint32)
-                for source, walk in enumerate(self._walks):
+                for source, chain in enumerate(self._chains):
                     draw_outcomes(
                         drawn[source], states[source], first, seeds[source], self._starts,
-                        self._chances, flat, walk.kinds, walk.modes, walk.memory, aheads[source],
+                        self._chances, flat, chain.ibd_state, chain.modes, chain.decay,
+                        aheads[source],
                         self._called[pattern : pattern + 1], bounds,
                     )  # fmt: skip
                 outcomes = np.hstack(list(drawn))
-                for table, (name, walk) in itertools.product(
-                    range(shape[0]), enumerate(self._walks)
+                for table, (name, chain) in itertools.product(
+                    range(shape[0]), enumerate(self._chains)
                 ):
                     if self._names[name] != "U":
                         advance_likelihoods(
                             weights[table][name], logs[table, name, pattern, number], outcomes,
-                            self._ratios[table], walk.kinds, walk.modes, walk.memory[block],
+                            self._ratios[table], chain.ibd_state, chain.modes, chain.decay[block],
                         )  # fmt: skip
         return logs[[0, -1]]
 
 
-def lazy_pool(
-    scenario: Lazy[Scenario], names: Iterable[str], draws: int, key: Sequence[int]
-) -> Lazy[Pool]:
-    """A ``Pool`` for some relationships."""
-    drawer = call(_Drawer, scenario, sorted(set(names)), draws)
+def lazy_chromosomes(
+    pair_model: Lazy[PairModel], names: Iterable[str], draws: int, key: Sequence[int]
+) -> Lazy[SimulatedChromosomes]:
+    """A ``SimulatedChromosomes`` for some relationships."""
+    drawer = call(_Drawer, pair_model, sorted(set(names)), draws)
     tasks = [(-(-draws // BATCHES), [*key, batch]) for batch in range(BATCHES)]
     return call(_Drawer.pool, drawer, gather(lazy_tasks(_Drawer.draw, drawer, tasks)))

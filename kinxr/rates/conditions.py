@@ -1,4 +1,4 @@
-"""The conditions under which pairs arise, and the scenarios that a model then gives."""
+"""The conditions under which pairs arise, and the ``PairModel`` that a model then gives."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ from kinxr.execution.small import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
-from kinxr.models.depth import EVIDENCE_CLASSES, FEWEST_SAMPLES, Outcomes
-from kinxr.models.disequilibrium import INDEPENDENT, report_pruning
+from kinxr.models.depth import FEWEST_SAMPLES, Outcomes
+from kinxr.models.disequilibrium import report_pruning
 from kinxr.models.errors import Error
 from kinxr.models.missingness import Patterns, pair_patterns
 from kinxr.models.null_alleles import refuse_null_alleles
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus
+from kinxr.models.schema import EVIDENCE_CLASSES, INDEPENDENT, settings_of
 from kinxr.models.tables import lazy_pair_probability, with_tables
-from kinxr.rates.linkage import Linkage
 from kinxr.rates.monte_carlo import DRAWS, MAX_DRAWS
-from kinxr.rates.scenario import Scenario
+from kinxr.rates.pair_model import Linkage, PairModel
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,10 @@ class Conditions:
             "true_error": None if self.true_error is None else repr(self.true_error)[:200],
         }
 
-    def scenarios(
+    def pair_models(
         self, model: xr.Dataset, names: Iterable[str], linkage: Linkage
-    ) -> list[Lazy[Scenario]]:
-        """A lazy ``Scenario`` for each population, with the kappas of the named relationships."""
+    ) -> list[Lazy[PairModel]]:
+        """A lazy ``PairModel`` for each population, with the kappas of the named relationships."""
         loci = np.arange(model.sizes["variants"])
         if is_of_classes := not self.complete and EVIDENCE_CLASSES in model:
             outcomes = _lazy_classes(model, self.true_error)
@@ -85,7 +85,7 @@ class Conditions:
         if linkage.every_chain and INDEPENDENT in model:
             along = call(_pruned, along, model[INDEPENDENT].data)
         return [
-            call(_scenario, tables, kappas, along, patterns, number, is_of_classes)
+            call(_pair_model, tables, kappas, along, patterns, number, is_of_classes)
             for number in range(model.sizes.get("populations", 1))
         ]
 
@@ -100,7 +100,7 @@ def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Lazy[Outcomes]
     if true_error is not None:
         raise KinxrError("A true error rate is for hard calls; likelihoods state their own errors.")
     refuse_null_alleles(model)
-    if model.attrs["smallest_population"] < FEWEST_SAMPLES:
+    if (settings_of(model).smallest_population or 0) < FEWEST_SAMPLES:
         raise KinxrError(
             f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each locus "
             "is. Use a larger cohort, or --complete for the rates of complete hard calls."
@@ -116,14 +116,14 @@ def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:
     return linkage.only(kept)
 
 
-def _scenario(
+def _pair_model(
     tables: _Tables,
     kappas: dict[str, np.ndarray],
     linkage: Linkage,
     sample_patterns: list[np.ndarray] | None,
     population: int,
     is_of_classes: bool,
-) -> Scenario:
+) -> PairModel:
     n_genotypes, assumed, actual = tables
     patterns = Patterns.complete(len(n_genotypes))
     if sample_patterns is not None:
@@ -131,7 +131,7 @@ def _scenario(
         if weights.ndim == 2:
             called, weights = called[population], weights[population]
         patterns = pair_patterns([(Patterns(called[weights > 0], weights[weights > 0]), None)])
-    return Scenario(
+    return PairModel(
         n_genotypes,
         assumed[population],
         actual[population],

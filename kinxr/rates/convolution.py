@@ -6,10 +6,10 @@ and not to 1. Under linkage each factor is a small matrix.
 
 import numpy as np
 
-from kinxr.kernels.tails import integrate_tail
-from kinxr.kernels.walks import sum_spectra
+from kinxr.kernels.rates.chains import sum_spectra
+from kinxr.kernels.rates.tails import integrate_tail
+from kinxr.rates.distribution import LogLRDistribution
 from kinxr.rates.saddlepoint import Saddles, rounded_tilts
-from kinxr.rates.sums import LocusSum
 
 _FREQUENCIES = (64, 256, 1024, 4096)
 _NEGLIGIBLE = 1e-5
@@ -20,7 +20,7 @@ _FREE_WORK = 2**20
 class Convolution:
     """Tail probabilities of a finite sum. Nearby thresholds share their work."""
 
-    def __init__(self, total: LocusSum, saddles: Saddles) -> None:
+    def __init__(self, total: LogLRDistribution, saddles: Saddles) -> None:
         self._total, self._saddles = total, saddles
         starts = total.starts[:-1]
         ranges = np.maximum.reduceat(total.scores, starts) - np.minimum.reduceat(
@@ -54,14 +54,15 @@ class Convolution:
         self, patterns: np.ndarray, tilt: float, period: float
     ) -> dict[int, tuple[float, np.ndarray]]:
         known = self._spectra.setdefault((tilt, period), {})
-        total, walk = self._total, self._total.walk
+        total, chain = self._total, self._total.chain
         waiting = np.array([pattern for pattern in patterns if pattern not in known], dtype=int)
         for size in _FREQUENCIES:
             is_last = size == _FREQUENCIES[-1]
             if not len(waiting) or (4 * size * len(total.scores) <= _FREE_WORK and not is_last):
                 continue
             log_scales, spectra = sum_spectra(
-                total.starts, total.scores, total.chances, walk.kinds, walk.modes, walk.memory,
+                total.starts, total.scores, total.chances, chain.ibd_state, chain.modes,
+                chain.decay,
                 total.called[waiting], tilt, 2 * np.pi / period, size,
             )  # fmt: skip
             faded = np.abs(spectra[:, size // 2 :]).max(axis=1) < _NEGLIGIBLE

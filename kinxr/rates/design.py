@@ -16,13 +16,12 @@ from kinxr.messages import KinxrError
 from kinxr.models.build import model as build_model
 from kinxr.models.errors import Error
 from kinxr.models.maps import Genome
-from kinxr.models.opening import as_model
 from kinxr.models.ratios import parse_ratio
 from kinxr.models.relationships import Relationship
+from kinxr.models.schema import as_model
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.error_rates import error_rates
-from kinxr.rates.linkage import Linkage
-from kinxr.rates.scenario import Scenario
+from kinxr.rates.pair_model import Linkage, PairModel
 from kinxr.results import provenance, with_populations
 
 _MEASURES = ("information", "mean_numerator", "mean_denominator", "rank")
@@ -41,10 +40,10 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     ratio = parse_ratio(test, model)
     ratio.require_sum_over_loci()
     linkage = Linkage.of(model, [], linked=False)
-    scenarios = Conditions(complete=True).scenarios(model, ratio.terms[0], linkage)
+    pair_models = Conditions(complete=True).pair_models(model, ratio.terms[0], linkage)
     shape = (len(_MEASURES), model.sizes["variants"])
     values = da.stack(
-        [da.from_delayed(call(_measure, own, ratio.terms[0]), shape, float) for own in scenarios],
+        [da.from_delayed(call(_measure, own, ratio.terms[0]), shape, float) for own in pair_models],
         1,
     )
     dims = ("populations", "variants")
@@ -57,8 +56,8 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
     return with_populations(result, model)
 
 
-def _measure(scenario: Scenario, term: tuple[str, str]) -> np.ndarray:
-    sums = [scenario.sum_under(name, [term])[0] for name in term]
+def _measure(pair_model: PairModel, term: tuple[str, str]) -> np.ndarray:
+    sums = [pair_model.sum_under(name, [term])[0] for name in term]
     firsts, scores = sums[0].starts[:-1], sums[0].scores
     above, below = (total.chances[:, 0] for total in sums)
     with np.errstate(divide="ignore"):
@@ -66,7 +65,7 @@ def _measure(scenario: Scenario, term: tuple[str, str]) -> np.ndarray:
     means = [
         np.add.reduceat(np.where(side > 0, scores, 0) * side, firsts) for side in (above, below)
     ]
-    measures = np.array([information, *means])[:, np.argsort(scenario.linkage.order)]
+    measures = np.array([information, *means])[:, np.argsort(pair_model.linkage.order)]
     return np.vstack([measures, np.argsort(np.argsort(-measures[0], kind="stable")) + 1])
 
 

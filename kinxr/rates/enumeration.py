@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from kinxr.kernels.walks import fill_transition
-from kinxr.rates.sums import LocusSum
+from kinxr.kernels.rates.chains import fill_transition
+from kinxr.rates.distribution import LogLRDistribution
 
 _MOST_LOCI = 400
 _SAME = 1e-12
@@ -16,22 +16,24 @@ _LEAST_LOG_CHANCE = -650
 class Enumeration:
     """The exact distribution of a finite sum under one pattern of missing calls."""
 
-    def __init__(self, total: LocusSum, halves: list[np.ndarray], outcomes: dict) -> None:
-        walk = total.walk
-        self._outcomes, self._walk = outcomes, walk
+    def __init__(self, total: LogLRDistribution, halves: list[np.ndarray], outcomes: dict) -> None:
+        chain = total.chain
+        self._outcomes, self._chain = outcomes, chain
         # The chain is reversible, so the second half can be walked from its far end.
         self._left_values, self._left = self._values_of(halves[0])
         right_values, right = self._values_of(halves[1][::-1])
         if len(halves[0]) and len(halves[1]):
             self._left = self._left @ self._transition(halves[0][-1], halves[1][0])
-        right = right / walk.start
-        none = np.zeros((1, len(walk.kinds)))
+        right = right / chain.start
+        none = np.zeros((1, len(chain.ibd_state)))
         self._right_values = right_values
         self._below = np.vstack([none, right.cumsum(axis=0)])
         self._above = np.vstack([right[::-1].cumsum(axis=0)[::-1], none])
 
     @classmethod
-    def if_small(cls, total: LocusSum, pattern: int, most_values: int) -> "Enumeration | None":
+    def if_small(
+        cls, total: LogLRDistribution, pattern: int, most_values: int
+    ) -> "Enumeration | None":
         """The enumeration, if neither half can take more than so many values."""
         loci = np.flatnonzero(total.called[pattern])
         if len(loci) > _MOST_LOCI:
@@ -44,7 +46,9 @@ class Enumeration:
         outcomes = {}
         for locus in loci:
             own = slice(total.starts[locus], total.starts[locus + 1])
-            outcomes[locus] = _merged(total.scores[own], total.chances[own][:, total.walk.kinds])
+            outcomes[locus] = _merged(
+                total.scores[own], total.chances[own][:, total.chain.ibd_state]
+            )
         logs = np.cumsum([math.log(len(values)) for values, _ in outcomes.values()])
         halves = np.split(loci, [np.searchsorted(logs, logs[-1] / 2 + 1e-9) if len(loci) else 0])
         smallest = sum(math.log(c[c > 0].min(initial=1)) for _, c in outcomes.values())
@@ -66,7 +70,7 @@ class Enumeration:
 
     def _values_of(self, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sorted values of a partial sum, and their chances by the state at the last locus."""
-        values, chances = np.zeros(1), self._walk.start[None]
+        values, chances = np.zeros(1), self._chain.start[None]
         for step, locus in enumerate(loci):
             if step:
                 chances = chances @ self._transition(*sorted([loci[step - 1], locus]))
@@ -76,9 +80,9 @@ class Enumeration:
         return values, chances
 
     def _transition(self, earlier: int, later: int) -> np.ndarray:
-        transition = np.empty((len(self._walk.kinds),) * 2)
+        transition = np.empty((len(self._chain.ibd_state),) * 2)
         fill_transition(
-            transition, self._walk.modes, self._walk.memory[earlier + 1 : later + 1].prod()
+            transition, self._chain.modes, self._chain.decay[earlier + 1 : later + 1].prod()
         )
         return transition
 

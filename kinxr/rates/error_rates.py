@@ -15,15 +15,14 @@ from kinxr.execution.small import read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.models.errors import Error
-from kinxr.models.opening import as_model
 from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
-from kinxr.rates.answers import SIMULATED, Answer, Inquiry, answer_footprint
+from kinxr.models.schema import as_model, settings_of
+from kinxr.rates.answers import SIMULATED, Answer, RateQueries, Targets, answer_footprint
 from kinxr.rates.conditions import Conditions
-from kinxr.rates.estimates import Question, Rate
+from kinxr.rates.estimates import Rate, TailQuery
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.tails import NOISE_FREE
-from kinxr.rates.targets import Targets
 from kinxr.results import provenance, with_populations
 
 METHODS = ("auto", *NOISE_FREE, *SIMULATED)
@@ -101,17 +100,17 @@ def error_rates(
     ratios = parse_ratios(tests, model)
     truths = parse_hypotheses(truth, model)
     if all(option is None for option in (thresholds, fpr, fnr, comparisons)):
-        comparisons = model.attrs.get("comparisons")
+        comparisons = settings_of(model).comparisons
     targets = Targets.of(thresholds=thresholds, fpr=fpr, fnr=fnr, comparisons=comparisons)
     source = None if proposal is None else find_relationship(model, proposal)
     method = _checked_method(method, source, ratios)
     conditions = Conditions(draws, seed, linked, unlinked, complete, true_error)
-    questions = [
-        (Question(ratio, true, True), Question(ratio, ratio.numerator, False))
+    queries = [
+        (TailQuery(ratio, true, True), TailQuery(ratio, ratio.numerator, False))
         for ratio in ratios
         for true in truths or [ratio.denominator]
     ]
-    drawn = {name for pair in questions for question in pair for name in question.truth.names}
+    drawn = {name for pair in queries for query in pair for name in query.truth.names}
     linkage = conditions.linkage(model, drawn, ratios)
     if any(map(linkage.changes, ratios)) and (method in NOISE_FREE or source):
         raise KinxrError(
@@ -120,18 +119,18 @@ def error_rates(
         )
     names = {*drawn, *names_in(ratios), source or "U"}
     simulation = Simulation("vanilla" if method == "vanilla" else "importance", draws, seed, source)
-    scenarios = conditions.scenarios(model, names, linkage)
+    pair_models = conditions.pair_models(model, names, linkage)
     simulated = method in SIMULATED or any(
         ratio.is_mixture or linkage.changes(ratio) for ratio in ratios
     )
-    cases = list(itertools.product(questions, scenarios))
+    cases = list(itertools.product(queries, pair_models))
     at_once = answer_footprint(model, ratios, simulated).at_once(len(cases))
     answers: list[Lazy[Answer]] = []
-    for pair, scenario in cases:
+    for pair, pair_model in cases:
         if len(answers) >= at_once:
-            scenario = after(answers[-at_once], scenario)
-        inquiry = Inquiry(pair, targets, method, simulation)
-        answers.append(inquiry.answer(scenario, linkage.changes(pair[0].ratio)))
+            pair_model = after(answers[-at_once], pair_model)
+        inquiry = RateQueries(pair, targets, method, simulation)
+        answers.append(inquiry.answer(pair_model, linkage.changes(pair[0].ratio)))
     result = _assemble(model, gather(answers), ratios, truths, targets)
     result.attrs = provenance(
         model,

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.models.ratios import Hypothesis, Ratio
-from kinxr.rates.scenario import Summable
-from kinxr.rates.sums import TIE
+from kinxr.rates.distribution import TIE
+from kinxr.rates.pair_model import Summable
 from kinxr.rates.tails import Tails
 
 
@@ -23,7 +23,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Question:
+class TailQuery:
     """How often pairs of a true relationship are above a threshold of a test, or are not."""
 
     ratio: Ratio
@@ -34,11 +34,11 @@ class Question:
 class NoiseFree:
     """Answers a question about a simple ratio at any threshold."""
 
-    def __init__(self, scenario: Summable, question: Question, method: str = "auto") -> None:
-        self._above = question.above
-        sums = (scenario.sum_under(name, question.ratio.terms)[0] for name in question.truth.names)
+    def __init__(self, pair_model: Summable, query: TailQuery, method: str = "auto") -> None:
+        self._above = query.above
+        sums = (pair_model.sum_under(name, query.ratio.terms)[0] for name in query.truth.names)
         self._tails = [Tails(total, method) for total in sums]
-        self._log_weights = np.log(question.truth.weights)[:, None] + scenario.log_weights
+        self._log_weights = np.log(query.truth.weights)[:, None] + pair_model.log_weights
 
     def __call__(self, threshold: float | np.ndarray) -> Rate:
         """The rate at a threshold, or at one for each pattern of missing calls."""

@@ -8,10 +8,10 @@ from scipy.special import logsumexp
 
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import lazy_tasks
-from kinxr.rates.estimates import Question, Rate
+from kinxr.rates.distribution import TIE
+from kinxr.rates.estimates import Rate, TailQuery
+from kinxr.rates.pair_model import Summable
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
-from kinxr.rates.scenario import Summable
-from kinxr.rates.sums import TIE
 
 DRAWS, MAX_DRAWS = 10_000, 100_000_000
 # With fewer effective draws than this, a weighted mean is likelier far too low than right.
@@ -49,9 +49,9 @@ class _Aim:
 class MonteCarlo:
     """Answers a question at any threshold, here and now, or lazily with ``lazy_rates``."""
 
-    def __init__(self, scenario: Summable, question: Question, simulation: Simulation) -> None:
-        self._question, self._simulation = question, simulation
-        self._sampler = Sampler(scenario, [question.ratio], question.truth, simulation.source)
+    def __init__(self, pair_model: Summable, query: TailQuery, simulation: Simulation) -> None:
+        self._query, self._simulation = query, simulation
+        self._sampler = Sampler(pair_model, [query.ratio], query.truth, simulation.source)
 
     def __call__(self, threshold: float) -> Rate:
         aim = self.aim([threshold])
@@ -60,7 +60,7 @@ class MonteCarlo:
 
     def aim(self, thresholds: Sequence[float]) -> _Aim:
         """A tilted simulation serves one threshold, and any other serves them all."""
-        proposal, above = self._sampler.plain(), self._question.above
+        proposal, above = self._sampler.plain(), self._query.above
         if self._simulation.is_tilted:
             proposal, above = self._sampler.tilted(thresholds[0], above)
         return _Aim(proposal, np.array(thresholds), above)
@@ -69,7 +69,7 @@ class MonteCarlo:
         """(2, thresholds): the logs of the sum of the hits' weights, and of their squares."""
         sums = np.full((2, len(aim.thresholds)), -np.inf)
         for block, n_draws in blocks:
-            key = [self._simulation.seed, int(self._question.above), block]
+            key = [self._simulation.seed, int(self._query.above), block]
             values, log_weights = self._sampler.draw(aim.proposal, n_draws, key)
             hits = (values > aim.thresholds[:, None] + TIE) == aim.above
             logs = np.where(hits, log_weights, -np.inf)
@@ -82,7 +82,7 @@ class MonteCarlo:
 
     def _rate(self, aim: _Aim, log_sum: float, log_squares: float, threshold: float) -> Rate:
         n, method = self._simulation.draws, str(self._simulation)
-        is_complement = aim.above != self._question.above
+        is_complement = aim.above != self._query.above
         effective = 0.0 if log_sum == -np.inf else float(np.exp(2 * log_sum - log_squares))
         if self._simulation.source is not None and (
             effective < _LEAST_EFFECTIVE_DRAWS or not self._sampler.source_covers_truth
@@ -105,14 +105,14 @@ class MonteCarlo:
 
 
 def lazy_rates(
-    scenario: Lazy[Summable],
-    question: Question,
+    pair_model: Lazy[Summable],
+    query: TailQuery,
     simulation: Simulation,
     thresholds: Lazy[list[float]],
     count: int,
 ) -> Lazy[list[Rate]]:
     """The list of rates at ``count`` thresholds, with the blocks of draws as separate tasks."""
-    engine = call(MonteCarlo, scenario, question, simulation)
+    engine = call(MonteCarlo, pair_model, query, simulation)
     blocks = list(enumerate(block_sizes(simulation.draws)))
     step = max(1, min(len(blocks) // 4, _BLOCKS_PER_TASK), len(blocks) // 1000)
     tasks = [blocks[at : at + step] for at in range(0, len(blocks), step)]

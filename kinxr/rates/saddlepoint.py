@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from kinxr.kernels.tails import find_saddles
-from kinxr.rates.sums import LocusSum
+from kinxr.kernels.rates.tails import find_saddles
+from kinxr.rates.distribution import LogLRDistribution
 
 # A tilt of 1 turns a ratio's denominator into its numerator, so that stretch is covered closely.
 _UPWARD = np.concatenate(
@@ -17,9 +17,9 @@ TILTS = np.concatenate([-_UPWARD[::-1], [0], _UPWARD])
 class Saddles:
     """The cumulant generating function of a finite sum, under each pattern of missing calls."""
 
-    def __init__(self, total: LocusSum) -> None:
+    def __init__(self, total: LogLRDistribution) -> None:
         self.tilts = TILTS
-        if total.walk.is_linked or total.is_of_chromosomes:
+        if total.chain.is_linked or total.is_of_chromosomes:
             # Linked loci move together, so the function bends on the scale of 1 / spread. For the
             # linked Λ it does so too where the tilt turns one hypothesis into the other.
             bends = np.array([-1.0, 0.0, 1.0] if total.is_of_chromosomes else [0.0])

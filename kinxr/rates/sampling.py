@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.execution.tiling import split_by_cost
-from kinxr.kernels.draws import add_scores, draw_outcomes
-from kinxr.kernels.outcomes import locus_cumulants
-from kinxr.kernels.walks import advance_likelihoods, look_ahead
+from kinxr.kernels.rates.chains import advance_likelihoods, look_ahead
+from kinxr.kernels.rates.draws import add_scores, draw_outcomes
+from kinxr.kernels.rates.outcomes import locus_cumulants
 from kinxr.models.ratios import Hypothesis, Ratio, combine_all, terms_of
+from kinxr.rates.distribution import LogLRDistribution
+from kinxr.rates.pair_model import Summable
 from kinxr.rates.saddlepoint import Saddles, rounded_tilts
-from kinxr.rates.scenario import Summable
-from kinxr.rates.sums import LocusSum
 
 BLOCK_DRAWS = 2500
 _BLOCK_LOCI = 64
@@ -37,7 +37,7 @@ class Sampler:
 
     def __init__(
         self,
-        scenario: Summable,
+        pair_model: Summable,
         ratios: Sequence[Ratio],
         truth: Hypothesis,
         source: str | None = None,
@@ -50,16 +50,16 @@ class Sampler:
         weights = itertools.product(first.numerator.weights, first.denominator.weights)
         self._offsets = np.array([np.log(above / below) for above, below in weights])
         terms = terms_of(ratios)
-        listed = [scenario.sum_under(name, terms + self._directions) for name in truth.names]
+        listed = [pair_model.sum_under(name, terms + self._directions) for name in truth.names]
         self._truths = [total for total, _ in listed]
-        self._source = None if source is None else scenario.sum_under(source, terms, False)[0]
+        self._source = None if source is None else pair_model.sum_under(source, terms, False)[0]
         scores = listed[0][1]
         self._n_terms = len(terms)
         scores[len(terms) :] = np.nan_to_num(scores[len(terms) :], nan=-_EXCLUSION).clip(
             -_EXCLUSION, _EXCLUSION
         )
         self._scores = np.pad(scores, [(0, 0), (0, 1)])  # a missing call scores 0
-        self._log_weights = np.log(truth.weights)[:, None] + scenario.log_weights
+        self._log_weights = np.log(truth.weights)[:, None] + pair_model.log_weights
         self._saddles: dict[tuple[int, int], Saddles] = {}
 
     def __dask_tokenize__(self) -> dict[str, object]:
@@ -145,7 +145,7 @@ class Sampler:
         order = rng.permutation(n_draws)
         return np.hstack(values)[:, order], np.hstack(log_weights)[order]
 
-    def _along(self, truth: int, direction: int) -> LocusSum:
+    def _along(self, truth: int, direction: int) -> LogLRDistribution:
         """A truth's sum in one direction. What cannot occur must not set the scale of a tilt."""
         total, scores = self._truths[truth], self._scores[self._n_terms + direction, :-1]
         if not (possible := total.possible).all():
@@ -165,24 +165,24 @@ class Sampler:
         """Every term's sums for one tilt, and the log of the truth's chance over the source's."""
         target = self._along(truth, direction)
         total = self._source or target
-        walk, called, n_draws = total.walk, total.called[patterns], counts.sum()
+        chain, called, n_draws = total.chain, total.called[patterns], counts.sum()
         log_tilts = tilt * target.scores
         ahead = np.ones((1, 1, 1))
-        if walk.is_linked:
+        if chain.is_linked:
             curves = locus_cumulants(total.starts, target.scores, total.chances, np.array([tilt]))
             ahead = look_ahead(
-                curves[:, :, 0, 0].copy(), walk.kinds, walk.modes, walk.memory, called
+                curves[:, :, 0, 0].copy(), chain.ibd_state, chain.modes, chain.decay, called
             )
-        weigher = None if self._source is None else _Weigher(target, self._source, n_draws)
+        weigher = None if self._source is None else _Importance(target, self._source, n_draws)
         sums = np.zeros((len(self._scores), n_draws))
         n_rows = len(sums) if tilt or len(self._directions) > 1 else self._n_terms
         states, bounds = np.zeros(n_draws, dtype=np.uint16), np.append(0, np.cumsum(counts))
         buffer = np.empty((_BLOCK_LOCI, n_draws), dtype=np.uint32)
-        for block in split_by_cost(np.ones(len(walk.memory)), _BLOCK_LOCI):
+        for block in split_by_cost(np.ones(len(chain.decay)), _BLOCK_LOCI):
             outcomes = buffer[: block.stop - block.start]
             draw_outcomes(
                 outcomes, states, block.start, seed, total.starts, total.chances, log_tilts,
-                walk.kinds, walk.modes, walk.memory, ahead, called, bounds,
+                chain.ibd_state, chain.modes, chain.decay, ahead, called, bounds,
             )  # fmt: skip
             add_scores(sums[:n_rows], self._scores, outcomes)
             if weigher:
@@ -190,21 +190,21 @@ class Sampler:
         return sums, weigher.log_ratio if weigher else np.zeros(n_draws)
 
 
-class _Weigher:
+class _Importance:
     """The likelihood ratio of a truth, which may be linked, to a source of independent loci."""
 
-    def __init__(self, truth: LocusSum, source: LocusSum, n_draws: int) -> None:
+    def __init__(self, truth: LogLRDistribution, source: LogLRDistribution, n_draws: int) -> None:
         ratios = truth.chances / np.where(source.chances > 0, source.chances, 1)
         self._ratios = np.pad(ratios, [(0, 1), (0, 0)], constant_values=1)
-        self._walk = truth.walk
-        self._weights = np.repeat(truth.walk.start[:, None], n_draws, axis=1)
+        self._chain = truth.chain
+        self._weights = np.repeat(truth.chain.start[:, None], n_draws, axis=1)
         self.log_ratio = np.zeros(n_draws)
 
     def add(self, outcomes: np.ndarray, block: slice) -> None:
-        walk = self._walk
+        chain = self._chain
         advance_likelihoods(
             self._weights, self.log_ratio, outcomes, self._ratios,
-            walk.kinds, walk.modes, walk.memory[block],
+            chain.ibd_state, chain.modes, chain.decay[block],
         )  # fmt: skip
 
 

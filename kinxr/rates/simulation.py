@@ -9,13 +9,13 @@ import xarray as xr
 from kinxr.execution.lazy import Lazy, call, node
 from kinxr.labels import as_text
 from kinxr.models.errors import Error
-from kinxr.models.opening import as_model
 from kinxr.models.ratios import names_in, parse_hypotheses, parse_ratios
-from kinxr.rates.chromosomes import lazy_pool
+from kinxr.models.schema import as_model
+from kinxr.rates.chromosomes import lazy_chromosomes
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.monte_carlo import DRAWS
+from kinxr.rates.pair_model import Summable
 from kinxr.rates.sampling import BLOCK_DRAWS, Sampler, block_sizes
-from kinxr.rates.scenario import Summable
 from kinxr.results import provenance, with_populations
 
 _CHUNK_BLOCKS = 4
@@ -47,22 +47,23 @@ def simulate_log_lr(
     drawn = sorted({name for hypothesis in truths for name in hypothesis.names})
     linkage = conditions.linkage(model, drawn, ratios)
     names = {*drawn, *names_in(ratios)}
-    scenarios = conditions.scenarios(model, names, linkage)
-    sources: Sequence[Lazy[Summable]] = scenarios
+    pair_models = conditions.pair_models(model, names, linkage)
+    sources: Sequence[Lazy[Summable]] = pair_models
     if any(map(linkage.changes, ratios)):
         sources = [
-            lazy_pool(own, names, min(draws, DRAWS) * len(names), [seed]) for own in scenarios
+            lazy_chromosomes(own, names, min(draws, DRAWS) * len(names), [seed])
+            for own in pair_models
         ]
     places = da.arange(draws, chunks=_CHUNK_BLOCKS * BLOCK_DRAWS)
     values = da.stack(
         [
             da.blockwise(
                 _draw_chunk, "td", places, "d",
-                call(Sampler, scenario, ratios, true), None,
+                call(Sampler, pair_model, ratios, true), None,
                 node([seed, population, *str(true).encode()]), None,
                 new_axes={"t": len(ratios)}, meta=np.empty((0, 0)),
             )
-            for population, scenario in enumerate(sources)
+            for population, pair_model in enumerate(sources)
             for true in truths
         ]
     ).reshape(-1, len(truths), len(ratios), draws)  # fmt: skip

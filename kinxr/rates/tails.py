@@ -6,9 +6,9 @@ import numpy as np
 
 from kinxr.messages import KinxrError
 from kinxr.rates.convolution import Convolution
+from kinxr.rates.distribution import LogLRDistribution
 from kinxr.rates.enumeration import Enumeration
 from kinxr.rates.saddlepoint import Saddles
-from kinxr.rates.sums import LocusSum
 
 NOISE_FREE = ("exact", "convolution", "saddlepoint")
 # From this many independent loci the saddlepoint is as accurate as convolution, and cheaper.
@@ -20,14 +20,14 @@ class Tails:
     """The distribution of a sum under each of its patterns of missing calls."""
 
     def __init__(
-        self, total: LocusSum, method: str = "auto", most_values: int | None = None
+        self, total: LogLRDistribution, method: str = "auto", most_values: int | None = None
     ) -> None:
         self._finite = total.finite()
         self._n_loci = total.called.sum(axis=1)
         self._limits = self._finite.limits()
         self._infinite = _infinite_parts(total)
         budget = _EXACT_ON_REQUEST if method == "exact" else _ENUMERATED_VALUES
-        most_values = most_values or budget // (len(total.called) * len(total.walk.kinds))
+        most_values = most_values or budget // (len(total.called) * len(total.chain.ibd_state))
         patterns = range(len(total.called))
         self._exact = {
             pattern: exact
@@ -37,12 +37,12 @@ class Tails:
         if method == "exact" and len(self._exact) < len(patterns):
             raise KinxrError(f"{self._n_loci.max():,} loci have too many outcomes to enumerate.")
         is_smooth = total.is_of_classes and total.called.shape[1] >= _SADDLEPOINT_LOCI_OF_CLASSES
-        plain = ((self._n_loci >= _SADDLEPOINT_LOCI) | is_smooth) & (not total.walk.is_linked)
+        plain = ((self._n_loci >= _SADDLEPOINT_LOCI) | is_smooth) & (not total.chain.is_linked)
         others = np.where(plain, "saddlepoint", "convolution") if method == "auto" else method
         self.methods = np.where(np.isin(patterns, list(self._exact)), "exact", others)
 
     @functools.cached_property
-    def _coarse(self) -> LocusSum:
+    def _coarse(self) -> LogLRDistribution:
         return self._finite.coarse()
 
     @functools.cached_property
@@ -74,7 +74,7 @@ class Tails:
         return np.minimum(np.logaddexp(tails, [never, always]), 0)
 
 
-def _infinite_parts(total: LocusSum) -> np.ndarray:
+def _infinite_parts(total: LogLRDistribution) -> np.ndarray:
     """(3, patterns): the logs of the chances that Λ is -inf or NaN, is +inf, and is finite."""
     none = np.full(len(total.called), -np.inf)
     firsts = total.starts[:-1]

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.messages import KinxrError
-from kinxr.rates.estimates import NoiseFree, Question, Rate
+from kinxr.rates.estimates import NoiseFree, Rate, TailQuery
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation
-from kinxr.rates.scenario import Summable
+from kinxr.rates.pair_model import Summable
 
 EXPECTED_FALSE_PAIRS = 0.01
 _PRECISION = 1e-4
@@ -16,12 +16,12 @@ _ESCAPE = 1e7
 
 
 def best_engine(
-    scenario: Summable, question: Question, method: str, simulation: Simulation
+    pair_model: Summable, query: TailQuery, method: str, simulation: Simulation
 ) -> Callable[[float], Rate]:
-    """The most accurate way to answer a question: noise-free, unless the test is a mixture."""
-    if question.ratio.is_mixture:
-        return MonteCarlo(scenario, question, simulation)
-    return NoiseFree(scenario, question, method)
+    """The most accurate way to answer a query: noise-free, unless the test is a mixture."""
+    if query.ratio.is_mixture:
+        return MonteCarlo(pair_model, query, simulation)
+    return NoiseFree(pair_model, query, method)
 
 
 def pooled(
@@ -86,20 +86,20 @@ def _first_passing(
 
 
 def reachable_threshold(
-    rate: Callable[[float], Rate], question: Question, target: float, floor: float
+    rate: Callable[[float], Rate], query: TailQuery, target: float, floor: float
 ) -> float:
     """The threshold for a target, or an error if only a test that decides nothing would meet it."""
-    threshold = find_threshold(rate, question.above, target, floor)
-    name = "FPR" if question.above else "FNR"
-    inward = -2 * _PRECISION if question.above else 2 * _PRECISION
-    is_hopeless = threshold == (np.inf if question.above else -np.inf)
-    if question.above and np.isfinite(threshold):
+    threshold = find_threshold(rate, query.above, target, floor)
+    name = "FPR" if query.above else "FNR"
+    inward = -2 * _PRECISION if query.above else 2 * _PRECISION
+    is_hopeless = threshold == (np.inf if query.above else -np.inf)
+    if query.above and np.isfinite(threshold):
         found = rate(threshold)
         is_hopeless = found.log == -np.inf or found.status == "upper bound"
     if is_hopeless:
         least = rate(float(np.clip(threshold + inward, -_ESCAPE, _ESCAPE))).log
         raise KinxrError(
-            f"These loci cannot reach an {name} of {target:g} for {question.ratio}: the lowest at "
+            f"These loci cannot reach an {name} of {target:g} for {query.ratio}: the lowest at "
             f"which any pair passes is {_exp_text(least)}. Use more loci, or a higher {name}."
         )
     return threshold

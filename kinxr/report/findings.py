@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from kinxr.kinship.crowding import WEIGHTED
+from kinxr.kinship.classification import Classification, Result, quality_of
+from kinxr.kinship.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
+from kinxr.kinship.quality import QualityControl
 from kinxr.messages import counted, some, worded
-from kinxr.workflow.classification import Classification, Result, quality_of
-from kinxr.workflow.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
-from kinxr.workflow.quality import QualityControl
+from kinxr.models.schema import FrequencySource, settings_of
 
 MEANINGS = {
     "MZ": "duplicate or identical-twin",
@@ -135,7 +135,7 @@ def _set_aside(quality: QualityControl) -> Iterator[str]:
 
 
 def _weighting(quality: QualityControl) -> Iterator[str]:
-    if quality.model.attrs["frequencies"] != WEIGHTED:
+    if settings_of(quality.model).frequency_source != FrequencySource.WEIGHTED:
         return
     text = "Members of large families count for less in the allele frequencies."
     fewest = float(quality.model["allele_count"].sum("alleles").mean("variants").min()) / 2

@@ -15,10 +15,10 @@ from kinxr.io.places import Place
 from kinxr.io.publishing import open_draft, publishing
 from kinxr.io.saving import as_json, write_store
 from kinxr.io.temporary import TemporaryFolder
+from kinxr.kinship.classification import Result, quality_of
 from kinxr.messages import KinxrError
 from kinxr.report.exact_tables import as_csv
 from kinxr.report.page import render
-from kinxr.workflow.classification import Result, quality_of
 
 _QC_TABLES = ("loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram")
 _KIN_TABLES = (

@@ -107,9 +107,9 @@ def _of_model(model: xr.Dataset) -> Overview:
 
 def _of_result(result: Any) -> Overview:
     # Late, as a cohort's overview should not wait for the analyses to load.
+    from kinxr.kinship.classification import quality_of
     from kinxr.report.findings import findings
     from kinxr.report.folder import tables_of
-    from kinxr.workflow.classification import quality_of
 
     quality, table, sentences = quality_of(result), None, findings(result)
     samples, loci = ((own["reason"] == "").sum() for own in (quality.samples, quality.loci))

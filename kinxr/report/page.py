@@ -14,10 +14,10 @@ import pandas as pd
 
 from kinxr.io.files import Source, takes_storage_options
 from kinxr.io.publishing import publishing
+from kinxr.kinship.classification import Classification, Result, quality_of
 from kinxr.plots.figures import new_figure
 from kinxr.plots.kin import plot_classes, plot_fit, plot_loci, plot_samples
 from kinxr.report.findings import MEANINGS, findings
-from kinxr.workflow.classification import Classification, Result, quality_of
 
 _MOST_ROWS, _MOST_FITS = 1000, 8
 _KIN_COLUMNS = (

@@ -6,12 +6,12 @@ from typing import Any
 
 from kinxr.io.files import Source, exists, open_bytes, takes_storage_options
 from kinxr.io.store import read_store
+from kinxr.kinship.classification import Classification, Result
+from kinxr.kinship.quality import QualityControl
 from kinxr.messages import KinxrError
-from kinxr.models.opening import as_model
+from kinxr.models.schema import as_model
 from kinxr.report.exact_tables import read_table
 from kinxr.report.folder import CONTENTS, MODEL, inside
-from kinxr.workflow.classification import Classification, Result
-from kinxr.workflow.quality import QualityControl
 
 
 @takes_storage_options

@@ -6,11 +6,9 @@ Run: python -m tests.benchmarks.linked
 import numpy as np
 
 import kinxr
-from kinxr.kinship.join import Join
-from kinxr.kinship.scoring import tile_scores
-from kinxr.kinship.tile_scores import PRECISE
-from kinxr.kinship.tiles import Tile
 from kinxr.models.ratios import parse_ratios
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.pair_sets import PairBlock
 from tests.benchmarks.timing import best_time, scalar_rate
 from tests.builders import sequenced
 
@@ -29,10 +27,10 @@ def main():
     calls = kinxr.simulate_cohort(4096, N_LOCI, missing=0.02).compute()
     reads = sequenced(calls, 2.0)
     model, n_pairs = reads.kin.model().compute(), 4096 * 4095 // 2
-    panel = Join.of(reads, model).lazy_panel(parse_ratios("HS/U", model)).compute()
-    tile = Tile(0, np.arange(4096), np.arange(4096), triangle=True)
+    scorer = AlignedCohort.of(reads, model).lazy_scorer(parse_ratios("HS/U", model)).compute()
+    tile = PairBlock(0, np.arange(4096), np.arange(4096), triangle=True)
     for name, function, target in (
-        ("scan", lambda: list(tile_scores(panel, tile, PRECISE).strips(20)), 12),
+        ("scan", lambda: list(scorer.tile(tile, True).strips(20)), 12),
         ("search", lambda: reads.kin.pairs("HS/U", model, threshold=20), 12),
         ("search with EM", lambda: reads.kin.pairs("HS/U", reads.kin.model(), threshold=20), None),
     ):

@@ -185,18 +185,18 @@ def workers(folder):
 
 
 def planning(folder):
-    from kinxr.kinship.join import Join
-    from kinxr.kinship.scan import plan_tiles
-    from kinxr.kinship.scope import Scope
     from kinxr.models.ratios import parse_ratios
+    from kinxr.scoring.aligned import AlignedCohort
+    from kinxr.scoring.pair_sets import PairSet
+    from kinxr.scoring.tiles import plan_tiles
 
     cohort = kinxr.simulate_cohort(1_000_000, 10_000)
     start = time.perf_counter()
     model = cohort.kin.model()
-    scope = Scope.of(cohort, None, None, None)
-    join = Join.of(scope.cohort, model)
-    n_tasks = len(join.lazy_panel(parse_ratios("HS/U", model)).dask)
-    tiles = plan_tiles(join, scope.regions(join.population), 1)
+    pair_set = PairSet.of(cohort)
+    aligned = AlignedCohort.of(pair_set.cohort, model)
+    n_tasks = len(aligned.lazy_scorer(parse_ratios("HS/U", model)).dask)
+    tiles = plan_tiles(aligned, pair_set.blocks(aligned.population), 1)
     planned = time.perf_counter()
     matrix = cohort.kin.log_lr("HS/U", model)
     print(

@@ -16,6 +16,8 @@ RESULTS = {
     "model": lambda cohort, model: model,
     "log_lr": lambda cohort, model: cohort.kin.log_lr("HS/U", model),
     "linked": lambda cohort, model: cohort.kin.log_lr("HS/U", model, linked=True),
+    "masked": lambda cohort, model: cohort.kin.log_lr("HS/U", model, diagonal=False),
+    "pair_frame": lambda cohort, model: cohort.kin.pair_frame("HS/U", model, threshold=3),
     "contributions": lambda cohort, model: kinxr.contributions(cohort, "HS/U", model, PAIRS),
     "probabilities": lambda cohort, model: kinxr.relationship_probabilities(cohort, model, PAIRS),
     "shared_copies": lambda cohort, model: kinxr.shared_copies(cohort, model, PAIRS, "HS"),
@@ -73,7 +75,7 @@ def test_a_further_trait_costs_no_further_reads(cohort):
 def test_tasks_are_named_for_what_they_do(cohort):
     rates = kinxr.error_rates(cohort.kin.model(), "HS/U", method="importance")
     names = set(map(key_split, rates.__dask_graph__()))
-    assert {"monte_carlo.tally", "thresholds.best_engine", "conditions.scenario"} <= names
+    assert {"monte_carlo.tally", "thresholds.best_engine", "conditions.pair_model"} <= names
 
 
 def test_a_store_keeps_its_keys_until_it_changes(tmp_path):

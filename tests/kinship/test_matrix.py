@@ -123,3 +123,20 @@ def test_bad_tests_are_named(test, message):
     cohort = cohort_of(random_calls(7))
     with pytest.raises(kinxr.KinxrError, match=message):
         cohort.kin.log_lr(test, cohort.kin.model())
+
+
+def test_sample_columns_follow_and_the_diagonal_can_be_masked():
+    stage = np.array(["adult", "fry", "fry"] * 8, object)
+    cohort = cohort_of(random_calls(0), stage=stage)
+    model = cohort.kin.model()
+    whole = cohort.kin.log_lr("PO/U", model)
+    masked = cohort.kin.log_lr("PO/U", model, diagonal=False)
+    assert np.array_equal(np.isnan(masked), np.eye(24))
+    assert masked.fillna(whole).equals(whole)
+    assert whole["stage_0"].values.tolist() == whole["stage_1"].values.tolist() == stage.tolist()
+    adults = whole.groupby("stage_0").mean().sel(stage_0="adult")
+    assert adults.values == pytest.approx(whole.values[::3].mean(axis=0))
+    assert "PO/U" in whole.attrs["long_name"]
+    for options in ({"between": ("stage=adult", np.ones(24, bool))}, {"against": cohort}):
+        part = cohort.kin.log_lr("PO/U", model, diagonal=False, **options)
+        assert np.array_equal(np.isnan(part), part["samples_0"] == part["samples_1"])

@@ -90,10 +90,10 @@ def quick_results():
         patch.setattr("kinxr.io.saving.is_cohort", lambda dataset: False)
         patch.setattr("kinxr.report.folder.render", lambda result: str(result.attrs))
         patch.setattr(
-            "kinxr.workflow.demo.demo_cohort",
+            "kinxr.kinship.demo.demo_cohort",
             functools.cache(lambda seed: kinxr.simulate_cohort(40 + seed, 150 + seed, seed=seed)),
         )
-        patch.setattr("kinxr.workflow.demo.describe_demo", lambda *_: "")
+        patch.setattr("kinxr.kinship.demo.describe_demo", lambda *_: "")
         patch.setattr("kinxr.plots.association.scan_figure", lambda scan: Sketch(scan))
         yield
 

@@ -14,7 +14,8 @@ from kinxr.association import scan as scanning
 from kinxr.execution import spill
 from kinxr.io import results, staging
 from kinxr.kinship import listing
-from kinxr.kinship.tiles import Tile
+from kinxr.scoring.pair_sets import PairBlock
+from kinxr.scoring.search import Search
 
 READERS = {
     "csv": lambda path: pd.read_csv(path, dtype={"contig": str}),
@@ -106,8 +107,8 @@ def test_a_command_records_its_options_and_seed(store, run, tmp_path):
 
 def test_a_flood_is_stopped_after_the_first_tile(monkeypatch):
     cohort = kinxr.simulate_cohort(6000, 30).compute()
-    scanned, states = [], Tile.states
-    monkeypatch.setattr(Tile, "states", lambda *arguments: scanned.append(1) or states(*arguments))
+    scanned, scan = [], Search.scan_tile
+    monkeypatch.setattr(Search, "scan_tile", lambda *given: scanned.append(1) or scan(*given))
     with (
         dask.config.set({"kinxr.tile_edge": 200}, scheduler="synchronous"),
         pytest.raises(kinxr.KinxrError, match=r"passes 100.0% .* about 17,997,000 of 17,997,000"),
@@ -118,7 +119,7 @@ def test_a_flood_is_stopped_after_the_first_tile(monkeypatch):
 
 def test_counts_of_pairs_do_not_overflow():
     samples = np.arange(3_000_000, dtype=np.int32)
-    assert Tile(0, samples, samples, triangle=True).n_pairs == 4_499_998_500_000
+    assert PairBlock(0, samples, samples, triangle=True).n_pairs == 4_499_998_500_000
 
 
 @pytest.mark.parametrize("chunks", [(20_000, 3), (7, 60), (20_000, 60)])

@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 
 import kinxr
-from tests.workflow.cohorts import labels
+from tests.populations import labels
 
 KIN = {"PO": 100, "FS": 150, "HS": 300, "HAN": 450}
 PLACES = ["variant_contig", "variant_position", "variant_cm", "contig_id"]

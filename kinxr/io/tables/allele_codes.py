@@ -15,7 +15,7 @@ from kinxr.io.spool import Spool
 from kinxr.io.tables.cells import CellFault
 from kinxr.io.tables.missing_codes import LONE, Census, find_missing
 from kinxr.io.text import Sheet
-from kinxr.kernels.cells import DIFFERENT, FIRST_LINE, SAME, number_alleles
+from kinxr.kernels.evidence.cells import DIFFERENT, FIRST_LINE, SAME, number_alleles
 from kinxr.labels import fold
 from kinxr.messages import KinxrError
 from kinxr.schema import ABSENT, CALL_DIMS, CALLS, MAX_ALLELES, MISSING

@@ -9,7 +9,7 @@ import pandas as pd
 from kinxr.execution.progress import progress_bar
 from kinxr.io.tables.table import plain_text
 from kinxr.io.text import CELL_END, Sheet
-from kinxr.kernels.cells import number_cells
+from kinxr.kernels.evidence.cells import number_cells
 
 _BLOCK_CHARACTERS = 2**19
 

@@ -1,0 +1,187 @@
+"""The threshold for a search, from the error rates of the very comparisons it makes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kinxr.execution.compute import compute
+from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.fitting.families import check_search_families
+from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
+from kinxr.messages import KinxrError, counted, notice
+from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
+from kinxr.models.ratios import Ratio
+from kinxr.models.schema import FrequencySource
+from kinxr.rates.chromosomes import SimulatedChromosomes, lazy_chromosomes
+from kinxr.rates.conditions import Conditions
+from kinxr.rates.estimates import Rate, TailQuery
+from kinxr.rates.monte_carlo import DRAWS, Simulation
+from kinxr.rates.pair_model import Linkage, PairModel, Summable
+from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, pooled, stated_threshold
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.calls import CallScorer
+from kinxr.scoring.pair_sets import PairBlock, by_population, count_pairs
+from kinxr.scoring.scorer import PairScorer
+
+_AMPLE_LOCI, _AMPLE_LINKED_LOCI = 20_000, 4_000
+
+
+def lazy_pair_models(
+    scorer: Lazy[PairScorer], blocks: list[PairBlock], n_called: np.ndarray, linkage: Linkage
+) -> list[Lazy[PairModel]]:
+    """That of each population's blocks, given each sample's number of calls."""
+    return [
+        call(_pair_model, scorer, own, n_called, linkage) for own in by_population(blocks).values()
+    ]
+
+
+def _pair_model(
+    scorer: PairScorer, blocks: list[PairBlock], n_called: np.ndarray, linkage: Linkage
+) -> PairModel:
+    population, outcomes = blocks[0].population, scorer.outcomes
+    chosen = [
+        (side[places], weights)
+        for block in blocks
+        for side in block.sides
+        for places, weights in [
+            representatives(n_called[side], np.ones(len(side)), SAMPLE_PATTERNS)
+        ]
+    ]
+    samples = np.unique(np.concatenate([own for own, _ in chosen]))
+    called = scorer.patterns(population, samples)
+    patterns = (Patterns(called[np.searchsorted(samples, own)], weights) for own, weights in chosen)
+    groups = [(next(patterns), None if block.triangle else next(patterns)) for block in blocks]
+    if scorer.morgans is not None:  # its loci are pruned, and in map order
+        linkage = replace(linkage, order=np.arange(scorer.n_loci), morgans=scorer.morgans)
+    cells, kappas = outcomes.pair_probability[population], scorer.model.kappas
+    return PairModel(
+        outcomes.sizes, cells, cells, kappas, linkage, pair_patterns(groups), outcomes.are_classes
+    )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    threshold: float
+    fpr: float
+    fnr: float
+    linkage: str
+    fit: ModelFit
+    n_comparisons: int
+    are_bounds: bool
+    """Whether the rates are those of a share of the loci, and so too high."""
+
+    def attrs(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in ("threshold", "fpr", "fnr", "linkage")},
+            "expected_false_pairs": self.fpr * self.n_comparisons,
+            "rates": "upper bounds" if self.are_bounds else "estimates",
+        }
+
+    def report(self, ratio: Ratio) -> None:
+        linkage = f" (linkage: {self.linkage})" if self.linkage != "no effect" else ""
+        most = "at most " * self.are_bounds
+        notice(
+            f"Threshold {self.threshold:g} for {ratio}: {most}{self.fpr * self.n_comparisons:.2g} "
+            f"false pairs are expected in {counted(self.n_comparisons, 'comparison')} of unrelated "
+            f"samples, and the FNR is {most}{self.fnr:.2g}{linkage}."
+        )
+        if self.fnr > 0.5:
+            notice(
+                f"These loci cannot find most {ratio.numerator} pairs among so many comparisons."
+            )
+
+
+def require_unrelated(ratio: Ratio) -> None:
+    if not ratio.is_against_unrelated:
+        raise KinxrError(
+            f"A threshold is chosen only for a test against U, and {ratio} is not one. Give "
+            f"--threshold, or put a test such as {ratio.numerator}/U first."
+        )
+
+
+def calibrate(
+    aligned: AlignedCohort,
+    scorer: Lazy[PairScorer],
+    ratio: Ratio,
+    blocks: list[PairBlock],
+    n_called: np.ndarray,
+    seed: int,
+) -> Calibration:
+    """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
+    sizes = list(map(count_pairs, by_population(blocks).values()))
+    fit = lazy_fit(scorer, blocks, seed, fewest_pairs=1)
+    # Frequencies from the samples themselves lower the ordinary Λ of kin and strangers alike.
+    is_lowered = aligned.settings.frequency_source != FrequencySource.GIVEN and not aligned.linked
+
+    def solve(step: int) -> Calibration:
+        model = aligned.model.isel(variants=aligned.model_loci[::step])
+        linkage = Conditions(linked=aligned.linked).linkage(model, ratio.numerator.names, [ratio])
+        used = scorer if step == 1 else call(PairScorer.thinned, scorer, step)
+        models = lazy_pair_models(used, blocks, n_called, linkage)
+        sources: Sequence[Lazy[Summable]] = models
+        if linkage.changes(ratio):
+            sources = [lazy_chromosomes(own, linkage.every_chain, DRAWS, [seed]) for own in models]
+        # The two sides are prepared at once; the FNR then waits only for the threshold.
+        fpr, fnr = (
+            call(_rate, gather(sources), gather(models), own, query, (sizes, seed, step))
+            for query, own in (
+                (TailQuery(ratio, ratio.denominator, True), fit),
+                (TailQuery(ratio, ratio.numerator, False), fit if is_lowered else None),
+            )
+        )
+        threshold = call(_choose, fpr, count_pairs(blocks))
+        rates = [call(_rate_at, own, threshold) for own in (fpr, fnr)]
+        found, above, below, measured = compute("Choosing a threshold", threshold, *rates, fit)
+        return Calibration(found, above, below, linkage.description, measured, sum(sizes), step > 1)
+
+    # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
+    step = len(aligned.loci) // _AMPLE_LOCI
+    if aligned.linked:
+        step = int(n_called.max()) // _AMPLE_LINKED_LOCI
+    calibration = solve(max(step, 1) if aligned.scorer_type is CallScorer else 1)
+    if calibration.are_bounds and calibration.threshold > 0:
+        calibration = solve(1)
+    if list(ratio.numerator.names) != ["MZ"]:  # duplicates stand out even within a family
+        check_search_families(aligned, calibration.fit.nulls)
+    name_structure(calibration.fit.subpopulations, aligned, refuse=True)
+    calibration.report(ratio)
+    return calibration
+
+
+def _rate(
+    sources: list[Summable],
+    models: list[PairModel],
+    fit: ModelFit | None,
+    query: TailQuery,
+    plan: tuple[list[int], int, int],
+) -> Callable[[float], Rate]:
+    sizes, seed, step = plan
+    simulation = Simulation("importance", DRAWS, seed)
+    engines = [best_engine(source, query, "auto", simulation) for source in sources]
+    if step > 1:
+        engines = [functools.partial(_on_every, step, engine) for engine in engines]
+    for number, null in enumerate(fit.nulls.values() if fit else ()):
+        engine = engines[number]
+        if isinstance(sources[number], SimulatedChromosomes):  # its patterns are not the model's
+            engine = pooled([engine], [1])
+        adjust = null.applied_to if query.above else null.lowering
+        engines[number] = adjust(engine, models[number])
+    rate = pooled(engines, sizes)
+    rate(0.0)  # the usual answer, and it fills the caches
+    return rate
+
+
+def _on_every(step: int, engine: Callable[[float], Rate], threshold: float) -> Rate:
+    return engine(threshold / step)
+
+
+def _rate_at(rate: Callable[[float], Rate], threshold: float) -> float:
+    return math.exp(rate(threshold).log)
+
+
+def _choose(rate: Callable[[float], Rate], n_comparisons: int) -> float:
+    return stated_threshold(rate, EXPECTED_FALSE_PAIRS / n_comparisons, floor=0.0)

@@ -1,0 +1,1 @@
+"""Kernels that test and fit a variant against a trait."""

@@ -1,0 +1,129 @@
+"""From a block of evidence to (variants, states, samples) weights.
+
+Beside the weights goes ``called``: how many states exist for each call, or 0 if it is missing.
+"""
+
+import numpy as np
+
+from kinxr.kernels.association.score_tests import moments
+from kinxr.kernels.association.state_priors import fit_prior
+from kinxr.kernels.dense import add_up, dot
+from kinxr.kernels.jit import jit
+
+_NEGLIGIBLE = 1e-100
+
+
+@jit
+def normalise(values: np.ndarray, weights: np.ndarray, called: np.ndarray) -> None:
+    """Turn one variant's (samples, states) evidence into (states, samples) rows that sum to 1.
+
+    A call with no positive value is missing, and gets zeros.
+    """
+    n, n_states = values.shape
+    flat, totals = values.reshape(n * n_states), np.zeros(n)
+    if n_states == 3:  # a known stride lets the compiler use vector shuffles
+        for i in range(n):
+            weights[0, i], weights[1, i] = flat[3 * i], flat[3 * i + 1]
+            weights[2, i] = flat[3 * i + 2]
+    else:
+        for i in range(n):
+            for g in range(n_states):
+                weights[g, i] = values[i, g]
+    existing = np.zeros(n, np.int64)
+    for g in range(n_states):
+        row = weights[g]
+        for i in range(n):
+            existing[i] += row[i] >= 0
+            row[i] = row[i] if row[i] > 0 else 0.0
+            totals[i] += row[i]
+    for i in range(n):
+        called[i] = existing[i] if totals[i] > 0 else 0
+        totals[i] = 1 / (totals[i] + 1e-308)
+    for g in range(n_states):
+        row = weights[g]
+        for i in range(n):
+            share = row[i] * totals[i]
+            row[i] = share if share > _NEGLIGIBLE else 0.0
+
+
+@jit
+def take_columns(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    out = np.empty((len(rows), len(chosen)))
+    for j in range(len(rows)):
+        for i in range(len(chosen)):
+            out[j, i] = rows[j, chosen[i]]
+    return out
+
+
+@jit
+def count_called(called: np.ndarray) -> int:
+    count = 0
+    for i in range(len(called)):
+        count += called[i] > 0
+    return count
+
+
+@jit
+def where_called(called: np.ndarray) -> np.ndarray:
+    found, count = np.empty(len(called), np.int64), 0
+    for i in range(len(called)):
+        found[count] = i
+        count += called[i] > 0
+    return found[:count]
+
+
+@jit
+def state_totals(weights: np.ndarray, totals: np.ndarray) -> int:
+    """Sum each state's weights, and return the number of states up to the last that has any."""
+    used = 0
+    for g in range(len(weights)):
+        totals[g] = add_up(weights[g])
+        used = g + 1 if totals[g] > 0 else used
+    return used
+
+
+@jit
+def normalise_block(values: np.ndarray, weights: np.ndarray, called: np.ndarray) -> None:
+    for v in range(len(values)):
+        normalise(values[v], weights[v], called[v])
+
+
+@jit
+def condition(weights: np.ndarray, called: np.ndarray, design: np.ndarray, alleles: bool) -> bool:
+    """Replace one variant's likelihoods by posteriors, and say whether the prior converged."""
+    used = state_totals(weights, np.empty(len(weights)))
+    if used < 2:
+        return True
+    if count_called(called) == len(called):
+        return fit_prior(weights[:used].copy(), design, alleles and used == 3, weights[:used])
+    present = where_called(called)
+    likelihoods, design = take_columns(weights[:used], present), take_columns(design, present)
+    posterior = np.empty(likelihoods.shape)
+    converged = fit_prior(likelihoods, design, alleles and used == 3, posterior)
+    for g in range(used):
+        for i in range(len(present)):
+            weights[g, present[i]] = posterior[g, i]
+    return converged
+
+
+@jit
+def summarise_block(
+    weights: np.ndarray, called: np.ndarray, out: np.ndarray, totals: np.ndarray
+) -> None:
+    """Sum over each variant's calls: 1, the ploidy, the dosage, its square and its variance.
+
+    ``totals`` gets the sum of each state's weights.
+    """
+    n_states, n = weights.shape[1:]
+    copies, mean, variance = np.empty(n_states), np.empty(n), np.empty(n)
+    for g in range(n_states):
+        copies[g] = g
+    for v in range(len(weights)):
+        state_totals(weights[v], totals[v])
+        moments(weights[v], copies, mean, variance)
+        own, states = called[v], 0
+        for i in range(n):
+            states += own[i]
+        count = count_called(own)
+        out[v, 0], out[v, 1] = count, states - count
+        out[v, 2], out[v, 3], out[v, 4] = add_up(mean), dot(mean, mean), add_up(variance)

@@ -1,0 +1,109 @@
+"""Sets of samples that pairs make: duplicates, full sibs, the unrelated, and the user's strata."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from kinxr.fitting.structure import connected_sets
+from kinxr.messages import KinxrError
+
+_LIKE_CALL_RATES = 0.05
+_MOST_STRATA = 2000
+
+
+def _numbered(pairs: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The members of some pairs, set by set, and each one's set, numbered from 1."""
+    members = np.unique(pairs)
+    sets = np.unique(connected_sets(pairs, n_samples)[members], return_inverse=True)[1] + 1
+    order = np.argsort(sets, kind="stable")
+    return members[order], sets[order]
+
+
+def duplicate_sets(pairs: np.ndarray, samples: pd.DataFrame) -> pd.DataFrame:
+    """A row for each member of a set, indexed by its position, with the one that stands for it.
+
+    Among the best called, that is the shortest name: a repeat is often named for its original.
+    """
+    members, sets = _numbered(pairs, len(samples))
+    table = samples.loc[members, ["sample", "call_rate"]].assign(set=sets)
+    best = table.groupby("set")["call_rate"].transform("max")
+    ranked = table.assign(
+        worse=table["call_rate"] < best - _LIKE_CALL_RATES, length=table["sample"].map(len)
+    ).sort_values(["set", "worse", "length"], kind="stable")
+    chosen = ranked.groupby("set")["sample"].transform("first")
+    return table.assign(kept_as=chosen)[["set", "sample", "call_rate", "kept_as"]]
+
+
+def full_sib_groups(pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
+    """A row for each member. A group is consistent if every two of its members are full sibs."""
+    members, groups = _numbered(pairs, len(ids))
+    table = pd.DataFrame(
+        {"group": groups, "sample": ids[members], "size": np.bincount(groups)[groups]}
+    )
+    table["full_sibs"] = np.bincount(pairs.ravel(), minlength=len(ids))[members]
+    is_whole = table["full_sibs"] == table["size"] - 1
+    return table.assign(consistent=is_whole.groupby(table["group"]).transform("all").astype(bool))
+
+
+def unrelated_subset(pairs: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """A mask of many usable samples of which no two are a pair, taking the least related first."""
+    partners = defaultdict(set)
+    for first, second in pairs[usable[pairs].all(axis=1)].tolist():
+        partners[first].add(second)
+        partners[second].add(first)
+    kept, waiting = usable.copy(), [(len(own), sample) for sample, own in partners.items()]
+    heapq.heapify(waiting)
+    while waiting:
+        _, sample = heapq.heappop(waiting)
+        for dropped in partners.pop(sample, ()):
+            kept[dropped] = False
+            for other in partners.pop(dropped) - {sample}:
+                if other in partners:
+                    partners[other].discard(dropped)
+                    heapq.heappush(waiting, (len(partners[other]), other))
+    return kept
+
+
+def strata_counts(
+    labels: pd.DataFrame,
+    population: np.ndarray,
+    pairs: np.ndarray,
+    relationships: np.ndarray,
+    names: Sequence[str],
+) -> pd.DataFrame:
+    """The comparisons and the kin between each two strata. Population -1 is not compared."""
+    used = population >= 0
+    stratum = np.zeros(len(labels), dtype=int)
+    if len(labels.columns):
+        keys = labels[used].apply(_natural_ranks)
+        stratum[used] = keys.groupby(list(keys.columns)).ngroup()
+    if (size := stratum.max() + 1) > _MOST_STRATA:
+        raise KinxrError(f"There are {size:,} strata, and the limit is {_MOST_STRATA:,}.")
+    members = np.zeros((population.max() + 1, size), dtype=np.int64)
+    np.add.at(members, (population[used], stratum[used]), 1)
+    comparisons = members.T @ members
+    np.fill_diagonal(comparisons, (members * (members - 1) // 2).sum(axis=0))
+    ends = np.nonzero(np.triu(comparisons))
+    described = labels[used].iloc[np.unique(stratum[used], return_index=True)[1]]
+    table = pd.DataFrame(
+        {
+            f"{column}_{side}": described[column].to_numpy()[ends[side]]
+            for side in range(2)
+            for column in labels.columns
+        }
+        | {"comparisons": comparisons[ends]}
+    )
+    cells = np.sort(stratum[pairs], axis=1) @ [size, 1]
+    for name in names:
+        counts = np.bincount(cells[relationships == name], minlength=size**2)
+        table[name] = counts[ends[0] * size + ends[1]]
+    return table
+
+
+def _natural_ranks(column: pd.Series) -> pd.Series:
+    """Ranks by which 9 comes before 10."""
+    order = sorted(set(column), key=lambda text: (len(text) if text.isdecimal() else np.inf, text))
+    return column.map({text: rank for rank, text in enumerate(order)})

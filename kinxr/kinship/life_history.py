@@ -1,0 +1,75 @@
+"""What sexes and birth years add: relationships that cannot be, and which member is the parent."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from kinxr.cohorts.life_records import UNKNOWN
+from kinxr.messages import KinxrError
+
+
+@dataclass(frozen=True)
+class LifeHistory:
+    sexes: np.ndarray
+    years: np.ndarray
+    youngest: float
+    oldest: float
+    """The least and greatest differences between the birth years of a parent and its offspring."""
+
+    def __post_init__(self) -> None:
+        ages = (self.youngest, self.oldest)
+        if not (all(isinstance(age, Real) for age in ages) and 0 <= ages[0] <= ages[1]):
+            raise KinxrError(f"A parent's age cannot run from {ages[0]} to {ages[1]}.")
+
+    def allows(self, name: str, pairs: np.ndarray) -> np.ndarray:
+        """Whether the birth years of each pair permit a relationship."""
+        span = self.oldest - self.youngest
+        low, high = {
+            "PO": (self.youngest, self.oldest),
+            "FS": (0, span),
+            "HS": (0, span),
+            "GP": (2 * self.youngest, 2 * self.oldest),
+            "AN": (0, span + self.oldest),
+        }.get(name, (0, np.inf))
+        gaps = np.ptp(self.years[pairs], axis=1)
+        return ~((gaps < low) | (gaps > high))
+
+    def differ(self, pairs: np.ndarray) -> np.ndarray:
+        """Which pairs have records that one individual could not have."""
+        sexes = self.sexes[pairs]
+        other_sex = (sexes != UNKNOWN).all(axis=1) & (sexes[:, 0] != sexes[:, 1])
+        return other_sex | (np.ptp(self.years[pairs], axis=1) > 0)
+
+    def parents(self, links: np.ndarray, related: np.ndarray | None) -> np.ndarray:
+        """The parent in each parent-offspring link, or -1.
+
+        It is the elder. Failing that, and given all the ``related`` pairs, a sample's only two
+        unrelated partners are its parents: any other two would be second-degree kin.
+        """
+        gaps = self.years[links[:, 1]] - self.years[links[:, 0]]
+        parents = np.select([gaps > 0, gaps < 0], links.T, -1)
+        if related is None:
+            return parents
+        known = set(map(frozenset, related.tolist()))
+        partners: dict[int, dict[int, int]] = defaultdict(dict)
+        for row, (first, second) in enumerate(links.tolist()):
+            partners[first][second] = partners[second][first] = row
+        for own in partners.values():
+            alone = [a for a in own if any(a != b and frozenset((a, b)) not in known for b in own)]
+            if len(alone) == 2 and not self.sexes[alone[0]] == self.sexes[alone[1]] != UNKNOWN:
+                for parent in alone:
+                    if parents[own[parent]] < 0:
+                        parents[own[parent]] = parent
+        return parents
+
+    def rivals(self, links: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Which links give an offspring two parents of one sex, or more than two parents."""
+        known = parents >= 0
+        children = np.where(known, links.sum(axis=1) - parents, 0)
+        sexes = np.where(known, self.sexes[parents], UNKNOWN)
+        counts = np.zeros((len(self.sexes), 3), dtype=int)
+        np.add.at(counts, (children[known], sexes[known]), 1)
+        same_sex = (sexes != UNKNOWN) & (counts[children, sexes] > 1)
+        return known & (same_sex | (counts[children].sum(axis=1) > 2))

@@ -1,0 +1,301 @@
+"""Finding and scoring pairs of kin."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from kinxr.execution.compute import compute
+from kinxr.execution.lazy import Lazy, call
+from kinxr.execution.small import read_text
+from kinxr.execution.spill import PIECE
+from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
+from kinxr.fitting.inputs import lazy_checks
+from kinxr.fitting.linked_screen import choose_screen, needs_screen
+from kinxr.fitting.outlier_samples import OutlierPairs
+from kinxr.fitting.thresholds import calibrate, require_unrelated
+from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
+from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.pair_lists import PairList
+from kinxr.io.results import table_output, write_table
+from kinxr.io.staging import well_chunked
+from kinxr.kinship.listing import Listing, PairColumns
+from kinxr.kinship.request import Request
+from kinxr.messages import counted, notice
+from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
+from kinxr.models.schema import as_model
+from kinxr.results import provenance
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.exact import Exact
+from kinxr.scoring.pair_sets import (
+    Group,
+    PairBatch,
+    PairBlock,
+    PairSet,
+    count_pairs,
+    find_pairs,
+    oriented,
+    population_of_pairs,
+)
+from kinxr.scoring.reducers import Above, Best, Bins, Histogram, Reducer
+from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.search import search
+from kinxr.scoring.stages import choose_stages
+from kinxr.scoring.tiles import plan_tiles, search_footprint
+
+
+def pairs(
+    cohort: xr.Dataset,
+    tests: str | Sequence[str],
+    model: xr.Dataset,
+    *,
+    threshold: float | None = None,
+    best: int | None = None,
+    between: Sequence[Group] | None = None,
+    within: Group | None = None,
+    against: xr.Dataset | None = None,
+    new: bool = False,
+    pair_list: PairList | None = None,
+    histogram: bool | float = False,
+    max_pairs: int | None = None,
+    seed: int = 0,
+    linked: bool = False,
+    screen: float | None = None,
+) -> xr.Dataset:
+    """Search for kin, or score a list of pairs. The matrix is never held.
+
+    The result lies along ``pairs``, best first with ties in sample order. It has ``sample_0``,
+    ``sample_1``, ``n_loci``, each test's Λ in double precision (``PO_U``, ...), ``n_mismatch``
+    (loci at which the genotypes differ) and ``n_incompatible`` (loci with no allele in common).
+    If the first test is against U, ``p_unrelated`` and ``log_p_unrelated`` give the chance that an
+    unrelated pair would score as high on the same loci, by the observed spread of such pairs where
+    that is wider than theory. The attributes count the comparisons and whatever was set aside.
+
+    Parameters
+    ----------
+    cohort
+        The calls, likelihoods or posteriors. The attribute ``evidence`` says which were used.
+    tests
+        One test, such as ``"PO/U"``, or several. The first decides which pairs are kept.
+    model
+        From ``model`` or ``open_model``.
+    threshold
+        Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
+        false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``. It
+        follows the observed spread where that is wider than theory, refuses pooled populations,
+        and sets aside the distant pairs that contaminated samples make.
+    best
+        Keep a pair if it is among this many best of either member, and passes any threshold given.
+    between
+        Compare two groups. Each is a condition such as ``"stage=adult"``, a mask, a list of sample
+        ids, or a cohort. They may overlap: no pair is listed twice, and no sample with itself.
+    within
+        Compare the samples of one such group.
+    against
+        Compare with the samples of another cohort, aligned by locus and allele label.
+    new
+        Compare only the batch that ``append`` added last: with itself and with all before it.
+    pair_list
+        Score these pairs instead of searching, and keep them all: a table with columns
+        ``sample_0`` and ``sample_1``, or pairs of ids.
+    histogram
+        True, or a bin width, adds the first test's counts over all pairs compared, as
+        ``histogram`` along ``bins``. A bin holds ``bin_lower`` < Λ ≤ ``bin_upper``.
+    max_pairs
+        A search that is heading for more pairs than this stops early. By default 1% of the
+        comparisons, within 5 and 100 million and within the memory budget.
+    seed
+        Fixes the pairs whose spread is checked, and any simulation that the threshold needs.
+    linked
+        Use the exact likelihood along the model's map, on the loci that pruning for linkage
+        disequilibrium leaves. The first test's ordinary Λ is added, as ``HS_U_unlinked`` or the
+        like, and the tail probability is that statistic's.
+    screen
+        The ordinary Λ that a pair needs for its linked Λ to be computed, or ``-inf`` to score all.
+        By default a large search against U chooses one that loses at most 1 in 10,000 pairs of
+        the numerator's relationship; the attributes then hold ``screen`` and ``screen_fnr``.
+    """
+    request = Request(
+        threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
+        linked, screen, in_memory=True,
+    )  # fmt: skip
+    return list_pairs(cohort, tests, model, request).to_dataset()
+
+
+@takes_storage_options
+def write_pairs(
+    cohort: xr.Dataset,
+    tests: str | Sequence[str],
+    model: xr.Dataset,
+    path: Source,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> xr.Dataset:
+    """Write the result of ``pairs`` to a .csv, .tsv, .parquet or .zarr, without holding it.
+
+    It takes the options of ``pairs``, and returns that result's attributes and histogram.
+    """
+    with table_output(path, overwrite, cohort):
+        listing = list_pairs(cohort, tests, model, Request(**options))
+        write_table(listing.frames(), path, overwrite=overwrite)
+    return listing.histogram.assign_attrs(listing.attrs)
+
+
+def list_pairs(
+    cohort: xr.Dataset, tests: str | Sequence[str], model: xr.Dataset, request: Request
+) -> Listing:
+    model = as_model(model)
+    ratios = parse_ratios(tests, model)
+    if request.chooses_threshold:
+        require_unrelated(ratios[0])
+    for ratio in [] if request.linked else ratios:
+        report_equal_kappas(ratio, model)
+    pair_set = request.pair_set(cohort)
+    columns = PairColumns(read_text(pair_set.cohort, "sample_id"), ratios, request.linked)
+    with well_chunked(pair_set.cohort) as readable:
+        pair_set = replace(pair_set, cohort=readable)
+        aligned = AlignedCohort.of(readable, model, request.linked)
+        attrs = provenance(model, tests=list(map(str, ratios)), linked=int(request.linked))
+        listing = Listing(columns, attrs | aligned.attrs)
+        with search_footprint(aligned).reserved():
+            lazy_checks(aligned, states_rates=request.chooses_threshold).compute()
+            if request.pair_list is None:
+                _find(listing, aligned, ratios, pair_set.for_search(), request)
+            else:
+                listed = find_pairs(pair_set, request.pair_list)
+                _score_list(listing, aligned, ratios, pair_set, listed, request.seed)
+    listing.attrs["pairs"] = len(listing)
+    return listing
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """The pairs that are compared, and what scores them."""
+
+    aligned: AlignedCohort
+    scorer: Lazy[PairScorer]
+    ratios: list[Ratio]
+    blocks: list[PairBlock]
+    n_called: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        listing: Listing,
+        aligned: AlignedCohort,
+        ratios: list[Ratio],
+        blocks: list[PairBlock],
+        samples: np.ndarray,
+    ) -> "_Comparison":
+        scorer, counts = scorer_and_counts(aligned, ratios, samples)
+        listing.attrs |= report_calls(aligned, counts, samples)
+        return cls(aligned, scorer, ratios, blocks, counts.n_called)
+
+    def following_spread(self, listing: Listing, seed: int) -> Exact:
+        """The last stage, with the p-values that a search choosing its threshold would give."""
+        if not self.ratios[0].is_against_unrelated:
+            return Exact(self.ratios)
+        [fit] = compute("Checking the model", lazy_fit(self.scorer, self.blocks, seed))
+        listing.attrs |= fit.attrs() | {"seed": seed}
+        fit.report(self.aligned, "p_unrelated uses the observed one")
+        return Exact(self.ratios, fit.nulls)
+
+    def screen(self, request: Request, threshold: float | None) -> dict[str, float]:
+        """The attributes of any screen that comes before the linked likelihood."""
+        test, pair_loci = self.ratios[0], count_pairs(self.blocks) * self.n_called.max()
+        if not self.aligned.is_linked(test) or request.screen == -np.inf:
+            return {}
+        limit = -np.inf if threshold is None or request.histogram else threshold
+        if request.screen is None and not needs_screen(test, limit, pair_loci):
+            return {}
+        return choose_screen(
+            self.aligned, self.scorer, test, self.blocks, self.n_called,
+            stated=request.screen, threshold=limit, seed=request.seed,
+        )  # fmt: skip
+
+    def refuse_subpopulations(self, fit: ModelFit, pairs: np.ndarray) -> None:
+        population = self.aligned.population[pairs[:, 0]]
+        batches = [PairBatch(number, pairs[population == number]) for number in fit.populations]
+        groups = fit.subpopulations_among(self.scorer, batches, count_pairs(self.blocks))
+        name_structure(groups, self.aligned, refuse=True)
+
+
+def _find(
+    listing: Listing,
+    aligned: AlignedCohort,
+    ratios: list[Ratio],
+    pair_set: PairSet,
+    request: Request,
+) -> None:
+    blocks = pair_set.comparable(aligned.population)
+    limits = request.limits(len(pair_set.samples), count_pairs(blocks), len(ratios))
+    own = _Comparison.of(listing, aligned, ratios, blocks, pair_set.samples)
+    threshold, fit = request.threshold, None
+    if request.chooses_threshold:
+        calibration = calibrate(aligned, own.scorer, ratios[0], blocks, own.n_called, request.seed)
+        threshold, fit = calibration.threshold, calibration.fit
+        listing.attrs |= calibration.attrs() | fit.attrs() | {"seed": request.seed}
+        fit.report(aligned, "the threshold, the FPR and p_unrelated use the observed one")
+        exact = Exact(ratios, fit.nulls)
+    else:
+        exact = own.following_spread(listing, request.seed)
+    listing.attrs |= provenance(
+        threshold=threshold, best=request.best, comparisons=count_pairs(blocks)
+    )
+    listing.attrs |= (screened := own.screen(request, threshold))
+    screen = screened.get("screen", -np.inf)
+    outliers = fit and OutlierPairs(aligned, fit.nulls, listing.attrs["loci"])
+    for pairs in _candidates(listing, own, threshold, screen, request.histogram, *limits):
+        table = exact.run(aligned, own.scorer, oriented(pairs, pair_set.first, pair_set.second))
+        listing.pairs.add(table := table.passing(threshold, screen))
+        if fit and outliers:
+            own.refuse_subpopulations(fit, table.pairs)
+            outliers.add(table)
+    if outliers:
+        listing.attrs |= outliers.set_aside(listing.pairs, own.scorer)
+
+
+def _candidates(
+    listing: Listing,
+    own: _Comparison,
+    threshold: float | None,
+    screen: float,
+    histogram: bool | float,
+    best: int | None,
+    limit: int,
+) -> Iterator[np.ndarray]:
+    """The pairs that a scan of all keeps, in pieces. The listing takes any histogram."""
+    advice = "Raise --threshold, ask for --best or --histogram, or raise --max-pairs. "
+    thresholds = np.full(own.aligned.n_populations, threshold)
+    reducers: list[Reducer] = [Best(best) if best else Above(thresholds, limit, advice)]
+    if histogram:
+        bins = call(Bins.for_every_score, own.scorer, histogram).compute()
+        reducers.append(Histogram({block.population: bins for block in own.blocks}))
+    needed = None if best or histogram else threshold
+    stages = choose_stages(own.aligned.is_linked(own.ratios[0]), needed, screen)
+    tiles = plan_tiles(own.aligned, own.blocks, len(own.ratios[0].terms))
+    kept, *counts = search(own.scorer, tiles, stages, reducers)
+    if histogram:
+        listing.set_histogram(np.sum(list(counts[0].counts.values()), axis=0), bins.edges)
+    return (piece["pair"] for piece in kept.pieces())
+
+
+def _score_list(
+    listing: Listing,
+    aligned: AlignedCohort,
+    ratios: list[Ratio],
+    pair_set: PairSet,
+    listed: np.ndarray,
+    seed: int,
+) -> None:
+    if across := int((population_of_pairs(aligned.population, listed) < 0).sum()):
+        notice(f"Not scored: {counted(across, 'listed pair')} whose members share no population.")
+    blocks = pair_set.blocks(aligned.population)
+    own = _Comparison.of(listing, aligned, ratios, blocks, np.unique(listed))
+    exact = own.following_spread(listing, seed)
+    listing.attrs["comparisons"] = len(listed)
+    for piece in np.array_split(listed, len(listed) // PIECE + 1):
+        listing.pairs.add(exact.run(aligned, own.scorer, piece))

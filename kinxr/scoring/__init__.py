@@ -1,0 +1,1 @@
+"""Pair sets, the scorers of calls and of likelihoods, and the one search."""

@@ -1,1 +1,0 @@
-"""Whole analyses, put together from the layers below."""
