@@ -1,6 +1,6 @@
 """The distributions that a trait can have, given its linear predictor.
 
-A new family is a class here, its name in ``FAMILIES``, and its density in ``kernels/mixture.py``.
+A new family is a class here, its name in ``FAMILIES``, and its density in the mixture kernel.
 """
 
 from abc import ABC, abstractmethod

@@ -7,13 +7,7 @@ import click
 
 import kinxr
 from kinxr.cli.groups import Decorator, choice, given, option, option_group
-
-_ERROR_MODELS = {
-    "tgie": "TGIE",
-    "microhaplotype": "Microhaplotype",
-    "microsatellite": "Microsatellite",
-    "het-miscall": "HetMiscall",
-}
+from kinxr.models import ERROR_MODELS
 
 _FREQUENCIES = {
     "population": option(
@@ -27,7 +21,7 @@ _FREQUENCIES = {
         help="The fewest samples in which frequencies are counted.",
     ),
     "keep_sex_chromosomes": option(
-        "--keep-sex-chromosomes", is_flag=True, help="Use contigs named X, Y, Z, W or MT."
+        "--keep-sex-chromosomes", is_flag=True, help="Use sex chromosomes and mitochondria too."
     ),
     "stated_prior": option(
         "--stated-prior", metavar="PRIOR",
@@ -40,7 +34,7 @@ ERROR = {
         help="The genotyping error rate.",
     ),
     "error_model": option(
-        "--error-model", type=choice(*_ERROR_MODELS), default="tgie", show_default=True,
+        "--error-model", type=choice(*ERROR_MODELS), default="tgie", show_default=True,
         help="How calls go wrong. The default suits any marker.",
     ),
     "dropout": option(
@@ -129,4 +123,4 @@ def _kappa(text: str) -> tuple[str, list[float]]:
 def _error(error: float, error_model: str, dropout: float | None) -> Any:
     if dropout is not None and not error_model.startswith("micro"):
         raise click.UsageError("--dropout is for the microhaplotype and microsatellite models.")
-    return getattr(kinxr, _ERROR_MODELS[error_model])(error, **given(dropout_rate=dropout))
+    return getattr(kinxr, ERROR_MODELS[error_model])(error, **given(dropout_rate=dropout))
