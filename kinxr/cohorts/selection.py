@@ -23,7 +23,10 @@ def select_samples(cohort: xr.Dataset, selection: Selection) -> np.ndarray:
         is_id = selection in SampleNames(cohort)
         return find_samples(cohort, [selection]) if is_id else _matching(cohort, selection)
     if isinstance(selection, xr.DataArray):
-        values = read_small(selection)
+        is_mask = selection.dtype == bool
+        values = read_small(
+            in_order_of(selection, ids, "The mask", "sample") if is_mask else selection
+        )
     else:
         values = np.asarray(selection if hasattr(selection, "dtype") else list(selection))
     if values.dtype == bool:
@@ -75,12 +78,15 @@ def _matching(cohort: xr.Dataset, condition: str) -> np.ndarray:
     return np.flatnonzero(np.isin(groups, chosen))
 
 
-def in_order_of(values: xr.DataArray, ids: np.ndarray, subject: str) -> xr.DataArray:
-    """Values that are labelled along ``variants``, joined to some loci by label. Others stay."""
-    label = next((name for name in ("variant_id", "variants") if name in values.coords), None)
-    if label is None or "variants" not in values.dims:
+def in_order_of(
+    values: xr.DataArray, ids: np.ndarray, subject: str, item: str = "variant"
+) -> xr.DataArray:
+    """Values that are labelled by variant or by sample, joined to some ids. Others stay."""
+    dim = f"{item}s"
+    label = next((name for name in (f"{item}_id", dim) if name in values.coords), None)
+    if label is None or dim not in values.dims:
         return values
     found = positions(ids, as_text(read_small(values[label])))
     if (lacking := ids[found < 0]).size:
-        raise KinxrError(f"{subject} lacks {counted(len(lacking), 'variant')}: {some(lacking)}.")
-    return values.isel(variants=found)
+        raise KinxrError(f"{subject} lacks {counted(len(lacking), item)}: {some(lacking)}.")
+    return values.isel({dim: found})

@@ -63,3 +63,12 @@ def test_faulty_selections(cohort, selection, message):
 
 def test_found_samples_keep_the_order_asked_for(cohort):
     assert find_samples(cohort, ["7", "007", "7"]).tolist() == [1, 0, 1]
+
+
+def test_a_labelled_mask_is_joined_by_id():
+    cohort = kinxr.simulate_cohort(30, 10)
+    mask = cohort["sample_id"].isin(["S01", "S02"])
+    assert select_samples(cohort, mask[::-1]).tolist() == select_samples(cohort, mask).tolist()
+    assert len(select_samples(cohort.isel(samples=slice(20)), mask)) == 2
+    with pytest.raises(kinxr.KinxrError, match="The mask lacks 10 samples"):
+        select_samples(cohort, mask[:20])
