@@ -277,7 +277,9 @@ def fit_groups(study: Study) -> tuple[list[FittedGroup], Footprint]:
             calibrations[trait.name] = calibrate(null, trait, design, study.sigma)
             curved += calibrations[trait.name].curved is not None
             study.footprint(curved).check()
-        groups.append(FittedGroup(samples, design.for_prior, list(design.terms), calibrations))
+        groups.append(
+            FittedGroup(samples, design.for_prior, list(design.terms.columns), calibrations)
+        )
     return groups, study.footprint(curved)
 
 

@@ -105,7 +105,7 @@ def mixture_terms(
     ids, family = read_text(cohort, "variant_id")[study.evidence.variants], measured.family
     parameters = [
         ("intercept", _labelled("intercept", intercept, ids)),
-        *_covariate_effects(gamma, list(design.terms), ids),
+        *_covariate_effects(gamma, list(design.terms.columns), ids),
         *_variant_effects(beta, study, ids),
     ]
     if family.has_sigma:

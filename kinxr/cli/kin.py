@@ -13,7 +13,9 @@ from kinxr.cli.running_options import Output, output_options, overwrite_option, 
 from kinxr.messages import counted, logger
 
 
-def _two_groups(context: Any, parameter: Any, groups: tuple[str, str] | None) -> Any:
+def _two_groups(
+    context: click.Context, parameter: click.Parameter, groups: tuple[str, str] | None
+) -> tuple[str, str] | None:
     if groups and groups[1].startswith("-"):
         raise click.BadParameter("it takes two groups, as in stage=adult stage=juvenile")
     return groups

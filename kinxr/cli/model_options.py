@@ -120,7 +120,7 @@ def _kappa(text: str) -> tuple[str, list[float]]:
         raise click.BadParameter("write it like SC=0.9375,0.0625,0", param_hint="--kappa") from None
 
 
-def _error(error: float, error_model: str, dropout: float | None) -> Any:
+def _error(error: float, error_model: str, dropout: float | None) -> "kinxr.ErrorModel":
     if dropout is not None and not error_model.startswith("micro"):
         raise click.UsageError("--dropout is for the microhaplotype and microsatellite models.")
     return getattr(kinxr, ERROR_MODELS[error_model])(error, **given(dropout_rate=dropout))

@@ -1,19 +1,23 @@
 """Commands about the error rates of tests."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import kinxr
-from kinxr.cli.groups import choice, command, given, option, option_group
+from kinxr.cli.groups import Decorator, choice, command, given, option, option_group
 from kinxr.cli.model_options import model_options, with_true_error
 from kinxr.cli.reading_options import optional_inputs_argument, reading_options
 from kinxr.cli.resuming import resumes
 from kinxr.cli.running_options import Output, output_options, resource_options
 from kinxr.messages import logger
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def _repeatable(*names: str, help: str) -> Any:
+
+def _repeatable(*names: str, help: str) -> Callable[..., Decorator]:
     return option(*names, type=float, multiple=True, help=f"{help} Repeatable.")
 
 
@@ -48,7 +52,9 @@ _target_options = option_group("targets", given, {"Thresholds (one kind)": _TARG
 _condition_options = option_group("conditions", given, {"Conditions": _CONDITIONS})
 
 
-def _model(sources: tuple[str, ...], reading: dict[str, Any], modelling: dict[str, Any]) -> Any:
+def _model(
+    sources: tuple[str, ...], reading: dict[str, Any], modelling: dict[str, Any]
+) -> "xr.Dataset":
     return kinxr.model(kinxr.open_dataset(sources, **reading) if sources else None, **modelling)
 
 

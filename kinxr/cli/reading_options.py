@@ -1,11 +1,14 @@
 """The options that say how to read genotypes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import kinxr
 from kinxr.cli.groups import choice, given, option, option_group
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 inputs_argument = click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
 optional_inputs_argument = click.argument("sources", metavar="[INPUT...]", nargs=-1)
@@ -83,7 +86,9 @@ reading_options = option_group(
 """The keyword arguments of ``open_dataset``, as ``reading``."""
 
 
-def open_cohorts(sources: tuple[str, ...], against: str | None, reading: dict[str, Any]) -> Any:
+def open_cohorts(
+    sources: tuple[str, ...], against: str | None, reading: dict[str, Any]
+) -> "tuple[xr.Dataset, xr.Dataset | None]":
     """The cohort of INPUT, and that of --against or None. They are read alike."""
     cohort = kinxr.open_dataset(sources, **reading)
     return cohort, None if against is None else kinxr.open_dataset(against, **reading)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from kinxr.cli.groups import OUTPUTS, given
+from kinxr.cli.groups import OUTPUTS, Command, Decorator, given
 
 # These change how a command runs or where it writes, and never its result.
 _NO_EFFECT = {"threads", "memory", "scheduler", "quiet", "overwrite", *OUTPUTS}
@@ -18,10 +18,10 @@ def command_settings() -> dict[str, Any]:
     return {"command": context.command.name, "options": dict(sorted(options.items()))}
 
 
-def resumes(output: str = "path") -> Any:
+def resumes(output: str = "path") -> Decorator:
     """Keep unfinished work beside the file that the parameter ``output`` names."""
 
-    def decorate(command: Any) -> Any:
+    def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
             target, settings = click.get_current_context().params[output], command_settings()

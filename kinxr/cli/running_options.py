@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from kinxr.messages import logger
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _OVERWRITE = option("--overwrite", is_flag=True, help="Replace an existing output.")
 overwrite_option = _OVERWRITE(heading="Options")
@@ -52,7 +53,7 @@ class Output:
 
             check_picture_output(path, self.overwrite)
 
-    def draw(self, figure: Any, path: str) -> None:
+    def draw(self, figure: "Figure", path: str) -> None:
         from kinxr.plots.figures import save_figure
 
         save_figure(figure, path, self.overwrite)
@@ -96,7 +97,7 @@ def resource_options(function: Command) -> Command:
 
     @option_group("running", _running, {"Running": _RESOURCES})
     @functools.wraps(function)
-    def run(running: Any, **arguments: Any) -> None:
+    def run(running: AbstractContextManager[None], **arguments: Any) -> None:
         with running:
             function(**arguments)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.groups import command, given, option, option_group, stacked
+from kinxr.cli.groups import Decorator, command, given, option, option_group, stacked
 from kinxr.cli.model_options import RELATIONSHIPS, model_options, seed_option
 from kinxr.cli.reading_options import inputs_argument, reading_options
 from kinxr.cli.resuming import command_settings, resumes
@@ -42,7 +42,7 @@ _CHECKS = {
 }  # fmt: skip
 
 
-def _folder_option(help: str) -> Any:
+def _folder_option(help: str) -> Decorator:
     return click.option("-o", "--output", "path", metavar="DIR", help=help)
 
 

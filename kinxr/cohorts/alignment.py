@@ -50,8 +50,8 @@ def align(cohorts: Sequence[xr.Dataset], shared_only: bool = False) -> Alignment
     in_block = (rows < 0) & (covering >= 0)
     rows = np.where(in_block, covering, rows)
     if shared_only:
-        shared = (rows >= 0).all(axis=0)
-        first, rows, in_block = first[shared], rows[:, shared], in_block[:, shared]
+        shared = np.flatnonzero((rows >= 0).all(axis=0))
+        first, rows, in_block = first.iloc[shared], rows[:, shared], in_block[:, shared]
     if not labels or not len(first):
         return Alignment(first.index.to_numpy(), list(rows), None, [], list(in_block))
     own = [

@@ -151,8 +151,9 @@ def _with_joined_contigs(dataset: xr.Dataset) -> xr.Dataset:
     """One list of contigs, where each locus has brought its own cohort's list."""
     lists = read_small(dataset["contig_id"].transpose("variants", ...))
     numbers = read_small(dataset["variant_contig"])
-    names = np.where(numbers < 0, None, lists[np.arange(len(numbers)), numbers])
-    numbers, names = pd.factorize(names)
+    listed = lists[np.arange(len(numbers)), numbers].astype(object)
+    listed[numbers < 0] = None
+    numbers, names = pd.factorize(listed)
     return dataset.drop_dims("contigs").assign(
         variant_contig=("variants", numbers.astype(np.int32)),
         contig_id=text_variable("contigs", as_text(names)),

@@ -1,7 +1,7 @@
 """Lazy calls whose arguments are type-checked, and whose keys follow from their content."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, cast, overload
 
 import dask
 import dask.array as da
@@ -27,6 +27,7 @@ class Lazy(Delayed, Generic[T_co]):
     if TYPE_CHECKING:
 
         def compute(self, **options: Any) -> T_co: ...
+        def persist(self, **options: Any) -> Self: ...
         def __getitem__(self, index: Any) -> Any: ...
 
 

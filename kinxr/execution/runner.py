@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dask.delayed import Delayed
 
@@ -17,6 +17,9 @@ from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import Given, Lazy, call, named_call, node, task_name
 from kinxr.execution.progress import reporting, share_bar
 from kinxr.execution.tokens import token
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -68,7 +71,7 @@ def run_tasks(
                 bar.reach(position, 1.0)
 
 
-def _checkpoint_of(given: Checkpoint | None, function: Any, shared: Any) -> Checkpoint | None:
+def _checkpoint_of(given: Checkpoint | None, function: object, shared: object) -> Checkpoint | None:
     # A result that was built before the checkpoint began finds it here, in a local thread.
     checkpoint = active_checkpoint() or given
     return checkpoint and checkpoint.of(function, shared)
@@ -93,7 +96,8 @@ class _Progress:
 
     def __init__(self, description: str, costs: Sequence[float]) -> None:
         self._costs, self._reached = costs, [0.0] * len(costs)
-        self._bar, self._lock = share_bar(description, sum(costs)), threading.Lock()
+        self._total = sum(costs)
+        self._bar, self._lock = share_bar(description, self._total), threading.Lock()
         self._is_closed = False
 
     def reach(self, position: int, share: float) -> None:
@@ -102,7 +106,7 @@ class _Progress:
         with self._lock:
             gain = max(share - self._reached[position], 0.0)
             self._reached[position] += gain
-            self._bar.update(min(gain * self._costs[position], self._bar.total - self._bar.n))
+            self._bar.update(min(gain * self._costs[position], self._total - self._bar.n))
 
     def close(self) -> None:
         self._is_closed = True
@@ -133,13 +137,13 @@ def _on_threads(
 
 
 def _on_cluster(
-    client: Any,
+    client: "Client",
     function: Callable[[Shared, Task], Result],
     shared: Lazy[Shared],
     tasks: Sequence[Task],
     checkpoint: Checkpoint | None,
 ) -> Generator[tuple[int, Result]]:
-    from distributed import as_completed, futures_of
+    from distributed import Future, as_completed, futures_of
 
     waiting, here = list(range(len(tasks))), None
     if checkpoint and not all(client.run(checkpoint.is_open).values()):
@@ -152,7 +156,7 @@ def _on_cluster(
                 yield position, kept
 
     [value], name = futures_of(shared), task_name(function)
-    positions: dict[Any, int] = {}
+    positions: dict[Future, int] = {}
     running, unsent = as_completed(loop=client.loop), iter(waiting)
 
     def submit(count: int) -> None:

@@ -6,7 +6,7 @@ import lzma
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import IO, Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
@@ -32,6 +32,13 @@ _COMPRESSIONS = {
     b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"
 }  # fmt: skip
 TableSource: TypeAlias = Source | pd.DataFrame
+
+
+def listed_sources(sources: TableSource | Sequence[TableSource]) -> list[TableSource]:
+    """An argument that takes one file or frame, or several, as a list."""
+    if isinstance(sources, str | bytes) or not isinstance(sources, Sequence):
+        return [sources]
+    return list(sources)
 
 
 class TakingStorageOptions(Protocol[Parameters, Result]):

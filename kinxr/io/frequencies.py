@@ -83,7 +83,7 @@ def _from_wide(table: Table, other: int, listed: int, frequency: int) -> pd.Data
         texts = pd.Series(table.cells[:, frequency]).str.split(",").explode()
         uneven = texts.groupby(level=0).size() != alleles.groupby(level=0).size()
         if uneven.any():
-            raise table.fault(uneven.argmax(), "there is not one frequency for each allele")
+            raise table.fault(int(uneven.argmax()), "there is not one frequency for each allele")
         cells, lines = texts.to_numpy(object)[:, None], table.lines[texts.index]
         each = Table(table.name, [table.headings[frequency]], cells, lines)
         values = pd.Series(each.numbers(0), texts.index)

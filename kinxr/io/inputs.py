@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -78,7 +78,7 @@ def paths_among(value: object) -> Iterator[str]:
     """Every word in some arguments, since any of them may name a file."""
     if isinstance(value, str | os.PathLike):
         yield os.fspath(value)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, Sequence):
         for item in value:
             yield from paths_among(item)
 

@@ -23,6 +23,7 @@ from kinxr.io.files import (
     TableSource,
     exists,
     is_folder,
+    listed_sources,
     read_head,
     takes_storage_options,
 )
@@ -107,7 +108,7 @@ def open_dataset(
         - ``genotype_codes``: the codes of one homozygote, the heterozygote and the other
           homozygote in a table of counts, such as ``"0,2,1"``.
     """
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources = listed_sources(source)
     if unknown := layout.keys() - vars(Options()):
         raise TypeError(f"open_dataset() got an unexpected keyword argument {unknown.pop()!r}")
     options = (
@@ -115,9 +116,9 @@ def open_dataset(
         Options(**layout),
         Encoding(field, scale, evidence, keep_filtered, allow_absent_chunks),
     )
-    tables = list(samples) if isinstance(samples, list | tuple) else [samples]
+    tables = [] if samples is None else listed_sources(samples)
     # A .sample file names the samples by their order: those of every input, or of one each.
-    naming = [table for table in tables if is_sample_file(table)]
+    naming: list[TableSource | None] = [table for table in tables if is_sample_file(table)]
     each = naming if len(naming) == len(sources) else (naming or [None])[:1] * len(sources)
     cohorts = [_open(own, *options, names) for own, names in zip(sources, each, strict=True)]
     cohort = combine(named_alike(cohorts) if len(cohorts) > 1 else cohorts)

@@ -123,7 +123,7 @@ def _key_columns(table: Table, known: SampleNames) -> list[int]:
     individual = _id_column(table, known)
     # A column headed "family" may mean anything, so it counts only where it is needed.
     family = table.find(["FID", *(_FAMILY_HEADINGS if known.needs_families else ())])
-    return [individual] if family in (None, individual) else [individual, family]  # type: ignore[list-item]
+    return [individual] if family is None or family == individual else [individual, family]
 
 
 def _id_column(table: Table, known: SampleNames) -> int:

@@ -13,7 +13,7 @@ from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.identity import FAMILY, family_ids, individual_ids
 from kinxr.cohorts.indexing import indexed
 from kinxr.io import plink_tables
-from kinxr.io.files import TableSource
+from kinxr.io.files import TableSource, listed_sources
 from kinxr.io.sample_files import is_sample_file, read_sample_file
 from kinxr.io.sample_rows import described_columns, match_rows, read_rows, row_names, suffix_of
 from kinxr.io.tables.table import Table, variable_names
@@ -35,7 +35,7 @@ def with_samples(cohort: xr.Dataset, table: TableSource | Sequence[TableSource])
     """
     cohort = as_cohort(cohort)
     added = xr.Dataset()
-    for source in table if isinstance(table, list | tuple) else [table]:
+    for source in listed_sources(table):
         subject = "the table" if isinstance(source, pd.DataFrame) else source
         for name, column in _columns_of(cohort, source).items():
             name = next((own for own in sample_columns(added) if own.lower() == name.lower()), name)

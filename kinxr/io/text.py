@@ -47,7 +47,7 @@ class Sheet:
         self, source: Source | pd.DataFrame, separator: str | None = None, grid: Grid | None = None
     ) -> None:
         if isinstance(source, pd.DataFrame):
-            source, grid = "the table", frame_grid(source)
+            grid, source = frame_grid(source), "the table"
         elif grid is None and (grids := _worksheets(source)):
             if len(grids) > 1:
                 raise several_worksheets(list(grids))

@@ -64,7 +64,7 @@ class Listing:
                 frame = pd.DataFrame(
                     self._columns.of(table.only(slice(start, start + _FRAME_ROWS)))
                 )
-                frame.attrs = self.attrs
+                frame.attrs.update(self.attrs)
                 yield frame
 
     def to_dataset(self) -> xr.Dataset:

@@ -33,7 +33,7 @@ def shared_copies(
     cohort: xr.Dataset,
     model: xr.Dataset,
     pair_list: PairList,
-    relationship: str | Sequence[str],
+    relationship: str | Sequence[str] | pd.Series,
     *,
     against: xr.Dataset | None = None,
 ) -> xr.DataArray:

@@ -80,6 +80,7 @@ def map_variables(
         check_positive("rate in cM per Mb", cm_per_mb)
     if genome is not None and (stated or cm_per_mb is not None):
         raise KinxrError("A genome stands in for positions, so it goes with no map or rate in cM.")
+    names: pd.Index | np.ndarray
     contig, names = pd.factorize(places["chrom"])
     placed = places[~np.isin([bare_name(name) for name in names], list(_UNPLACED))[contig]]
     found = None if genome else _centimorgans(placed, len(places), stated, cm_per_mb)

@@ -100,7 +100,7 @@ def checked_kappa(name: str, kappa: Any) -> np.ndarray:
 def _by_locus(name: str, kappa: Any, all_loci: np.ndarray, kept: np.ndarray) -> Any:
     if isinstance(kappa, xr.DataArray) and "variants" in kappa.dims:
         kappa = kappa.transpose("variants", ...)
-    labels = kappa.index if isinstance(kappa, pd.DataFrame) else None
+    labels: pd.Index | np.ndarray | None = kappa.index if isinstance(kappa, pd.DataFrame) else None
     for coordinate in ("variants", "variant_id"):
         if isinstance(kappa, xr.DataArray) and coordinate in kappa.coords:
             labels = read_small(kappa[coordinate])

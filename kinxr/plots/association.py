@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -13,11 +13,17 @@ from kinxr.messages import KinxrError, notice
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 from kinxr.plots.text import literal
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _AXIS = "$-\\log_{10}\\,p$"
 _MOST_LABELLED_CONTIGS, _MOST_TRAITS = 50, 12
 
 
-def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: Any = None) -> Any:
+def plot_manhattan(
+    scan: xr.Dataset, *, threshold: float | None = None, axes: "Axes | None" = None
+) -> "Axes":
     """Draw each variant's p along the genome, or in file order, and return the axes.
 
     A line marks ``threshold``, which by default is 0.05 over the number of variants tested.
@@ -61,7 +67,7 @@ def plot_manhattan(scan: xr.Dataset, *, threshold: float | None = None, axes: An
     return axes
 
 
-def plot_qq(scan: xr.Dataset, *, axes: Any = None) -> Any:
+def plot_qq(scan: xr.Dataset, *, axes: "Axes | None" = None) -> "Axes":
     """Draw observed against expected p, with a 95% band for the null, and return the axes."""
     scan, axes = _one_trait(scan), axes_or_new(axes)
     heights = scan["minus_log10_p"].to_numpy()
@@ -78,7 +84,7 @@ def plot_qq(scan: xr.Dataset, *, axes: Any = None) -> Any:
     return axes
 
 
-def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
+def plot_profile(*profiles: xr.DataArray, axes: "Axes | None" = None) -> "Axes":
     """Draw results of ``likelihood_profile``, each below its own maximum, and return the axes."""
     if not profiles:
         raise KinxrError("Give at least one result of likelihood_profile.")
@@ -87,7 +93,7 @@ def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
         label = literal(f"{profile.attrs['variant']}, {profile.attrs['method']}")
         colour = COLOURS[number % len(COLOURS)]
         axes.plot(profile["beta"], profile - profile.max(), color=colour, label=label)
-    limit = -special.chdtri(1, 0.05) / 2
+    limit = -float(special.chdtri(1, 0.05)) / 2
     axes.axhline(limit, color="0.4", linestyle="--", linewidth=1, label="95% interval")
     axes.set(
         xlabel=f"Effect on {literal(profiles[0].attrs['trait'])}",
@@ -97,7 +103,7 @@ def plot_profile(*profiles: xr.DataArray, axes: Any = None) -> Any:
     return axes
 
 
-def scan_figure(scan: xr.Dataset) -> Any:
+def scan_figure(scan: xr.Dataset) -> "Figure":
     """A Manhattan and a QQ plot for each of the first few traits."""
     if (n_traits := scan.sizes.get("traits", 1)) > _MOST_TRAITS:
         notice(f"The plot shows the first {_MOST_TRAITS} of {n_traits:,} traits.")

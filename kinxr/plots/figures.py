@@ -1,11 +1,17 @@
 """Making and saving figures, without pyplot's global state."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from kinxr.io.files import Source
 from kinxr.io.publishing import open_draft, publishing
 from kinxr.messages import KinxrError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -14,7 +20,7 @@ _FORMATS = ("png", "svg", "pdf")
 
 def new_figure(
     columns: int = 1, size: tuple[float, float] = (5.5, 4.0), rows: int = 1, **grid: Any
-) -> tuple[Any, Any]:
+) -> tuple["Figure", np.ndarray]:
     """A figure, and its axes of this size, row by row."""
     from matplotlib.figure import Figure  # slow to import
 
@@ -25,7 +31,7 @@ def new_figure(
     return figure, axes
 
 
-def axes_or_new(axes: Any) -> Any:
+def axes_or_new(axes: "Axes | None") -> "Axes":
     return new_figure()[1][0] if axes is None else axes
 
 
@@ -43,6 +49,6 @@ def _format(target: Source) -> str:
     return suffix
 
 
-def save_figure(figure: Any, target: Source, overwrite: bool = False) -> None:
+def save_figure(figure: "Figure", target: Source, overwrite: bool = False) -> None:
     with publishing() as outputs, open_draft(outputs.draft(target, overwrite)) as stream:
         figure.savefig(stream, format=_format(target), dpi=150)

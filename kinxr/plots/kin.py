@@ -1,6 +1,6 @@
 """Pictures of quality control and of classified kin."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,21 +10,26 @@ from kinxr.kinship.classification import Classification, Result, quality_of
 from kinxr.messages import KinxrError, some
 from kinxr.plots.figures import COLOURS, axes_or_new
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _CLASS_COLOURS = dict(zip(CLASSES, (COLOURS[n] for n in (3, 1, 2, 0, 4)), strict=True))
 _VECTOR_POINTS = 1500
 
 
-def plot_fit(result: Result, *, population: str | None = None, axes: Any = None) -> Any:
+def plot_fit(
+    result: Result, *, population: str | None = None, axes: "Axes | None" = None
+) -> "Axes":
     """Draw the HS/U of all pairs against theory, on a log scale, and return the axes.
 
     ``population`` is by default the largest.
     """
     quality = quality_of(result)
     fits = quality.fit.set_index("population")
-    name = fits["samples"].idxmax() if population is None else population
+    name = str(fits["samples"].idxmax()) if population is None else population
     if name not in fits.index:
         raise KinxrError(f"There is no population {name!r}; there are {some(fits.index, 10)}.")
-    bins, fit = quality.histogram[quality.histogram["population"] == name], fits.loc[name]
+    bins, fit = quality.histogram[quality.histogram["population"] == name], fits.loc[name].to_dict()
     edges = np.append(bins["bin_lower"], bins["bin_upper"].iloc[-1])
     middles, axes = (edges[1:] + edges[:-1]) / 2, axes_or_new(axes)
     if (bins["all_pairs"] > bins["kept_pairs"]).any():
@@ -52,8 +57,8 @@ def plot_fit(result: Result, *, population: str | None = None, axes: Any = None)
 
 
 def plot_classes(
-    result: Classification, x: str = "HS/HAN", y: str = "FS/HS", *, axes: Any = None
-) -> Any:
+    result: Classification, x: str = "HS/HAN", y: str = "FS/HS", *, axes: "Axes | None" = None
+) -> "Axes":
     """Draw the kin by two ratios, over faint simulated pairs, and return the axes.
 
     Only the classes that the ratios name are drawn. Hollow points are not resolved.
@@ -64,9 +69,10 @@ def plot_classes(
     if any(len(sides) != 2 or not set(sides) <= {*CLASSES, "U"} for sides in ratios):
         raise KinxrError(f"Give two ratios such as PO/FS, between {', '.join(CLASSES)} and U.")
 
-    def points(table: pd.DataFrame) -> list[pd.Series]:
+    def points(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         table = table.assign(U_U=0.0)
-        return [table[f"{above}_U"] - table[f"{below}_U"] for above, below in ratios]
+        across, up = (table[f"{above}_U"] - table[f"{below}_U"] for above, below in ratios)
+        return across, up
 
     axes, simulated, pairs = axes_or_new(axes), result.simulated, result.pairs
     for name, colour in _CLASS_COLOURS.items():
@@ -75,7 +81,7 @@ def plot_classes(
         own = pairs[pairs["likeliest"] == name]
         drawn = points(simulated[simulated["truth"] == name])
         axes.scatter(*drawn, s=5, color=colour, alpha=0.2, linewidths=0, rasterized=True)
-        style = {"s": 20, "rasterized": len(own) > _VECTOR_POINTS, "zorder": 3}
+        style: dict[str, Any] = {"s": 20, "rasterized": len(own) > _VECTOR_POINTS, "zorder": 3}
         label = f"{name} ({len(own):,})"
         resolved, unsure = points(own[own["resolved"]]), points(own[~own["resolved"]])
         axes.scatter(
@@ -93,14 +99,14 @@ def plot_classes(
     return axes
 
 
-def plot_samples(result: Result, *, axes: Any = None) -> Any:
+def plot_samples(result: Result, *, axes: "Axes | None" = None) -> "Axes":
     """Draw each sample's heterozygosity against its genotypes' likelihood, and return the axes."""
     axes = _by_reason(quality_of(result).samples, "heterozygosity", "loglik", axes)
     axes.set(xlabel="Heterozygosity", ylabel="Log likelihood of its genotypes, per locus")
     return axes
 
 
-def plot_loci(result: Result, *, axes: Any = None) -> Any:
+def plot_loci(result: Result, *, axes: "Axes | None" = None) -> "Axes":
     """Draw each locus's observed against its expected heterozygosity, and return the axes."""
     axes = _by_reason(quality_of(result).loci, "expected_heterozygosity", "heterozygosity", axes)
     axes.axline((0.25, 0.25), slope=1, color="0.3", linewidth=0.8)
@@ -108,14 +114,14 @@ def plot_loci(result: Result, *, axes: Any = None) -> Any:
     return axes
 
 
-def _by_reason(table: pd.DataFrame, x: str, y: str, axes: Any) -> Any:
+def _by_reason(table: pd.DataFrame, x: str, y: str, axes: "Axes | None") -> "Axes":
     axes, colours = axes_or_new(axes), iter(COLOURS * 2)
     for reason, own in table.dropna(subset=[x, y]).groupby("reason"):
         shown = own.iloc[:: len(own) // 20_000 + 1]
         axes.plot(
             shown[x], shown[y], "o", markersize=3.5 if reason else 2.5, markeredgewidth=0,
             color=next(colours) if reason else "0.65", rasterized=len(own) > _VECTOR_POINTS,
-            label=f"{reason or 'kept'} ({len(own):,})",
+            label=f"{reason or 'kept'!s} ({len(own):,})",
         )  # fmt: skip
     axes.legend(frameon=False, fontsize=8)
     return axes

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,23 @@ from kinxr.rates.error_rates import error_rates
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.simulation import simulate_log_lr
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_Data = TypeVar("_Data", xr.Dataset, xr.DataArray)
+
 _BINS = 120
 _CURVE_POINTS = 24
 _MOST_DRAWS = 200_000  # more would take memory and change no picture
 
 
 def plot_log_lr(
-    simulated: xr.Dataset | xr.DataArray, *, thresholds: Iterable[float] = (), axes: Any = None
-) -> Any:
+    simulated: xr.Dataset | xr.DataArray,
+    *,
+    thresholds: Iterable[float] = (),
+    axes: "Axes | None" = None,
+) -> "Axes":
     """Draw the distribution of Λ under each true relationship, and return the axes.
 
     ``simulated`` comes from ``simulate_log_lr``; of a dataset, the first test is drawn.
@@ -49,7 +58,7 @@ def plot_log_lr(
     return axes
 
 
-def plot_error_rates(rates: xr.Dataset, *, axes: Any = None) -> Any:
+def plot_error_rates(rates: xr.Dataset, *, axes: "Axes | None" = None) -> "Axes":
     """Draw FPR against FNR from ``error_rates``, marked with thresholds, and return the axes."""
     rates = rates.compute()
     along = rates["fpr"].dims[-1]
@@ -75,15 +84,15 @@ def plot_error_rates(rates: xr.Dataset, *, axes: Any = None) -> Any:
                 size=8,
             )
     for axis in (axes.xaxis, axes.yaxis):
-        axis.get_major_locator().set_params(integer=True)
         axis.set_major_formatter("$10^{{{x:g}}}$")
+    axes.locator_params(integer=True)
     axes.margins(x=0.12, y=0.08)
     axes.set(xlabel="False-negative rate", ylabel="False-positive rate")
     axes.legend(title="False positives among", frameon=False, loc="lower left")
     return axes
 
 
-def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
+def _series(data: _Data, along: object) -> Iterator[tuple[str, str, _Data]]:
     """Each one-dimensional slice, with a label and a colour."""
     # With the truths outermost, pictures whose first truths are the same agree in their colours.
     others = sorted((dim for dim in data.dims if dim != along), key=lambda dim: dim != "truth")
@@ -94,7 +103,7 @@ def _series(data: Any, along: object) -> Iterator[tuple[str, str, Any]]:
         yield literal(", ".join(str(own[dim].item()) for dim in named)), colour, own
 
 
-def power_figure(model: xr.Dataset, table: pd.DataFrame, **conditions: Any) -> Any:
+def power_figure(model: xr.Dataset, table: pd.DataFrame, **conditions: Any) -> "Figure":
     """Both pictures side by side, in a row for each test of a ``rates_table``."""
     tests = table.groupby("test", sort=False)
     figure, axes = new_figure(2, rows=len(tests))
@@ -109,7 +118,7 @@ def _draw_test(
     test: str,
     truths: list[str],
     thresholds: np.ndarray,
-    axes: Any,
+    axes: np.ndarray,
     conditions: dict[str, Any],
 ) -> None:
     kin = test.partition("/")[0]

@@ -1,6 +1,6 @@
 """A picture of the copies that a pair shares along its chromosomes."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,15 @@ from kinxr.kinship.segments import checked_posterior
 from kinxr.messages import KinxrError, notice
 from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _MOST_CHROMOSOMES, _MOST_POINTS, _MOST_PAIRS, _ACROSS = 50, 1500, 6, 3
 _HEIGHT = 0.75
 
 
-def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: Any = None) -> Any:
+def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: "Axes | None" = None) -> "Axes":
     """Draw one pair of ``shared_copies``, and return the Matplotlib axes.
 
     Each of the 50 longest chromosomes is a bar, filled to the chance of sharing one copy or two.
@@ -49,7 +53,7 @@ def plot_segments(posterior: xr.DataArray, pair: int = 0, *, axes: Any = None) -
     return axes
 
 
-def segments_figure(posterior: xr.DataArray) -> Any:
+def segments_figure(posterior: xr.DataArray) -> "Figure":
     """The first few pairs."""
     if (n_pairs := posterior.sizes["pairs"]) > _MOST_PAIRS:
         notice(f"The plot shows the first {_MOST_PAIRS} of {n_pairs:,} pairs.")

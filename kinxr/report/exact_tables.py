@@ -46,8 +46,9 @@ def read_table(
     )
 
 
-def _column(cells: pd.Series, dtype: str, absent: list[int]) -> pd.Series:
-    kind = pd.api.types.pandas_dtype(dtype).kind
+def _column(cells: pd.Series, type_name: str, absent: list[int]) -> pd.Series:
+    dtype = pd.api.types.pandas_dtype(type_name)
+    kind = dtype.kind
     if kind in "iuf":
         return cells.mask(cells == "").map(float if kind == "f" else int, "ignore").astype(dtype)
     values = cells.map((lambda cell: cell == "True") if kind == "b" else from_text_cell)

@@ -94,7 +94,12 @@ def _table(frame: pd.DataFrame) -> _Table:
     return _Table(
         [_HEADINGS.get(name) or name.replace("_", " ") for name in shown.columns],
         [dtype.kind in "iuf" for dtype in shown.dtypes],
-        list(zip(*(map(_formatter(name), shown[name].tolist()) for name in shown), strict=True)),
+        list(
+            zip(
+                *(map(_formatter(name), shown[name].tolist()) for name in shown.columns),
+                strict=True,
+            )
+        ),
         len(frame) - len(shown),
     )
 
@@ -105,7 +110,7 @@ def _formatter(column: str) -> Callable[[Any], str]:
     return _cell
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -115,7 +120,7 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _picture(draw: Callable[..., Any], wide: bool = False) -> str:
+def _picture(draw: Callable[..., object], wide: bool = False) -> str:
     """A plot as the address of an image, within which no script can run."""
     import matplotlib
 

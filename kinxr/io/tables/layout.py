@@ -93,7 +93,7 @@ class Layout(ABC):
         return heading if heading and is_own else int(column) + 1
 
 
-def as_flags(**options: Any) -> str:
+def as_flags(**options: object) -> str:
     """Options as they are typed in a shell."""
     return " ".join(
         _flag(name) + ("=" if text.startswith("-") else " ") + shlex.quote(text)
@@ -115,8 +115,9 @@ def _flag(name: str) -> str:
 
 
 def listed(values: object) -> list[Any]:
-    is_many = isinstance(values, Collection) and not isinstance(values, str)
-    return list(values) if is_many else [values]  # type: ignore[call-overload]
+    if isinstance(values, Collection) and not isinstance(values, str):
+        return list(values)
+    return [values]
 
 
 def find_column(sheet: Sheet, headings: Sequence[str], column: Column | None) -> int | None:
