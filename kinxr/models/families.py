@@ -68,27 +68,26 @@ def mean_kinship(called: np.ndarray, copies: np.ndarray, hets: np.ndarray) -> fl
 def kin_loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
     """(samples, samples) squared correlations of kin, by a measure that needs no frequencies."""
     loci = loci[loci >= 0]
-    plain, suspect = np.zeros((2, 2, len(source.samples), len(source.samples)), np.float32)
-    for block in source.blocks(loci[:: len(loci) // _MOST_LOCI + 1]):
-        copies = source.read(block)
-        n_hets = (copies.heterozygous * copies.called).sum(axis=1)
-        is_suspect = n_hets > _MOST_HETS * copies.called.sum(axis=1)
-        for sums, own in ((plain, ~is_suspect), (suspect, is_suspect)):
-            sums += _king_sums(Copies(*(values[own] for values in copies)))
-    kinship = _kinship(*plain + suspect)
-    loads = np.square(2 * kinship) * ((_kinship(*plain) > 0) | (kinship > _DUPLICATE))
+    blocks = map(source.read, source.blocks(loci[:: len(loci) // _MOST_LOCI + 1]))
+    copies = Copies(*map(np.vstack, zip(*blocks, strict=True)))
+    n_hets = (copies.heterozygous * copies.called).sum(axis=1)
+    is_suspect = n_hets > _MOST_HETS * copies.called.sum(axis=1)
+    plain = _king_sums(copies, ~is_suspect)
+    kinship = in_plain = _kinship(*plain)
+    if is_suspect.any():
+        kinship = _kinship(*plain + _king_sums(copies, is_suspect))
+    loads = np.square(2 * kinship) * ((in_plain > 0) | (kinship > _DUPLICATE))
     np.fill_diagonal(loads, 0)
     return loads * (source.population[:, None] == source.population)
 
 
-def _king_sums(copies: Copies) -> np.ndarray:
+def _king_sums(copies: Copies, loci: np.ndarray) -> np.ndarray:
     """The numerators and denominators of KING's kinship. Doubt about genotypes shrinks it."""
-    called = copies.called.astype(np.float32)
-    one = copies.heterozygous * called
-    two = (copies.dosage * called - one) / 2
-    none = called - one - two
-    opposite, hets = none.T @ two, one.T @ called
-    return np.array([one.T @ one - 2 * (opposite + opposite.T), hets + hets.T])
+    called = copies.called[loci].astype(np.float32)
+    hets, signed = copies.heterozygous[loci] * called, (copies.dosage[loci] - 1) * called
+    # Each product is of a matrix with itself, which takes half the time.
+    called, signed, hets, homs = (own.T @ own for own in (called, signed, hets, called - hets))
+    return np.array([signed + hets - homs, called + hets - homs])
 
 
 def _kinship(excess: np.ndarray, hets: np.ndarray) -> np.ndarray:
