@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import pandas as pd
 import xarray as xr
@@ -158,11 +158,14 @@ def as_frame(result: xr.Dataset, *dimensions: Hashable) -> pd.DataFrame:
     return frame
 
 
+_Result: TypeAlias = "kinxr.QualityControl | kinxr.Classification"
+
+
 class Overviewed:
     """Shows itself as ``kinxr.overview`` does, which the package loads on first use."""
 
     def __repr__(self) -> str:
-        return repr(kinxr.overview(self))
+        return repr(kinxr.overview(cast(_Result, self)))
 
     def _repr_html_(self) -> str:
-        return kinxr.overview(self)._repr_html_()
+        return kinxr.overview(cast(_Result, self))._repr_html_()

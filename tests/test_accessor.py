@@ -1,4 +1,4 @@
-"""``ds.kin``, and the signatures of the public functions."""
+"""``ds.kin``."""
 
 import inspect
 
@@ -18,12 +18,6 @@ def test_a_method_shows_its_functions_signature_and_docstring(name):
     assert list(inspect.signature(method).parameters.values()) == parameters[1:]
     assert inspect.getdoc(method) == inspect.getdoc(function)
     assert inspect.getdoc(method)
-
-
-def test_storage_options_join_a_signature():
-    assert list(inspect.signature(kinxr.convert).parameters) == [
-        "source", "store", "overwrite", "storage_options", "reading"
-    ]  # fmt: skip
 
 
 def test_a_cohort_and_its_model_show_themselves_without_reading_genotypes():

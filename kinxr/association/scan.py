@@ -25,11 +25,11 @@ from kinxr.execution.lazy import node
 from kinxr.execution.runner import run_tasks
 from kinxr.execution.small import read_small, read_text
 from kinxr.execution.spill import Spill
-from kinxr.io.files import Source, TableSource, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, TableSource, takes_storage_options
 from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.kernels.association.state_weights import summarise_block
-from kinxr.models.stated_prior import describe_stated_prior
+from kinxr.models.stated_prior import StatedPrior, describe_stated_prior
 from kinxr.results import provenance, with_long_names
 from kinxr.schema import text_variable
 
@@ -48,7 +48,7 @@ def associate(
     coding: Coding = "additive",
     method: str = "mixture",
     prior: str | None = None,
-    stated_prior: Any = None,
+    stated_prior: StatedPrior | None = None,
     intercept: float | None = None,
     sigma: float | None = None,
     score_only: bool = False,
@@ -112,6 +112,7 @@ def write_scan(
     path: Source,
     *,
     overwrite: bool = False,
+    storage_options: StorageOptions = None,
     **options: Unpack[ScanOptions],
 ) -> xr.Dataset:
     """Write the table of ``associate`` to a .csv, .tsv, .parquet or .zarr, without holding it.

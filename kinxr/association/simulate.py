@@ -1,11 +1,11 @@
 """Genotypes seen through sequencing reads, for trying out and checking a scan."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
 from kinxr.checks import check_whole
@@ -55,8 +55,8 @@ def simulate_sequencing(
     n_samples: int,
     n_variants: int,
     *,
-    depth: Any = 4.0,
-    frequency: Any = None,
+    depth: ArrayLike = 4.0,
+    frequency: ArrayLike | None = None,
     structure: float = 0.0,
     error: float = 0.01,
     posteriors: bool = False,

@@ -27,6 +27,7 @@ from kinxr.execution.budget import Footprint, task_memory
 from kinxr.io.files import TableSource
 from kinxr.io.samples import kept_samples
 from kinxr.messages import KinxrError, counted
+from kinxr.models.stated_prior import StatedPrior
 
 _OVERVIEW_BYTES = 40
 _MOST_RESULT_BYTES = 2**27
@@ -42,7 +43,7 @@ class StudyOptions(TypedDict, total=False):
     coding: Coding
     method: str
     prior: str | None
-    stated_prior: Any
+    stated_prior: StatedPrior | None
     keep: TableSource | None
 
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -19,7 +19,7 @@ from kinxr.kernels.association.state_weights import condition, normalise_block
 from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.messages import KinxrError
-from kinxr.models.stated_prior import read_stated_prior
+from kinxr.models.stated_prior import StatedPrior, read_stated_prior
 from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS, POSTERIORS
 
 PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}
@@ -66,7 +66,9 @@ class StateWeights:
     """The (variants, states) prior inside posteriors, unless it is their mean."""
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, prior: str | None, stated_prior: Any) -> "StateWeights":
+    def of(
+        cls, cohort: xr.Dataset, prior: str | None, stated_prior: StatedPrior | None
+    ) -> "StateWeights":
         if stated_prior is not None and POSTERIORS not in cohort:
             raise KinxrError("A stated prior is one inside posteriors, and there are none.")
         if stated_prior is None and POSTERIORS in cohort:

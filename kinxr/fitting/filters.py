@@ -1,8 +1,21 @@
 """The settings of quality control."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from kinxr.checks import check_rate
+
+
+class FilterOptions(TypedDict, total=False):
+    """The fields of ``Filters``, as keywords."""
+
+    min_locus_call_rate: float | None
+    min_sample_call_rate: float | None
+    max_r2: float
+    keep_loci: bool
+    keep_samples: bool
+    null_alleles: bool
+    revise_error: bool
 
 
 @dataclass(frozen=True)

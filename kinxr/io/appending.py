@@ -1,6 +1,6 @@
 """Adding a batch of samples to a store."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,8 +10,8 @@ from kinxr.cohorts.combine import join_samples
 from kinxr.cohorts.identity import named_alike
 from kinxr.execution.small import read_small, read_text
 from kinxr.io.checked_store import VERSION_KEY
-from kinxr.io.files import Source, takes_storage_options
-from kinxr.io.opening import Sources, open_dataset
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
+from kinxr.io.opening import ReadingOptions, Sources, open_dataset
 from kinxr.io.publishing import publishing
 from kinxr.io.saving import save
 from kinxr.io.store import is_store
@@ -21,7 +21,13 @@ from kinxr.schema import BATCH
 
 
 @takes_storage_options
-def append(store: Source, source: Sources | xr.Dataset, **reading: Any) -> xr.Dataset:
+def append(
+    store: Source,
+    source: Sources | xr.Dataset,
+    *,
+    storage_options: StorageOptions = None,
+    **reading: Unpack[ReadingOptions],
+) -> xr.Dataset:
     """Add samples to a store that ``convert`` made, and open it.
 
     They are aligned by locus and allele label, and numbered as the next ``sample_batch``, so that

@@ -1,12 +1,12 @@
 """Converting genotype files to a store."""
 
-from typing import Any
+from typing import Unpack
 
 import xarray as xr
 
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.inputs import paths_among
-from kinxr.io.opening import Sources, open_dataset
+from kinxr.io.opening import ReadingOptions, Sources, open_dataset
 from kinxr.io.places import Place
 from kinxr.io.publishing import publishing
 from kinxr.io.saving import save
@@ -15,7 +15,12 @@ from kinxr.messages import KinxrError
 
 @takes_storage_options
 def convert(
-    source: Sources, store: Source, *, overwrite: bool = False, **reading: Any
+    source: Sources,
+    store: Source,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+    **reading: Unpack[ReadingOptions],
 ) -> xr.Dataset:
     """Write genotypes to a Zarr store, and open it. The options are those of ``open_dataset``."""
     if Place.of(store).is_file():  # most likely an input, the store's name forgotten

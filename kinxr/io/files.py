@@ -1,7 +1,6 @@
 """Paths and URLs, and reading bytes from them."""
 
 import functools
-import inspect
 import lzma
 import os
 import sys
@@ -9,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import IO, Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+from typing import IO, Any, ParamSpec, TypeAlias, TypeVar, cast
 
 import fsspec
 import pandas as pd
@@ -24,10 +23,11 @@ else:
     from backports import zstd
 
 Source = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
 Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result", covariant=True)
+Result = TypeVar("Result")
 
-_storage_options: ContextVar[Mapping[str, Any] | None] = ContextVar("storage", default=None)
+_storage_options: ContextVar[StorageOptions] = ContextVar("storage", default=None)
 _COMPRESSIONS = {
     b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"
 }  # fmt: skip
@@ -41,38 +41,20 @@ def listed_sources(sources: TableSource | Sequence[TableSource]) -> list[TableSo
     return list(sources)
 
 
-class TakingStorageOptions(Protocol[Parameters, Result]):
-    """A function with one more keyword. Python's types cannot add one, hence the two forms."""
-
-    @overload
-    def __call__(self, *arguments: Parameters.args, **options: Parameters.kwargs) -> Result: ...
-    @overload
-    def __call__(
-        self, *arguments: Any, storage_options: Mapping[str, Any] | None, **options: Any
-    ) -> Result: ...
-
-
-def takes_storage_options(
-    function: Callable[Parameters, Result],
-) -> TakingStorageOptions[Parameters, Result]:
-    """Add the keyword ``storage_options``, which fsspec gets for every URL in the call."""
+def takes_storage_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Give a function's keyword ``storage_options`` to fsspec, for every URL in the call."""
 
     @functools.wraps(function)
-    def call(
-        *arguments: Any, storage_options: Mapping[str, Any] | None = None, **options: Any
-    ) -> Result:
-        token = _storage_options.set(storage_options or _storage_options.get())
+    def call(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        given = cast(StorageOptions, options.get("storage_options"))
+        token = _storage_options.set(given or _storage_options.get())
         try:
             with copying_streams():
                 return function(*arguments, **options)
         finally:
             _storage_options.reset(token)
 
-    signature = inspect.signature(function)
-    added = inspect.signature(call, follow_wrapped=False).parameters["storage_options"]
-    parameters = sorted([*signature.parameters.values(), added], key=lambda own: own.kind)
-    vars(call)["__signature__"] = signature.replace(parameters=parameters)
-    return cast("TakingStorageOptions[Parameters, Result]", call)
+    return call
 
 
 def _options_for(source: Source) -> Mapping[str, Any]:

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 import pandas as pd
 import xarray as xr
@@ -20,6 +20,7 @@ from kinxr.io import pgen, plink
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
 from kinxr.io.files import (
     Source,
+    StorageOptions,
     TableSource,
     exists,
     is_folder,
@@ -34,7 +35,7 @@ from kinxr.io.samples import with_samples
 from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import is_store
 from kinxr.io.tables.detection import TABLE_FORMATS, open_table
-from kinxr.io.tables.layout import Options
+from kinxr.io.tables.layout import LayoutOptions, Options
 from kinxr.messages import KinxrError
 
 Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]
@@ -44,6 +45,19 @@ FORMATS = (*EVIDENCE_FORMATS, *_READERS, *TABLE_FORMATS)
 _TABLE = "table"
 """Any of the layouts, whichever the content shows."""
 _SYNONYMS = {"zarr": "vcz", "bed": "plink"} | dict.fromkeys(["xlsx", "csv", "tsv"], _TABLE)
+
+
+class ReadingOptions(LayoutOptions, total=False):
+    """The options of ``open_dataset``, for the functions that pass them on."""
+
+    format: str | None
+    samples: TableSource | Sequence[TableSource] | None
+    field: str | None
+    scale: str | None
+    evidence: str | None
+    keep_filtered: bool
+    missing_to_ref: bool
+    allow_absent_chunks: bool
 
 
 @takes_storage_options
@@ -58,7 +72,8 @@ def open_dataset(
     keep_filtered: bool = False,
     missing_to_ref: bool = False,
     allow_absent_chunks: bool = False,
-    **layout: Any,
+    storage_options: StorageOptions = None,
+    **layout: Unpack[LayoutOptions],
 ) -> xr.Dataset:
     """Open genotypes as a cohort whose calls are a lazy Dask array.
 

@@ -1,16 +1,15 @@
 """Tables of the prior inside each variant's posteriors: a frequency, or a value per state."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
+from kinxr.io.files import TableSource
 from kinxr.io.tables.table import read_table
 from kinxr.labels import is_repeated, positions
 from kinxr.messages import KinxrError, counted, some
 
 
-def read_priors(source: Any, ids: np.ndarray) -> xr.DataArray:
+def read_priors(source: TableSource, ids: np.ndarray) -> xr.DataArray:
     spellings = ["variant", "variant id", "id", "rsid", "snp", "marker", "locus"]
     table = read_table(source, {"variant": spellings})
     names = table.cells[:, table.require(spellings)]

@@ -23,7 +23,7 @@ from kinxr.execution.lazy import node
 from kinxr.execution.tokens import token
 from kinxr.io.checked_store import VERSION_KEY
 from kinxr.io.chunk_checks import check_array, chunk_key, keep_sound_chunks
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.inputs import inputs_of
 from kinxr.io.places import Place
 from kinxr.io.publishing import make_private, publishing
@@ -53,6 +53,7 @@ def save(
     store: Source,
     *,
     overwrite: bool = False,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Write a cohort, a model or a result of any size to a Zarr store.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
 from kinxr.execution.small import read_small
 from kinxr.fitting.classes import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, ClassRule, class_scores
-from kinxr.fitting.filters import Filters
+from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.kinship.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
 from kinxr.kinship.groups import full_sib_groups, strata_counts, unrelated_subset
 from kinxr.kinship.inspection import DUPLICATE, KinSearch, inspectable, inspected
@@ -78,7 +78,7 @@ def classify(
     hs_threshold: float | None = None,
     allow_structure: bool = False,
     seed: int = 0,
-    **filters: Any,
+    **filters: Unpack[FilterOptions],
 ) -> Classification:
     """Check the data as ``qc`` does, scan all pairs, and classify the kin among them.
 

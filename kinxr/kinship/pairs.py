@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -17,12 +17,12 @@ from kinxr.fitting.linked_screen import choose_screen, needs_screen
 from kinxr.fitting.outlier_samples import OutlierPairs
 from kinxr.fitting.thresholds import calibrate, require_unrelated
 from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.listing import Listing, PairColumns
-from kinxr.kinship.request import Request
+from kinxr.kinship.request import Request, SearchOptions
 from kinxr.messages import counted, notice
 from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
 from kinxr.models.schema import as_model
@@ -132,7 +132,8 @@ def write_pairs(
     path: Source,
     *,
     overwrite: bool = False,
-    **options: Any,
+    storage_options: StorageOptions = None,
+    **options: Unpack[SearchOptions],
 ) -> xr.Dataset:
     """Write the result of ``pairs`` to a .csv, .tsv, .parquet or .zarr, without holding it.
 

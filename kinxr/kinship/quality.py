@@ -1,7 +1,7 @@
 """Quality control of loci and samples, and of the model's fit."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from kinxr.execution.lazy import call
 from kinxr.execution.small import read_text
 from kinxr.fitting.class_thresholds import expected_shares
 from kinxr.fitting.classes import HS
-from kinxr.fitting.filters import Filters
+from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.kinship.inspection import (
     DUPLICATE,
     STAGES,
@@ -60,7 +60,7 @@ def qc(
     sex: str | None = None,
     sex_codes: SexCodes | None = None,
     seed: int = 0,
-    **filters: Any,
+    **filters: Unpack[FilterOptions],
 ) -> QualityControl:
     """Check the loci, the samples and the model's fit, and say what ``classify`` would set aside.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,23 @@ from kinxr.messages import KinxrError, notice
 from kinxr.scoring.pair_sets import Group, PairSet
 
 _LISTED_SHARE, _LISTED_PAIRS = 0.01, (5_000_000, 100_000_000)
+
+
+class SearchOptions(TypedDict, total=False):
+    """The options of ``pairs``, for the functions that pass them on."""
+
+    threshold: float | None
+    best: int | None
+    between: Sequence[Group] | None
+    within: Group | None
+    against: xr.Dataset | None
+    new: bool
+    pair_list: PairList | None
+    histogram: bool | float
+    max_pairs: int | None
+    seed: int
+    linked: bool
+    screen: float | None
 
 
 @dataclass(frozen=True)

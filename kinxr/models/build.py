@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -47,7 +46,7 @@ from kinxr.models.maps import Genome, map_variables, places_from, places_in
 from kinxr.models.missingness import pattern_variables
 from kinxr.models.relationships import Relationship, relationship_variables
 from kinxr.models.schema import INDEPENDENT, PRIOR, FrequencySource, open_model, settings_of
-from kinxr.models.stated_prior import describe_stated_prior
+from kinxr.models.stated_prior import StatedPrior, describe_stated_prior
 from kinxr.models.tables import with_tables
 from kinxr.results import with_long_names
 from kinxr.schema import POSTERIORS
@@ -66,7 +65,7 @@ def model(
     keep_sex_chromosomes: bool = False,
     min_samples: int = 20,
     prune: bool = True,
-    stated_prior: Any = None,
+    stated_prior: StatedPrior | None = None,
 ) -> xr.Dataset:
     """Build the lazy model against which pairs are scored.
 
@@ -170,7 +169,7 @@ def model(
 
 
 def _with_evidence(
-    built: xr.Dataset, cohort: xr.Dataset, kept: np.ndarray, stated_prior: Any
+    built: xr.Dataset, cohort: xr.Dataset, kept: np.ndarray, stated_prior: StatedPrior | None
 ) -> xr.Dataset:
     """A model that knows the prior inside its cohort's posteriors, and the cohort's depth."""
     every = np.arange(len(kept))

@@ -18,7 +18,7 @@ from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_wei
 from kinxr.models.frequencies import from_counts, lazy_reference_check, number_groups
 from kinxr.models.likelihoods import GenotypeWeights, Likelihoods
 from kinxr.models.schema import PRIOR, settings_of
-from kinxr.models.stated_prior import read_stated_prior
+from kinxr.models.stated_prior import StatedPrior, read_stated_prior
 from kinxr.models.tables import lazy_cells
 from kinxr.schema import GENOTYPE_PRIOR
 
@@ -63,7 +63,7 @@ def as_one_node(array: Any) -> Any:
 
 
 def estimate_frequencies(
-    cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray, stated_prior: Any
+    cohort: xr.Dataset, loci: np.ndarray, groups: np.ndarray, stated_prior: StatedPrior | None
 ) -> xr.Dataset:
     """As ``count_frequencies``, with the expected counts at the likeliest frequencies."""
     labels, (group_of, names) = allele_labels(cohort)[loci], number_groups(groups)
@@ -100,7 +100,9 @@ def _fit_block(
     return counts.transpose(1, 0, 2)
 
 
-def lazy_prior(cohort: xr.Dataset, source: Likelihoods, stated: Any, frequencies: Any) -> Any:
+def lazy_prior(
+    cohort: xr.Dataset, source: Likelihoods, stated: StatedPrior | None, frequencies: Any
+) -> Any:
     """The (loci, genotypes) prior inside a cohort's posteriors, or None if it has none.
 
     Unless it is stated, it is judged from the posteriors and from any (loci, alleles) frequencies.
@@ -155,7 +157,11 @@ def likelihoods_for(
 
 
 def prior_for(
-    cohort: xr.Dataset, source: Likelihoods, model: xr.Dataset, loci: np.ndarray, stated: Any = None
+    cohort: xr.Dataset,
+    source: Likelihoods,
+    model: xr.Dataset,
+    loci: np.ndarray,
+    stated: StatedPrior | None = None,
 ) -> Any:
     """The prior to divide out at some loci of a model: its own, or one the cohort states."""
     if PRIOR in model and (GENOTYPE_PRIOR not in cohort or settings_of(model).stated_prior):

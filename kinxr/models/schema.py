@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from kinxr.execution.small import read_text
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.store import is_store, read_store
 from kinxr.messages import KinxrError
 from kinxr.schema import text_variable
@@ -123,7 +123,7 @@ def as_model(dataset: xr.Dataset) -> xr.Dataset:
 
 
 @takes_storage_options
-def open_model(store: Source) -> xr.Dataset:
+def open_model(store: Source, *, storage_options: StorageOptions = None) -> xr.Dataset:
     """Open a saved model lazily, from a path or a URL with any ``storage_options``."""
     if not is_store(store):
         raise KinxrError(f"There is no Zarr store at {store}.")

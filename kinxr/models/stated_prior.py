@@ -1,31 +1,32 @@
 """The prior that a caller put into its posteriors, as the user states it."""
 
 import os
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.selection import in_order_of
 from kinxr.execution.small import read_small, read_text
-from kinxr.io.files import exists
+from kinxr.io.files import TableSource, exists
 from kinxr.io.priors import read_priors
 from kinxr.kernels.genotypes import hardy_weinberg
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, some
 
+StatedPrior: TypeAlias = TableSource | ArrayLike
+"""Any of the forms that ``associate`` documents for ``stated_prior``."""
 
-def describe_stated_prior(stated: Any) -> str | None:
+
+def describe_stated_prior(stated: StatedPrior | None) -> str | None:
     return stated if stated is None or isinstance(stated, str) else "given"
 
 
-def read_stated_prior(cohort: xr.Dataset, stated: Any) -> np.ndarray | None:
-    """The (variants, states) prior, or None where it is the mean of the cohort's posteriors.
-
-    It takes any of the forms that ``associate`` documents for ``stated_prior``.
-    """
+def read_stated_prior(cohort: xr.Dataset, stated: StatedPrior) -> np.ndarray | None:
+    """The (variants, states) prior, or None where it is the mean of the cohort's posteriors."""
     ids, n_states = read_text(cohort, "variant_id"), cohort.sizes["genotypes"]
     if isinstance(stated, str):
         if stated.casefold() == "cohort":

@@ -1,7 +1,7 @@
 """Designing a panel: which loci tell the most, and how many a test needs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 import dask.array as da
 import numpy as np
@@ -20,7 +20,7 @@ from kinxr.models.ratios import parse_ratio
 from kinxr.models.relationships import Relationship
 from kinxr.models.schema import as_model
 from kinxr.rates.conditions import Conditions
-from kinxr.rates.error_rates import error_rates
+from kinxr.rates.error_rates import RateOptions, error_rates
 from kinxr.rates.pair_model import Linkage, PairModel
 from kinxr.results import provenance, with_populations
 
@@ -69,7 +69,9 @@ def _measure(pair_model: PairModel, term: tuple[str, str]) -> np.ndarray:
     return np.vstack([measures, np.argsort(np.argsort(-measures[0], kind="stable")) + 1])
 
 
-def power_by_loci(model: xr.Dataset, test: str, loci: Sequence[int], **options: Any) -> xr.Dataset:
+def power_by_loci(
+    model: xr.Dataset, test: str, loci: Sequence[int], **options: Unpack[RateOptions]
+) -> xr.Dataset:
     """The lazy error rates of panels made of a model's most informative loci, along ``loci``.
 
     The loci are ranked at once, on their mean information over populations. The options are those
@@ -94,7 +96,7 @@ def snp_panel_power(
     error: Error = 0.005,
     genome: Genome | None = None,
     relationships: Mapping[str, Relationship] | None = None,
-    **options: Any,
+    **options: Unpack[RateOptions],
 ) -> xr.Dataset:
     """The lazy error rates of SNP panels yet to be made, along ``loci`` and ``maf``.
 

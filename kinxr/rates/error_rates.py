@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import dask.array as da
 import numpy as np
@@ -27,7 +27,7 @@ from kinxr.results import provenance, with_populations
 
 METHODS = ("auto", *NOISE_FREE, *SIMULATED)
 
-_FIELDS: dict[str, tuple[type, Callable[[Rate], Any]]] = {
+_FIELDS: dict[str, tuple[type, Callable[[Rate], float | str]]] = {
     "{}": (float, lambda rate: np.exp(rate.log)),
     "{}_se": (float, lambda rate: np.exp(rate.log) * rate.relative_se),
     "log_{}": (float, lambda rate: rate.log),
@@ -36,6 +36,24 @@ _FIELDS: dict[str, tuple[type, Callable[[Rate], Any]]] = {
     "{}_method": (object, lambda rate: rate.method),
     "{}_status": (object, lambda rate: rate.status),
 }
+
+
+class RateOptions(TypedDict, total=False):
+    """The options of ``error_rates``, for the functions that pass them on."""
+
+    thresholds: ArrayLike | None
+    fpr: ArrayLike | None
+    fnr: ArrayLike | None
+    comparisons: ArrayLike | None
+    truth: str | Sequence[str] | None
+    method: str
+    proposal: str | None
+    draws: int
+    seed: int
+    linked: bool
+    unlinked: bool
+    complete: bool
+    true_error: Error | None
 
 
 def error_rates(

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.places import Place
 from kinxr.io.publishing import open_draft, publishing
 from kinxr.io.saving import as_json, write_store
@@ -62,7 +62,13 @@ def tables_of(result: Result) -> dict[str, pd.DataFrame]:
 
 
 @takes_storage_options
-def write_results(result: Result, folder: Source, *, overwrite: bool = False) -> None:
+def write_results(
+    result: Result,
+    folder: Source,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
     """Write the result of ``qc`` or ``classify`` to a folder, which ``open_results`` reopens.
 
     It holds the tables, the model, the settings and the report.

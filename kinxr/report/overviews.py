@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
@@ -11,6 +11,9 @@ import xarray as xr
 from kinxr.cohorts.columns import sample_columns
 from kinxr.messages import counted, some
 from kinxr.schema import CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, POSTERIORS, has_evidence
+
+if TYPE_CHECKING:
+    from kinxr.kinship.classification import Result
 
 _EVIDENCE = {
     CALLS: "calls", LIKELIHOODS: "likelihoods", POSTERIORS: "posteriors", DOSAGES: "dosages",
@@ -60,7 +63,7 @@ def _wrapped(lead: str, text: str) -> str:
     return textwrap.fill(text, _WIDTH, initial_indent=lead, subsequent_indent=indent)
 
 
-def overview(subject: Any) -> Overview:
+def overview(subject: "xr.Dataset | Result") -> Overview:
     """What a cohort, a model or the result of ``qc`` or ``classify`` is, in a few lines.
 
     It reads no genotypes. It is what ``ds.kin`` and those results show of themselves.
@@ -105,9 +108,9 @@ def _of_model(model: xr.Dataset) -> Overview:
     return Overview(f"kinxr model: {_size(model, 'variants', 'locus', 'loci')}", facts)
 
 
-def _of_result(result: Any) -> Overview:
+def _of_result(result: "Result") -> Overview:
     # Late, as a cohort's overview should not wait for the analyses to load.
-    from kinxr.kinship.classification import quality_of
+    from kinxr.kinship.classification import Classification, quality_of
     from kinxr.report.findings import findings
     from kinxr.report.folder import tables_of
 
@@ -118,7 +121,7 @@ def _of_result(result: Any) -> Overview:
         f"{'' if hasattr(result, name) else '.qc'}.{name} ({len(own):,})"
         for name, own in tables_of(result).items()
     ]
-    if result is not quality:
+    if isinstance(result, Classification):
         counts = result.pairs["relationship"].value_counts(sort=False)
         summary = ", ".join(f"{n:,} {name}" for name, n in counts.items()) or "no kin"
         if len(result.pairs):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.publishing import publishing
 from kinxr.kinship.classification import Classification, Result, quality_of
 from kinxr.plots.figures import new_figure
@@ -42,7 +42,9 @@ class _Table:
 
 
 @takes_storage_options
-def write_report(result: Result, path: Source, *, overwrite: bool = False) -> None:
+def write_report(
+    result: Result, path: Source, *, overwrite: bool = False, storage_options: StorageOptions = None
+) -> None:
     """Write the result of ``qc`` or ``classify`` as one self-contained HTML file."""
     page = render(result).encode(errors="backslashreplace")
     with publishing() as outputs:

@@ -4,7 +4,7 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from kinxr.io.files import Source, exists, open_bytes, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, exists, open_bytes, takes_storage_options
 from kinxr.io.store import read_store
 from kinxr.kinship.classification import Classification, Result
 from kinxr.kinship.quality import QualityControl
@@ -15,7 +15,7 @@ from kinxr.report.folder import CONTENTS, MODEL, inside
 
 
 @takes_storage_options
-def open_results(folder: Source) -> Result:
+def open_results(folder: Source, *, storage_options: StorageOptions = None) -> Result:
     """The result of ``qc`` or ``classify``, from the folder that ``write_results`` or ``-o`` made.
 
     A table that has been changed since is refused, as the others would no longer agree with it.

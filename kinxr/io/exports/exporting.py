@@ -16,7 +16,7 @@ from kinxr.io.exports.ckmrsim import write_ckmrsim
 from kinxr.io.exports.colony import write_colony
 from kinxr.io.exports.plink import write_plink
 from kinxr.io.exports.vcf import write_vcf
-from kinxr.io.files import Source, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.inputs import inputs_of
 from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
 from kinxr.io.publishing import open_draft, publishing
@@ -43,6 +43,7 @@ def export(
     mothers: Selection | None = None,
     error: float | None = None,
     overwrite: bool = False,
+    storage_options: StorageOptions = None,
 ) -> list[str]:
     """Write a cohort's calls for another program, block by block, and return the files' names.
 

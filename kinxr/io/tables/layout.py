@@ -4,7 +4,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import xarray as xr
 
@@ -15,6 +15,21 @@ from kinxr.messages import KinxrError, some, worded_options
 
 Column = str | int
 """A heading, or a column's number counted from 1."""
+
+
+class LayoutOptions(TypedDict, total=False):
+    """The fields of ``Options``, as keywords."""
+
+    missing: str | int | Collection[str | int] | None
+    separator: str | None
+    header_line: int | None
+    id_column: Column | None
+    first_locus: Column | None
+    last_locus: Column | None
+    locus_column: Column | None
+    allele_columns: Column | Sequence[Column] | None
+    rows: int | None
+    genotype_codes: str | Sequence[str | int] | None
 
 
 @dataclass(frozen=True)
