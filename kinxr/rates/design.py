@@ -22,7 +22,7 @@ from kinxr.models.schema import as_model
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.error_rates import RateOptions, error_rates
 from kinxr.rates.pair_model import Linkage, PairModel
-from kinxr.results import provenance, with_populations
+from kinxr.results import provenance, with_long_names, with_populations
 
 _MEASURES = ("information", "mean_numerator", "mean_denominator", "rank")
 MAX_PANEL_LOCI = 10_000_000
@@ -53,7 +53,7 @@ def locus_information(model: xr.Dataset, test: str) -> xr.Dataset:
         provenance(model, test=str(ratio)),
     )
     result["rank"] = result["rank"].astype(int)
-    return with_populations(result, model)
+    return with_long_names(with_populations(result, model))
 
 
 def _measure(pair_model: PairModel, term: tuple[str, str]) -> np.ndarray:
@@ -132,4 +132,4 @@ def _checked_sizes(loci: Sequence[int]) -> list[int]:
 
 def _along(dimension: str, labels: Sequence[float], parts: list[xr.Dataset]) -> xr.Dataset:
     joined = xr.concat(parts, dimension, coords="minimal", compat="override", join="exact")
-    return joined.assign_coords({dimension: labels})
+    return with_long_names(joined.assign_coords({dimension: labels}))

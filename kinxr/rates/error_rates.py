@@ -23,7 +23,7 @@ from kinxr.rates.conditions import Conditions
 from kinxr.rates.estimates import Rate, TailQuery
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.tails import NOISE_FREE
-from kinxr.results import provenance, with_populations
+from kinxr.results import provenance, with_long_names, with_populations
 
 METHODS = ("auto", *NOISE_FREE, *SIMULATED)
 
@@ -161,7 +161,7 @@ def error_rates(
     if truth is None:
         denominators = as_text([str(ratio.denominator) for ratio in ratios])
         result.coords["truth"] = denominators[0] if single["test"] else ("test", denominators)
-    return with_populations(result, model)
+    return with_long_names(with_populations(result, model))
 
 
 def _checked_method(method: str, source: str | None, ratios: list[Ratio]) -> str:

@@ -16,7 +16,7 @@ from kinxr.rates.conditions import Conditions
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.pair_model import Summable
 from kinxr.rates.sampling import BLOCK_DRAWS, Sampler, block_sizes
-from kinxr.results import provenance, with_populations
+from kinxr.results import provenance, with_long_names, with_populations
 
 _CHUNK_BLOCKS = 4
 
@@ -76,7 +76,7 @@ def simulate_log_lr(
         {"truth": as_text([str(true) for true in truths])},
         provenance(model, **conditions.attrs(model, linkage), seed=seed),
     )
-    return with_populations(result, model)
+    return with_long_names(with_populations(result, model), ratios)
 
 
 def _draw_chunk(places: np.ndarray, sampler: Sampler, key: list[int]) -> np.ndarray:

@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 from dask.utils import key_split
 
 import kinxr
@@ -61,6 +62,13 @@ def test_a_result_is_built_without_reading_and_has_the_keys_of_an_equal_one(name
     assert keys_of(first) == keys_of(second)
     fewer = cohort.isel(samples=slice(59))
     assert keys_of(first) != keys_of(RESULTS[name](fewer, fewer.kin.model(cm_per_mb=1)))
+
+
+@pytest.mark.parametrize("name", [name for name in RESULTS if name != "pair_frame"])
+def test_every_variable_of_a_result_has_a_long_name(name, cohort):
+    result = RESULTS[name](cohort, cohort.kin.model(cm_per_mb=1))
+    variables = result.values() if isinstance(result, xr.Dataset) else [result]
+    assert [own.name for own in variables if "long_name" not in own.attrs] == []
 
 
 def test_a_further_trait_costs_no_further_reads(cohort):
