@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
 NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 
 
-def as_text(values: Iterable[Any]) -> np.ndarray:
+def as_text(values: Iterable[object]) -> np.ndarray:
     """An object array of Python strings, whatever string type the values had."""
     array = np.asarray(values if hasattr(values, "__len__") else list(values))
     if (
@@ -49,7 +48,7 @@ def make_unique(names: np.ndarray) -> np.ndarray:
     return unique
 
 
-def positions(wanted: Iterable[Any], available: np.ndarray) -> np.ndarray:
+def positions(wanted: Iterable[object], available: np.ndarray) -> np.ndarray:
     """Where each wanted name stands among unique available names, or -1."""
     return pd.Index(available, dtype=object).get_indexer(pd.Index(as_text(wanted), dtype=object))
 

@@ -125,7 +125,7 @@ def with_long_names(result: Result, tests: Iterable[_Test] = (), **own: str) -> 
     return result
 
 
-def provenance(model: xr.Dataset | None = None, **settings: Any) -> dict[str, Any]:
+def provenance(model: xr.Dataset | None = None, **settings: object) -> dict[str, Any]:
     """Attributes holding the version, the model's settings, and the other settings that are set."""
     of_model = {} if model is None else {name: model.attrs.get(name) for name in _MODEL_SETTINGS}
     every = {"kinxr_version": __version__, **of_model, **settings}

@@ -1,6 +1,6 @@
 """The variables of a cohort: their names, dimensions and types."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
@@ -64,7 +64,7 @@ RESERVED_NAMES = frozenset(
 )
 
 
-def text_variable(dims: Any, texts: np.ndarray) -> xr.Variable:
+def text_variable(dims: str | Sequence[Hashable], texts: np.ndarray) -> xr.Variable:
     """A variable of these very strings. xarray would copy each one, by way of pandas."""
     return xr.Variable(dims, texts, fastpath=True)
 

@@ -3,10 +3,9 @@
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
@@ -90,7 +89,7 @@ def local_threads() -> int:
     return max((_room(held + threads * per_task) - held) // per_task, 1)
 
 
-def single_threaded_blas() -> Any:
+def single_threaded_blas() -> AbstractContextManager[object]:
     """A context in which BLAS starts no threads of its own beside the tasks'."""
     return _thread_pools().limit(limits=1)
 

@@ -39,10 +39,10 @@ class Checkpoint:
         """False once the run has ended, and on a worker that cannot reach the folder."""
         return bool(self.filesystem.exists(f"{self.folder}/open"))
 
-    def of(self, *common: Any) -> "Checkpoint":
+    def of(self, *common: object) -> "Checkpoint":
         return replace(self, work=token(*common))
 
-    def load(self, task: Any) -> Any:
+    def load(self, task: object) -> Any:
         """What was kept for a task, if it is there and whole. Text comes back as fixed-width."""
         try:
             with np.load(io.BytesIO(self.filesystem.cat_file(self._path(task)))) as kept:
@@ -50,7 +50,7 @@ class Checkpoint:
         except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, RuntimeError):
             return None
 
-    def keep(self, task: Any, result: Any) -> None:
+    def keep(self, task: object, result: Any) -> None:
         """Keep an array, or a tuple of them."""
         content = io.BytesIO()
         if isinstance(result, np.ndarray):
@@ -60,7 +60,7 @@ class Checkpoint:
         # A file that is cut short has no zip directory, so `load` passes over it.
         self.filesystem.pipe_file(self._path(task), content.getvalue())
 
-    def _path(self, task: Any) -> str:
+    def _path(self, task: object) -> str:
         return f"{self.folder}/{token(self.work, task)}.npz"
 
 

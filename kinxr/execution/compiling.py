@@ -1,7 +1,6 @@
 """Saying why a first run pauses."""
 
 from contextlib import AbstractContextManager
-from typing import Any
 
 from numba.core import event
 
@@ -9,13 +8,13 @@ from kinxr.messages import logger
 
 
 class _Announcer(event.Listener):
-    def on_start(self, compilation: Any) -> None:
+    def on_start(self, compilation: event.Event) -> None:
         logger.info("Compiling kernels for later runs too. This may take a minute.")
 
-    def on_end(self, compilation: Any) -> None:
+    def on_end(self, compilation: event.Event) -> None:
         pass
 
 
-def announcing_compilation() -> AbstractContextManager[Any]:
+def announcing_compilation() -> AbstractContextManager[object]:
     """A context in which a kernel that is not in numba's cache is announced as it is compiled."""
     return event.install_listener("numba:compile", _Announcer())

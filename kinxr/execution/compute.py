@@ -1,6 +1,6 @@
 """Computing lazy results with a progress bar, on as many threads as the budget has room for."""
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import dask
 
@@ -8,10 +8,26 @@ from kinxr.execution.budget import local_threads, single_threaded_blas
 from kinxr.execution.cluster import active_client, waiting_for_cluster
 from kinxr.execution.progress import graph_progress, share_bar
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from kinxr.execution.lazy import Lazy
+
+A = TypeVar("A")
+B = TypeVar("B")
 Collection = TypeVar("Collection")
+Labelled = TypeVar("Labelled", "xr.Dataset", "xr.DataArray")
 
 
-def compute(description: str, *lazy: Any) -> tuple[Any, ...]:
+@overload
+def compute(description: str, a: "Lazy[A]", /) -> tuple[A]: ...
+@overload
+def compute(description: str, a: "Lazy[A]", b: "Lazy[B]", /) -> tuple[A, B]: ...
+@overload
+def compute(description: str, a: Labelled, /) -> tuple[Labelled]: ...
+@overload
+def compute(description: str, /, *lazy: object) -> tuple[Any, ...]: ...
+def compute(description: str, /, *lazy: object) -> tuple[Any, ...]:
     """``dask.compute``, for values of one kind: Dask reorders a mixture of kinds."""
     if (client := active_client()) is None:
         with graph_progress(description), single_threaded_blas():

@@ -32,10 +32,11 @@ class Lazy(Delayed, Generic[T_co]):
 
 
 Given: TypeAlias = Lazy[T] | T
+Array: TypeAlias = np.ndarray | da.Array
 
 
 @overload
-def node(value: da.Array) -> Lazy[np.ndarray]: ...
+def node(value: Array) -> Lazy[np.ndarray]: ...
 @overload
 def node(value: Given[T]) -> Lazy[T]: ...
 def node(value: Any) -> Lazy[Any]:
@@ -77,13 +78,18 @@ def call(function: Callable[..., T], /, *arguments: Any) -> Lazy[T]:
     return named_call(task_name(function), function, *arguments)
 
 
-def named_call(name: str, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
-    nodes = [own if isinstance(own, int | float | None) else node(own) for own in arguments]
+def task_argument(value: object) -> object:
+    """A value as tasks take it. A number is too small to be worth a node."""
+    return value if isinstance(value, int | float | None) else node(value)
+
+
+def named_call(name: str, function: Callable[..., T], *arguments: object) -> Lazy[T]:
+    nodes = list(map(task_argument, arguments))
     key = f"{name}-{token(function, nodes)}"
     return cast(Lazy[T], dask.delayed(function)(*nodes, dask_key_name=key))
 
 
-def task_name(function: Callable[..., Any]) -> str:
+def task_name(function: Callable[..., object]) -> str:
     """What a dashboard shows, such as ``scan.scan_tile``."""
     parts = [function.__module__.rpartition(".")[2], *function.__qualname__.split(".")]
     return ".".join(part.strip("_") for part in parts[-2:])
@@ -94,11 +100,11 @@ def gather(values: Sequence[Lazy[T]]) -> Lazy[list[T]]:
     return named_call("gather", _listed, *values)
 
 
-def gather_named(values: Mapping[str, Any]) -> Lazy[dict[str, Any]]:
+def gather_named(values: Mapping[str, Array]) -> Lazy[dict[str, np.ndarray]]:
     return named_call("gather", _named, list(values), *values.values())
 
 
-def after(earlier: Lazy[Any], value: Lazy[T]) -> Lazy[T]:
+def after(earlier: Lazy[object], value: Lazy[T]) -> Lazy[T]:
     """A value that waits for other work, so that what uses it does not share memory with that."""
     return named_call("wait", _first, value, earlier)
 
@@ -107,7 +113,7 @@ def _listed(*values: T) -> list[T]:
     return list(values)
 
 
-def _named(names: list[str], *values: T) -> dict[str, T]:
+def _named(names: list[str], *values: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip(names, values, strict=True))
 
 

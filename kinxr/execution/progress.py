@@ -28,7 +28,7 @@ def share_bar(description: str, total: float) -> tqdm:
     return progress_bar(description, total=total, bar_format=_LAYOUT, smoothing=0)
 
 
-def graph_progress(description: str) -> AbstractContextManager[Any]:
+def graph_progress(description: str) -> AbstractContextManager[object]:
     """Show the share of tasks done, for whatever Dask computes locally inside the block."""
     if threading.current_thread() is not threading.main_thread():
         return nullcontext()  # Dask's callbacks are global, so threads would take one another's

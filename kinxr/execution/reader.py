@@ -87,7 +87,9 @@ class BlockReader:
         return np.asarray(get(cull(self._graph, [key])[0], [key])[0])
 
 
-def _by_chunk(index: np.ndarray, sizes: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
+def _by_chunk(
+    index: np.ndarray, sizes: tuple[int, ...]
+) -> Iterator[tuple[int, slice | np.ndarray, slice | np.ndarray]]:
     """Each chunk that an index touches, the positions in it, and their places in the index."""
     ends = np.cumsum(sizes)
     owners = np.searchsorted(ends, index, side="right")
@@ -117,7 +119,7 @@ class _Persisted:
     def __getstate__(self) -> dict[str, Any]:
         return {"_key": self._key}
 
-    def fetch(self) -> Any:
+    def fetch(self) -> np.ndarray:
         from distributed import worker_client
 
         if hasattr(self, "_future"):

@@ -20,7 +20,7 @@ _times_copied: Counter[str] = Counter()
 class _Describer(pickle.Pickler):
     """Writes what a value holds, and nothing of how it lies in memory or what it has cached."""
 
-    def __init__(self, digest: Any) -> None:
+    def __init__(self, digest: "hashlib._Hash") -> None:
         super().__init__(SimpleNamespace(write=digest.update), protocol=5)
         self.fast = True  # no memo, so equal parts read alike whether or not they are one object
         self._arrays: dict[int, tuple[np.ndarray, str]] = {}
@@ -51,7 +51,7 @@ def _array_token(array: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def token(*values: Any) -> str:
+def token(*values: object) -> str:
     """The same for equal values, in any process. What cannot be described equals nothing.
 
     Dask's ``tokenize`` pickles a plain object whole and then loads it, up to three times. Ours hold

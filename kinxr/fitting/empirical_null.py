@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from kinxr.fitting.relatedness import ROBUST, Relatedness
 from kinxr.rates.estimates import NoiseFree, Rate
 from kinxr.rates.pair_model import PairModel
+
+Values = TypeVar("Values", float, np.ndarray)
 
 _FEWEST_PAIRS, _FEWEST_FOR_SHIFT = 150, 50
 _LEAST_WIDTH, _LEAST_SHIFT, _STANDARD_ERRORS = 1.03, 0.25, 3
@@ -39,7 +41,7 @@ class EmpiricalNull:
     def stretch(self) -> float:
         return max(self.width, self.tail_width)
 
-    def in_theory(self, edges: Any, means: Any) -> Any:
+    def in_theory(self, edges: Values, means: float | np.ndarray) -> Values | np.ndarray:
         """The values that are as rare in theory as these are in the data, and never rarer.
 
         ``means`` are the theoretical means on the loci that the pairs share.
@@ -62,7 +64,7 @@ class EmpiricalNull:
         return lambda threshold: engine(threshold - shifts)
 
 
-def _shares(engine: Any, model: PairModel) -> Any:
+def _shares(engine: object, model: PairModel) -> float | np.ndarray:
     """The share of the loci in each pattern of missing calls, or their mean if it takes no more."""
     shares = model.called.mean(axis=1)
     is_by_pattern = isinstance(engine, NoiseFree)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def calibrate(
             sources = [lazy_chromosomes(own, linkage.every_chain, DRAWS, [seed]) for own in models]
         # The two sides are prepared at once; the FNR then waits only for the threshold.
         fpr, fnr = (
-            call(_rate, gather(sources), gather(models), own, query, (sizes, seed, step))
+            call(_rate, gather(sources), gather(models), own, query, _RatePlan(sizes, seed, step))
             for query, own in (
                 (TailQuery(ratio, ratio.denominator, True), fit),
                 (TailQuery(ratio, ratio.numerator, False), fit if is_lowered else None),
@@ -152,12 +152,20 @@ def calibrate(
     return calibration
 
 
+class _RatePlan(NamedTuple):
+    sizes: list[int]
+    """The pairs that are compared in each population."""
+    seed: int
+    step: int
+    """The models have one locus in so many."""
+
+
 def _rate(
     sources: list[Summable],
     models: list[PairModel],
     fit: ModelFit | None,
     query: TailQuery,
-    plan: tuple[list[int], int, int],
+    plan: _RatePlan,
 ) -> Callable[[float], Rate]:
     sizes, seed, step = plan
     simulation = Simulation("importance", DRAWS, seed)

@@ -40,7 +40,7 @@ def simulate_kin(
     pairs = fit.pair_model
     if genome is not None:
         pairs = call(_spread_over, pairs, genome)
-    lazy = [call(_draw, pairs, (ratios, truth, n_draws, key)) for truth in range(len(CLASSES))]
+    lazy = [call(_draw, pairs, ratios, truth, n_draws, key) for truth in range(len(CLASSES))]
     draws = np.array(compute("Simulating kin", *lazy)) + shifts(fit)[:, None]
     if not (null := fit.null).fits and null.width > 1:
         # What widens unrelated pairs is taken to add as much noise to any pair's sharing.
@@ -51,8 +51,9 @@ def simulate_kin(
     return draws
 
 
-def _draw(pairs: PairModel, plan: tuple[list[Ratio], int, int, list[int]]) -> np.ndarray:
-    ratios, truth, n_draws, key = plan
+def _draw(
+    pairs: PairModel, ratios: list[Ratio], truth: int, n_draws: int, key: list[int]
+) -> np.ndarray:
     sampler = Sampler(pairs, ratios, ratios[truth].numerator)
     blocks = enumerate(block_sizes(n_draws))
     return np.hstack([sampler.draw(sampler.plain(), n, [*key, truth, at])[0] for at, n in blocks])

@@ -1,6 +1,7 @@
 """The lazy matrix of Λ."""
 
 from collections.abc import Callable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any
 
 import dask.array as da
@@ -73,7 +74,7 @@ def log_lr(
     rows, columns = (da.from_array(side, chunks=edge) for side in (pair_set.first, pair_set.second))
     scorer = checked_scorer(aligned, [ratio])
 
-    def lazy(function: Callable[..., np.ndarray], dtype: type, *shared: Any) -> da.Array:
+    def lazy(function: Callable[..., np.ndarray], dtype: type, *shared: object) -> da.Array:
         nodes = [
             own for value in (scorer, aligned.population, *shared) for own in (node(value), None)
         ]
@@ -109,7 +110,7 @@ def _labels(pair_set: PairSet) -> dict[str, Any]:
 
 def _by_population(
     rows: np.ndarray, columns: np.ndarray, population: np.ndarray
-) -> Iterator[tuple[Any, PairBlock]]:
+) -> Iterator[tuple[EllipsisType | tuple[np.ndarray, ...], PairBlock]]:
     for number in np.intersect1d(population[rows], population[columns]):
         if number >= 0:
             own_rows, own_columns = population[rows] == number, population[columns] == number

@@ -65,7 +65,8 @@ def shared_copies(
         da.from_array(rows, chunks=(max(_CHUNK_PAIR_LOCI // len(cm), 1), -1)), "pf",
         da.arange(len(cm), chunks=(sizes,)), "v",
         checked_scorer(aligned, ratios), None,
-        node((names, morgans)), None,
+        node(names), None,
+        node(morgans), None,
         token=task_name(_ibd_posteriors), new_axes={"c": 3}, concatenate=True,
         meta=np.empty((0, 0, 0)),
     )  # fmt: skip
@@ -84,9 +85,8 @@ def shared_copies(
 
 
 def _ibd_posteriors(
-    rows: np.ndarray, loci: np.ndarray, scorer: PairScorer, plan: tuple[list[str], np.ndarray]
+    rows: np.ndarray, loci: np.ndarray, scorer: PairScorer, names: list[str], morgans: np.ndarray
 ) -> np.ndarray:
-    names, morgans = plan
     posterior = np.full((len(rows), len(loci), 3), np.nan)
     first, end = np.searchsorted(scorer.used, [loci[0], loci[-1] + 1])
     blocks = [slice(max(own.start, first), min(own.stop, end)) for own in scorer.blocks]

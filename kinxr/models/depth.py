@@ -81,15 +81,15 @@ def lazy_classes(
     n_genotypes = int(count_genotypes(source.n_alleles).max())
     n_classes = int(np.sqrt(_MOST_CELLS / len(source.loci) / n_groups))
     shape = (n_groups, n_genotypes, int(np.clip(n_classes, 4, max(_MOST_CLASSES, n_genotypes))))
-    arguments = (weights, node((samples, shape)))
+    arguments = (weights, samples, shape)
     return over_blocks(_classes, source, _MOST_SAMPLES, shape, *arguments).transpose(1, 0, 2, 3)
 
 
 def _classes(
-    block: slice, weights: GenotypeWeights, plan: tuple[list[np.ndarray], tuple]
+    block: slice, weights: Genotypes, samples: list[np.ndarray], shape: tuple[int, int, int]
 ) -> np.ndarray:
-    samples, (n_groups, *shape) = plan
-    classes = np.zeros((n_groups, block.stop - block.start, *shape))
+    assert isinstance(weights, GenotypeWeights)
+    classes = np.zeros((len(samples), block.stop - block.start, *shape[1:]))
     for population, own in enumerate(samples):
         for strip in weights.strips(population, block, own) if len(own) else ():
             features, starts, _ = weights.features(population, strip, _METRIC)

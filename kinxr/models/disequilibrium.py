@@ -1,6 +1,6 @@
 """Pruning the loci that are in linkage disequilibrium, which the linked likelihood assumes away."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.execution.compute import compute
-from kinxr.execution.lazy import call, gather
+from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.small import read_small, read_text
 from kinxr.kernels.evidence.disequilibrium import (
     ANCHORS,
@@ -87,7 +87,7 @@ def lazy_pruning(
     loci: np.ndarray,
     population: np.ndarray,
     max_r2: float = MAX_R2,
-) -> Any:
+) -> Lazy[dict[str, np.ndarray]]:
     """The fields of ``prune_ld``, given where each of the model's loci is in the cohort, or -1."""
     order, morgans = map_order(model)
     places = np.cumsum(np.minimum(morgans, 1.0))
@@ -101,11 +101,13 @@ def lazy_pruning(
     limit = call(_limit, freedom, max_r2)
     contig = read_small(model["variant_contig"])[order]
     parts = [
-        call(_prune_run, dosages, (loci[order[run]], places[run], contig[run], run.start), limit)
+        call(
+            _prune_run, dosages, _Run(loci[order[run]], places[run], contig[run], run.start), limit
+        )
         for run in chromosome_runs(morgans, _MOST_TASKS)
     ]
     names = None if settings_of(model).keep_sex_chromosomes else read_text(model, "contig_id")
-    return call(_finish, gather(parts), (order, contig, names), limit, freedom)
+    return call(_finish, gather(parts), order, contig, names, limit, freedom)
 
 
 def _freedom(dosages: Dosages) -> int:
@@ -118,10 +120,23 @@ def _limit(freedom: int, max_r2: float) -> float:
     return max(max_r2, 1 - float(betaincinv(freedom / 2, 0.5, _CHANCE)))
 
 
-def _prune_run(
-    source: Dosages, run: tuple[np.ndarray, np.ndarray, np.ndarray, int], limit: float
-) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
-    """The rows of ``prune_block`` for some whole chromosomes, their decay, and homozygosity."""
+class _Run(NamedTuple):
+    """Some whole chromosomes, whose first locus is at ``offset`` in the map's order."""
+
+    loci: np.ndarray
+    places: np.ndarray
+    contig: np.ndarray
+    offset: int
+
+
+class _PrunedRun(NamedTuple):
+    rows: np.ndarray
+    """Those of ``prune_block``."""
+    decay: np.ndarray
+    homozygous_shares: dict[int, float]
+
+
+def _prune_run(source: Dosages, run: _Run, limit: float) -> _PrunedRun:
     loci, places, contig, offset = run
     rows = np.column_stack([places, np.zeros((len(loci), 2)), np.full(len(loci), -1)])
     held = np.zeros((NEIGHBOURS + ANCHORS, len(source.samples)), np.float32)
@@ -137,11 +152,17 @@ def _prune_run(
         prune_block(dosages, rows, first, limit, held, holders, decay)
         first += len(block)
     rows[rows[:, 3] >= 0, 3] += offset
-    return rows, decay, heterozygotes.homozygous_shares()
+    return _PrunedRun(rows, decay, heterozygotes.homozygous_shares())
 
 
-def _finish(parts: list[tuple], plan: tuple, limit: float, freedom: int) -> dict[str, np.ndarray]:
-    order, contig, names = plan
+def _finish(
+    parts: list[_PrunedRun],
+    order: np.ndarray,
+    contig: np.ndarray,
+    names: np.ndarray | None,
+    limit: float,
+    freedom: int,
+) -> dict[str, np.ndarray]:
     rows, decays, shares = zip(*parts, strict=True)
     places, variances, r2, partner = np.vstack(rows).T
     kept = r2 <= limit

@@ -4,10 +4,11 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from kinxr.checks import check_rate
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
@@ -65,7 +66,7 @@ class TGIE(ErrorModel):
         return others + (1 - self.rate) * same
 
 
-ErrorFunction: TypeAlias = Callable[[list[str], np.ndarray], Any]
+ErrorFunction: TypeAlias = Callable[[list[str], np.ndarray], ArrayLike]
 LocusError: TypeAlias = float | ErrorModel | np.ndarray | pd.DataFrame | ErrorFunction
 Error: TypeAlias = LocusError | Mapping[str, LocusError]
 """A TGIE rate, a model, a matrix, a function, or one of those for each locus id and ``"*"``."""
@@ -74,7 +75,7 @@ Error: TypeAlias = LocusError | Mapping[str, LocusError]
 class OwnMatrix(ErrorModel):
     """A user's matrix: labelled like ``A/B``, or in VCF order over the alleles a locus lists."""
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: ArrayLike) -> None:
         self._values = np.array(matrix, dtype=float)
         shape = self._values.shape
         if len(shape) != 2 or shape[0] != shape[1]:

@@ -1,7 +1,7 @@
 """What a model estimates from likelihoods and posteriors: frequencies, and the caller's prior."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple, overload
 
 import dask
 import dask.array as da
@@ -11,7 +11,19 @@ import xarray as xr
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.evidence_reader import Kind, is_flat
 from kinxr.execution.budget import task_memory
-from kinxr.execution.lazy import Lazy, call, node, task_name
+from kinxr.execution.lazy import (
+    A,
+    Array,
+    B,
+    C,
+    D,
+    Given,
+    Lazy,
+    call,
+    node,
+    task_argument,
+    task_name,
+)
 from kinxr.execution.small import read_text
 from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
@@ -33,12 +45,24 @@ def block_loci(source: Likelihoods, n_samples: int) -> int:
     return dask.config.get("kinxr.block_loci", max(task_memory(wanted) // per_locus, 1))
 
 
+# fmt: off
+@overload
+def over_blocks(
+    function: Callable[[slice, A, B, C], np.ndarray], source: Likelihoods, n_samples: int,
+    shape: tuple[int, ...], a: Given[A], b: Given[B], c: Given[C], /,
+) -> da.Array: ...
+@overload
+def over_blocks(
+    function: Callable[[slice, A, B, C, D], np.ndarray], source: Likelihoods, n_samples: int,
+    shape: tuple[int, ...], a: Given[A], b: Given[B], c: Given[C], d: Given[D], /,
+) -> da.Array: ...
+# fmt: on
 def over_blocks(
     function: Callable[..., np.ndarray],
     source: Likelihoods,
     n_samples: int,
     shape: tuple[int, ...],
-    *arguments: Any,
+    *arguments: object,
 ) -> da.Array:
     """The lazy (loci, *shape) results of ``function(block, *arguments)``, for slices of loci."""
     sizes = tuple(own.stop - own.start for own in source.blocks(block_loci(source, n_samples)))
@@ -46,18 +70,18 @@ def over_blocks(
     axes = dict(zip("abc", shape, strict=False))
     return da.blockwise(
         _on_block, ["v", *axes], places, "v", node(function), None,
-        *(item for argument in arguments for item in (argument, None)),
+        *(item for argument in arguments for item in (task_argument(argument), None)),
         token=task_name(function), new_axes=axes, meta=np.empty((0,) * (1 + len(shape))),
     )  # fmt: skip
 
 
 def _on_block(
-    places: np.ndarray, function: Callable[..., np.ndarray], *arguments: Any
+    places: np.ndarray, function: Callable[..., np.ndarray], *arguments: object
 ) -> np.ndarray:
     return function(slice(int(places[0]), int(places[-1]) + 1), *arguments)
 
 
-def as_one_node(array: Any) -> Any:
+def as_one_node(array: Array | None) -> Given[np.ndarray | None]:
     """A whole array as an argument that many tasks share, or None."""
     return None if array is None else node(array)
 
@@ -70,26 +94,32 @@ def estimate_frequencies(
     source = Likelihoods.of(cohort, loci, labels)
     prior = lazy_prior(cohort, source, stated_prior, None)
     shape = (len(names), labels.shape[1])
-    arguments: tuple[Any, ...] = (node(source), as_one_node(prior), node((group_of, shape)))
-    arguments += (lazy_reference_check(cohort, loci),)
+    check = lazy_reference_check(cohort, loci)
+    arguments = (source, as_one_node(prior), _Groups(group_of, *shape), check)
     counts = over_blocks(_fit_block, source, len(group_of), shape, *arguments).transpose(1, 0, 2)
     return with_prior(
         from_counts(counts, read_text(cohort, "variant_id")[loci], labels, names), prior
     )
 
 
-def with_prior(model: xr.Dataset, prior: Any) -> xr.Dataset:
+def with_prior(model: xr.Dataset, prior: Array | None) -> xr.Dataset:
     return model if prior is None else model.assign({PRIOR: (("variants", "genotypes"), prior)})
+
+
+class _Groups(NamedTuple):
+    group_of: np.ndarray
+    n_groups: int
+    n_alleles: int
 
 
 def _fit_block(
     block: slice,
     source: Likelihoods,
     prior: np.ndarray | None,
-    plan: tuple[np.ndarray, tuple],
+    groups: _Groups,
     check: None,
 ) -> np.ndarray:
-    group_of, (n_groups, width) = plan
+    group_of, n_groups, width = groups
     counts = np.zeros((n_groups, block.stop - block.start, width))
     for group, own in enumerate(counts):
         for loci, values, called, _ in source.strips(
@@ -101,8 +131,8 @@ def _fit_block(
 
 
 def lazy_prior(
-    cohort: xr.Dataset, source: Likelihoods, stated: StatedPrior | None, frequencies: Any
-) -> Any:
+    cohort: xr.Dataset, source: Likelihoods, stated: StatedPrior | None, frequencies: Array | None
+) -> Array | None:
     """The (loci, genotypes) prior inside a cohort's posteriors, or None if it has none.
 
     Unless it is stated, it is judged from the posteriors and from any (loci, alleles) frequencies.
@@ -112,7 +142,7 @@ def lazy_prior(
     width = int(count_genotypes(source.n_alleles).max())
     stated = cohort.get(GENOTYPE_PRIOR) if stated is None else stated
     if stated is None or (table := read_stated_prior(cohort, stated)) is None:
-        arguments = (node(source), as_one_node(frequencies), width, stated is None)
+        arguments = (source, as_one_node(frequencies), width, stated is None)
         return over_blocks(_judge_prior, source, cohort.sizes["samples"], (width,), *arguments)
     prior = np.zeros((len(source.loci), width))
     loci, states = np.nonzero(source.genotype_map[:, : table.shape[1]] >= 0)
@@ -162,7 +192,7 @@ def prior_for(
     model: xr.Dataset,
     loci: np.ndarray,
     stated: StatedPrior | None = None,
-) -> Any:
+) -> Array | None:
     """The prior to divide out at some loci of a model: its own, or one the cohort states."""
     if PRIOR in model and (GENOTYPE_PRIOR not in cohort or settings_of(model).stated_prior):
         return model[PRIOR].data[loci]
@@ -177,12 +207,15 @@ def lazy_weights(
     frequencies = model["allele_frequency"].transpose(..., "variants", "alleles").data
     errors = lazy_cells(model, "error_matrix", loci)
     prior = as_one_node(prior_for(cohort, source, model, loci))
-    return call(_weights, (source, loci), frequencies, errors, prior)
+    return call(_weights, source, loci, frequencies, errors, prior)
 
 
 def _weights(
-    plan: tuple[Likelihoods, np.ndarray], frequencies: np.ndarray, errors: np.ndarray, prior: Any
+    source: Likelihoods,
+    loci: np.ndarray,
+    frequencies: np.ndarray,
+    errors: np.ndarray,
+    prior: np.ndarray | None,
 ) -> GenotypeWeights:
-    source, loci = plan
     frequencies = np.nan_to_num(frequencies.reshape(-1, *frequencies.shape[-2:])[:, loci])
     return GenotypeWeights(source, frequencies, errors[..., 0], prior)

@@ -1,7 +1,7 @@
 """Heritable null alleles, which make true parents look excluded."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -39,13 +39,13 @@ def with_null_alleles(
     changed = null > 0
     if NULL_FREQUENCY in model:
         changed |= read_small(model[NULL_FREQUENCY]) > 0
-    plan = (np.flatnonzero(changed), null, n_alleles, read_small(model["variant_first_cell"]))
+    first_cells = read_small(model["variant_first_cell"])
     cells = call(
         _rewrite,
         table.data,
         model["error_matrix"].transpose(..., "cells").data,
         model["allele_frequency"].transpose(..., "variants", "alleles").data,
-        plan,
+        _Nulls(np.flatnonzero(changed), null, n_alleles, first_cells),
     )
     lazy = da.from_delayed(cells, table.shape, float).rechunk(table.chunks or -1, method="tasks")
     return model.assign(
@@ -53,7 +53,7 @@ def with_null_alleles(
     ).assign_attrs(loci_with_null_alleles=int((null > 0).sum()))
 
 
-def _by_locus(frequency: Any, loci: np.ndarray) -> np.ndarray:
+def _by_locus(frequency: float | Mapping[str, float] | pd.Series, loci: np.ndarray) -> np.ndarray:
     if not isinstance(frequency, Mapping | pd.Series):
         check_rate("null-allele frequency", frequency, 0.9)
         return np.full(len(loci), float(frequency))
@@ -68,10 +68,19 @@ def _by_locus(frequency: Any, loci: np.ndarray) -> np.ndarray:
     return null
 
 
+class _Nulls(NamedTuple):
+    """The loci whose tables change. The other fields have a value for every locus."""
+
+    changed: np.ndarray
+    frequency: np.ndarray
+    n_alleles: np.ndarray
+    first_cells: np.ndarray
+
+
 def _rewrite(
-    table: np.ndarray, errors: np.ndarray, frequencies: np.ndarray, plan: tuple[np.ndarray, ...]
+    table: np.ndarray, errors: np.ndarray, frequencies: np.ndarray, nulls: _Nulls
 ) -> np.ndarray:
-    changed, null, n_alleles, first_cells = plan
+    changed, null, n_alleles, first_cells = nulls
     table = table.copy()
     for width in np.unique(n_alleles[changed]):
         loci = changed[n_alleles[changed] == width]

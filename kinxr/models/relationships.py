@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from kinxr.checks import choose
+from kinxr.execution.lazy import Array
 from kinxr.execution.small import read_small, read_text
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
@@ -81,7 +83,7 @@ def _check_names(names: list[str]) -> None:
         taken.add(name.upper())
 
 
-def checked_kappa(name: str, kappa: Any) -> np.ndarray:
+def checked_kappa(name: str, kappa: ArrayLike) -> np.ndarray:
     """Kappas along the last axis, scaled to sum to exactly 1."""
     try:
         values = np.asarray(kappa, dtype=float)
@@ -97,7 +99,7 @@ def checked_kappa(name: str, kappa: Any) -> np.ndarray:
     return values / sums
 
 
-def _by_locus(name: str, kappa: Any, all_loci: np.ndarray, kept: np.ndarray) -> Any:
+def _by_locus(name: str, kappa: Any, all_loci: np.ndarray, kept: np.ndarray) -> Array:
     if isinstance(kappa, xr.DataArray) and "variants" in kappa.dims:
         kappa = kappa.transpose("variants", ...)
     labels: pd.Index | np.ndarray | None = kappa.index if isinstance(kappa, pd.DataFrame) else None
@@ -127,7 +129,7 @@ def find_relationship(model: xr.Dataset, name: str) -> str:
     return choose("relationship", name, read_text(model, "relationships").tolist())
 
 
-def kappa_by_locus(model: xr.Dataset, name: str) -> Any:
+def kappa_by_locus(model: xr.Dataset, name: str) -> Array:
     """A relationship's (variants, 3) kappas, which may be lazy."""
     if "locus_kappa" in model and name in read_text(model, "locus_relationships"):
         return model["locus_kappa"].sel(locus_relationships=name).data

@@ -5,7 +5,7 @@ to end along one dimension, so a locus with many alleles costs its neighbours no
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -58,7 +58,7 @@ def with_tables(
     )
     cells = frequencies.map_blocks(
         _cells_of_run,
-        node((runs, alleles, rules, rule_of)),
+        node(_Loci(runs, alleles, rules, rule_of)),
         chunks=(len(frequencies), tuple(int((n_genotypes[run] ** 2).sum()) for run in runs), 4),
         meta=np.empty((0, 0, 0)),
     ).rechunk({1: _CHUNK_CELLS}, method="tasks")
@@ -93,9 +93,18 @@ def _check_rules(
                 raise KinxrError(f"The error model does not fit {loci[locus]}. {cause}.")
 
 
-def _cells_of_run(frequencies: np.ndarray, plan: Any, block_id: Any = None) -> np.ndarray:
+class _Loci(NamedTuple):
+    """All the loci, in a run for each task, and the error model of each."""
+
+    runs: list[slice]
+    alleles: np.ndarray
+    rules: Sequence[ErrorModel]
+    rule_of: np.ndarray
+
+
+def _cells_of_run(frequencies: np.ndarray, every: _Loci, block_id: tuple[int, ...]) -> np.ndarray:
     """(populations, cells, 4): the pair probabilities, then the error matrix."""
-    runs, alleles, rules, rule_of = plan
+    runs, alleles, rules, rule_of = every
     alleles, rule_of = alleles[runs[block_id[1]]], rule_of[runs[block_id[1]]]
     n_alleles = count_alleles(alleles)
     n_genotypes = count_genotypes(n_alleles)

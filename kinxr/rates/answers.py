@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import Lazy, call, node
@@ -39,7 +40,7 @@ class Targets:
     values: np.ndarray
 
     @classmethod
-    def of(cls, **options: Any) -> "Targets":
+    def of(cls, **options: ArrayLike | None) -> "Targets":
         given = {kind: values for kind, values in options.items() if values is not None}
         if len(given) != 1:
             raise KinxrError(

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,11 +13,16 @@ _MOST_LOCI = 400
 _SAME = 1e-12
 _LEAST_LOG_CHANCE = -650
 
+_Outcomes: TypeAlias = dict[np.integer, tuple[np.ndarray, np.ndarray]]
+"""Each locus's distinct scores, and their chances."""
+
 
 class Enumeration:
     """The exact distribution of a finite sum under one pattern of missing calls."""
 
-    def __init__(self, total: LogLRDistribution, halves: list[np.ndarray], outcomes: dict) -> None:
+    def __init__(
+        self, total: LogLRDistribution, halves: list[np.ndarray], outcomes: _Outcomes
+    ) -> None:
         chain = total.chain
         self._outcomes, self._chain = outcomes, chain
         # The chain is reversible, so the second half can be walked from its far end.
@@ -43,7 +49,7 @@ class Enumeration:
         _, unlike = np.unique(fingerprints, return_index=True)
         if np.log(np.diff(total.starts)[loci[unlike]]).sum() > 4 * math.log(most_values):
             return None
-        outcomes = {}
+        outcomes: _Outcomes = {}
         for locus in loci:
             own = slice(total.starts[locus], total.starts[locus + 1])
             outcomes[locus] = _merged(
@@ -93,7 +99,7 @@ def _merged(values: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.nda
     return values[order[firsts]], np.add.reduceat(chances[order], firsts)
 
 
-def _count(loci: np.ndarray, outcomes: dict) -> int:
+def _count(loci: np.ndarray, outcomes: _Outcomes) -> int:
     """The most values that a sum of loci can take. Alike loci can be added in any order."""
     alike = Counter(tuple(outcomes[locus][0].round(10)) for locus in loci)
     return math.prod(math.comb(n + len(values) - 1, n) for values, n in alike.items())

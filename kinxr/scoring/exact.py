@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from kinxr.execution.lazy import Lazy, call
-from kinxr.execution.runner import run_tasks
+from kinxr.execution.runner import Shared, run_tasks
 from kinxr.models.ratios import Ratio, combine_all, terms_of
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.linked import linked_sums
@@ -61,9 +60,9 @@ def _score_batch(shared: tuple[PairScorer, Exact], batch: PairBatch) -> np.ndarr
 
 def over_batches(
     description: str,
-    function: Callable[[Any, PairBatch], np.ndarray],
+    function: Callable[[Shared, PairBatch], np.ndarray],
     aligned: AlignedCohort,
-    shared: Lazy[Any],
+    shared: Lazy[Shared],
     pairs: np.ndarray,
     out: np.ndarray,
     resumable: bool = False,

@@ -1,6 +1,6 @@
 """The chance that an unrelated pair would score as high as a listed pair, on the loci it shares."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp
@@ -22,7 +22,7 @@ _MOST_VALUES = 2**14
 class Null(Protocol):
     """How a population's unrelated pairs depart from theory."""
 
-    def in_theory(self, edges: Any, means: Any) -> Any: ...
+    def in_theory(self, edges: np.ndarray, means: np.ndarray) -> np.ndarray: ...
 
 
 class NullPValues:

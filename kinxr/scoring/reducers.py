@@ -127,7 +127,12 @@ class Best:
         return *no_partners(len(tile.samples), self.k), tile.samples
 
     def add_strip(
-        self, part: Any, tile: PairBlock, first: int, values: np.ndarray, margin: float
+        self,
+        part: tuple[np.ndarray, ...],
+        tile: PairBlock,
+        first: int,
+        values: np.ndarray,
+        margin: float,
     ) -> None:
         scores, partners, samples = part
         offer_strip(scores, partners, values, samples, first, len(samples) - len(tile.targets))
