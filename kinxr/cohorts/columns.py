@@ -1,7 +1,6 @@
 """The columns that describe a cohort's samples."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +43,7 @@ def sample_groups(cohort: xr.Dataset, name: str) -> np.ndarray:
     return as_text([_group_label(value) for value in values.tolist()])
 
 
-def _group_label(value: Any) -> str:
+def _group_label(value: object) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float) and value.is_integer():

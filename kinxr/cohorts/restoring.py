@@ -5,7 +5,6 @@ so that NaN can stand for whatever is masked or absent.
 """
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -138,7 +137,7 @@ def _in_own_type(dataset: xr.Dataset, name: Hashable, variable: xr.Variable) -> 
     return variable.copy(data=np.where(absent, dataset["sample_id"] if by_id else "", values))
 
 
-def _filled(values: np.ndarray, name: Hashable, blank: Any) -> np.ndarray:
+def _filled(values: np.ndarray, name: Hashable, blank: np.generic) -> np.ndarray:
     values = np.where(pd.isna(values), blank, values)
     with np.errstate(invalid="ignore"):
         whole = values.astype(blank.dtype)

@@ -6,6 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike
 
 from kinxr.cohorts.fields import FIELDS, Decoder, as_floats
 from kinxr.cohorts.filters import count_set_aside, fails, report_set_aside
@@ -212,7 +213,7 @@ def _with_fields_decoded(dataset: xr.Dataset, decoder: Decoder) -> xr.Dataset:
     inputs += [calls, *raw.values()]
     used = _probe(chunks, inputs, offered)
 
-    def lazy(variable: str, width: int, dtype: Any) -> da.Array:
+    def lazy(variable: str, width: int, dtype: DTypeLike) -> da.Array:
         axes = ["v", "v", *(("v", "s", f"values{number}") for number in range(len(inputs) - 2))]
         # Only a masked call needs to know of the other samples, and it is missing already.
         own = [inputs[0], inputs[0], *inputs[2:]] if variable == CALLS else inputs

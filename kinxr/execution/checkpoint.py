@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from fsspec import AbstractFileSystem
 
 from kinxr.execution.tokens import token
 
@@ -19,7 +20,7 @@ _active: ContextVar["Checkpoint | None"] = ContextVar("checkpoint", default=None
 class Checkpoint:
     """A folder with a file for each finished task, named by all that decides its result."""
 
-    filesystem: Any
+    filesystem: AbstractFileSystem
     folder: str
     work: str = ""
     """The token of what some tasks have in common."""

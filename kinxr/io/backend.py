@@ -39,6 +39,6 @@ class KinxrBackend(BackendEntrypoint):
         cohort = cohort.drop_vars(drop_variables or [], errors="ignore")
         return unchunked(cohort, cohort.variables)  # Dask is left to xarray's `chunks`
 
-    def guess_can_open(self, filename_or_obj: Any) -> bool:
+    def guess_can_open(self, filename_or_obj: object) -> bool:
         is_path = isinstance(filename_or_obj, str | os.PathLike)
         return is_path and str(filename_or_obj).rstrip("/").endswith(_SUFFIXES)

@@ -10,6 +10,7 @@ from typing import IO, Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from fsspec import AbstractFileSystem
 from numcodecs import Zstd
 
 from kinxr.cohorts.genotype_order import from_haplotypes, in_diploid_order
@@ -29,7 +30,7 @@ def is_bgen(head: bytes) -> bool:
 
 @dataclass(frozen=True)
 class _File:
-    filesystem: Any
+    filesystem: AbstractFileSystem
     path: str
     version: str
     """Enters the array's name, so that Dask never confuses two versions of a file."""

@@ -6,8 +6,8 @@ import math
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from zarr.abc.store import Store
-from zarr.core.buffer import default_buffer_prototype
+from zarr.abc.store import ByteRequest, Store
+from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.storage import WrapperStore
 
 from kinxr.messages import KinxrError
@@ -59,7 +59,9 @@ class CheckedStore(WrapperStore):
     def _damaged(self, fault: str) -> KinxrError:
         return KinxrError(f"The store {self._name} is damaged: {fault}")
 
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
         if key.rpartition("/")[2] in _METADATA:
             # Adding a group with xarray leaves this, and it would hide a store of format 2.
             is_stray = key == "zarr.json" and await self._is_own()
@@ -74,7 +76,9 @@ class CheckedStore(WrapperStore):
             raise self._damaged(f"{key} is cut short.")
         return value
 
-    async def _fetch(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+    async def _fetch(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
         try:
             return await self._store.get(self._full_key(key), prototype, byte_range)
         except Exception as error:  # aiohttp and zipfile each have their own
@@ -143,7 +147,7 @@ class CheckedStore(WrapperStore):
         return {name for name in names if "/" not in name}
 
 
-def _encoded(document: dict[str, Any], prototype: Any) -> Any:
+def _encoded(document: dict[str, Any], prototype: BufferPrototype) -> Buffer:
     return prototype.buffer.from_bytes(json.dumps(document).encode())
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.scales import VARIABLES
+from kinxr.execution.lazy import Array
 from kinxr.labels import pad_alleles
 from kinxr.schema import STATE_DIMS
 
@@ -29,7 +30,7 @@ def describe_sites(
     }
 
 
-def evidence_cohort(values: Any, kind: str, labels: dict[str, Any], *notes: str) -> xr.Dataset:
+def evidence_cohort(values: Array, kind: str, labels: dict[str, Any], *notes: str) -> xr.Dataset:
     """A cohort of one kind of evidence about genotypes, unless the labels say copy numbers."""
     flags = ("variants", np.zeros(len(values), dtype=bool))
     return xr.Dataset(

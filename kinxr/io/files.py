@@ -61,7 +61,7 @@ def _options_for(source: Source) -> Mapping[str, Any]:
     return (_storage_options.get() or {}) if "://" in os.fspath(source) else {}
 
 
-def locate(source: Source) -> tuple[Any, str]:
+def locate(source: Source) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system and path at which to read a source."""
     return resolve(rereadable(os.fspath(source), _open_unranged if is_web(source) else open_pipe))
 
@@ -80,7 +80,7 @@ def _open_unranged(url: str) -> Stream | None:
     return None
 
 
-def resolve(source: Source) -> tuple[Any, str]:
+def resolve(source: Source) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system that a path or URL is on, and its path there."""
     try:
         filesystem, path = fsspec.url_to_fs(os.fspath(source), **_options_for(source))
@@ -130,7 +130,7 @@ def read_head(source: Source, size: int) -> bytes:
         return stream.read(size)
 
 
-def holds_group(filesystem: Any, path: str) -> bool:
+def holds_group(filesystem: fsspec.AbstractFileSystem, path: str) -> bool:
     """Whether a path has the metadata of a Zarr group, in either format."""
     # What follows the ? of a signed URL stays at the end.
     folder, mark, query = path.partition("?") if is_web(path) else (path, "", "")

@@ -5,7 +5,6 @@ import io
 import os
 import unicodedata
 import zipfile
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,7 +88,7 @@ def frame_grid(frame: pd.DataFrame) -> Grid:
     return [headings, *([_cell_text(value) for value in row] for row in rows)]
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value).replace("\0", "")
     if isinstance(value, float) and value.is_integer():

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from kinxr.io.files import Source, resolve
@@ -22,7 +22,7 @@ _REQUESTS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Place:
-    filesystem: Any
+    filesystem: AbstractFileSystem
     path: str
 
     @classmethod

@@ -1,10 +1,11 @@
 """PLINK 1 filesets: .bed, .bim and .fam."""
 
 import functools
-from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
+from fsspec import AbstractFileSystem
 
 from kinxr.execution.chunks import generate_calls
 from kinxr.io.files import Source, locate
@@ -42,7 +43,7 @@ def read_plink(source: Source) -> xr.Dataset:
     return cohort.assign_attrs(read_as=["allele 0 is the .bim file's A2"])
 
 
-def _calls(bed: str, n_variants: int, n_samples: int) -> Any:
+def _calls(bed: str, n_variants: int, n_samples: int) -> da.Array:
     filesystem, path = locate(bed)
     head = filesystem.head(path, _HEADER_BYTES)
     if head != MAGIC + b"\x01":
@@ -63,7 +64,7 @@ def _calls(bed: str, n_variants: int, n_samples: int) -> Any:
 
 
 def _read_chunk(
-    filesystem: Any,
+    filesystem: AbstractFileSystem,
     path: str,
     version: str,
     row_bytes: int,

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from fsspec.core import OpenFile
 
@@ -196,6 +196,8 @@ def make_private(folder: Place, target: Place) -> None:
         Path(folder).chmod(0o700 | readers | (readers & 0o044) >> 2)
 
 
-def open_draft(draft: Place, mode: str = "wb", compression: str | None = None, **text: str) -> Any:
+def open_draft(
+    draft: Place, mode: str = "wb", compression: str | None = None, **text: str
+) -> OpenFile:
     """A context that gives a stream to write to."""
     return OpenFile(draft.filesystem, draft.path, mode, compression, **text)

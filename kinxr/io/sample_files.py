@@ -20,7 +20,7 @@ _SUFFIX = re.compile(r"\.(bgen|gen|impute2?|beagle)(\.(gz|bz2|xz))?$", re.IGNORE
 _COLUMN_TYPES = {"0", "D", "C", "P", "B"}
 
 
-def is_sample_file(source: Any) -> bool:
+def is_sample_file(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".sample")
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -119,9 +119,7 @@ def write_store(dataset: xr.Dataset, folder: Place, replaces: Place | None = Non
         else:
             array[...] = variable.to_numpy()
     # Chunks at one place in several variables often come from one task, so they go together.
-    writes = filter(
-        None, itertools.chain.from_iterable(itertools.zip_longest(*pending, fillvalue=False))
-    )
+    writes = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*pending)))
     while batch := [write() for write in itertools.islice(writes, _BATCH)]:
         compute("Writing", *batch)
     coordinates = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
@@ -166,7 +164,7 @@ def create_array(
 
 def finish_store(
     folder: Place,
-    arrays: Mapping[Any, zarr.Array],
+    arrays: Mapping[Hashable, zarr.Array],
     attrs: Mapping[Any, Any],
     replaces: Place | None,
 ) -> None:
@@ -243,21 +241,23 @@ def _call_chunks(variables: list[xr.Variable]) -> tuple[int, int]:
     return int(chunks[0]), int(chunks[1])
 
 
-def _chunk_writes(values: da.Array, array: zarr.Array, present: Collection[str]) -> Iterator[Any]:
-    """For each chunk, a function that makes the task to write it, or False if it is written."""
+def _chunk_writes(
+    values: da.Array, array: zarr.Array, present: Collection[str]
+) -> Iterator[Callable[[], Delayed] | None]:
+    """For each chunk, a function that makes the task to write it, or None if it is written."""
     # The axis along which one source chunk feeds the most stored chunks varies fastest.
     axes = np.argsort(np.divide(values.chunksize, array.chunks), kind="stable")
     values = values.rechunk(array.chunks, method="tasks")
     target, write = node(array), dask.delayed(_write_chunk, pure=False)
 
-    def task(index: tuple[int, ...]) -> Any:
+    def task(index: tuple[int, ...]) -> Callable[[], Delayed]:
         return lambda: write(
             target, index, Delayed((values.name, *index), values.dask, layer=values.name)
         )
 
     for place in np.ndindex(*np.take(values.numblocks, axes)):
         index = tuple(np.take(place, np.argsort(axes)).tolist()) if place else ()
-        yield chunk_key(index) not in present and task(index)
+        yield None if chunk_key(index) in present else task(index)
 
 
 def _write_chunk(array: zarr.Array, index: tuple[int, ...], values: np.ndarray) -> None:

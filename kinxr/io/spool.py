@@ -19,7 +19,7 @@ COMPRESSOR = Blosc("zstd", clevel=1, shuffle=Blosc.BITSHUFFLE)
 EVIDENCE_COMPRESSOR = Blosc("lz4", clevel=5, shuffle=Blosc.NOSHUFFLE)
 
 
-def _read_spooled(stored: zarr.Array, key: Any, *unused: Any) -> Any:
+def _read_spooled(stored: zarr.Array, key: Any, *unused: object) -> Any:
     """Where the temporary folder is absent, Zarr would read every call as missing."""
     if not stored.store.root.exists():  # type: ignore[attr-defined]
         raise KinxrError(

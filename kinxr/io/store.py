@@ -40,7 +40,7 @@ def array_name(name: Hashable) -> str:
     return re.sub(r"[/\\]|^\.|^z(?=arr\.json$)|:(?=:)", lambda m: f"%{ord(m[0]):X}", str(name))
 
 
-def _read_chunk(source: str, array: Any, key: Any, *unused: Any) -> np.ndarray:
+def _read_chunk(source: str, array: Any, key: Any, *unused: object) -> np.ndarray:
     try:
         return np.asarray(array[key])
     except KinxrError:

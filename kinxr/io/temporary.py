@@ -6,7 +6,7 @@ import signal
 import tempfile
 import threading
 import weakref
-from typing import Any
+from types import FrameType
 
 _folders: "weakref.WeakSet[TemporaryFolder]" = weakref.WeakSet()
 
@@ -29,7 +29,7 @@ def stop_signals() -> list[signal.Signals]:
     return [number for number in known if signal.getsignal(number) is signal.SIG_DFL]
 
 
-def _remove_and_stop(number: int, frame: Any) -> None:
+def _remove_and_stop(number: int, frame: FrameType | None) -> None:
     for folder in list(_folders):
         if folder.pid == os.getpid():  # a forked child leaves its parent's
             shutil.rmtree(folder.name, ignore_errors=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from kinxr.execution.progress import progress_bar
 from kinxr.io.tables.table import plain_text
@@ -33,7 +34,7 @@ class CellBlock:
         return self.map(columns, str, object)
 
     def map(
-        self, columns: Any, function: Callable[[str], Any], dtype: Any = np.int32
+        self, columns: Any, function: Callable[[str], object], dtype: DTypeLike = np.int32
     ) -> np.ndarray:
         """A function of each trimmed cell of some columns, called once for each distinct one."""
         codes = self._codes.take(columns, axis=1).astype(np.intp)  # once, for two look-ups
