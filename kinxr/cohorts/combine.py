@@ -15,6 +15,7 @@ from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.consistency import check_counted_alleles
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import (
+    BLANK,
     compare_states,
     on_joined_alleles,
     recounted_dosages,
@@ -195,15 +196,13 @@ def with_same_evidence(cohorts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """Cohorts that each hold every kind that any does, blank if need be, so that none is lost."""
     names = [name for name in EVIDENCE if any(name in cohort for cohort in cohorts)]
     width = max(cohort.sizes.get("genotypes", 0) for cohort in cohorts)
-    return [
-        cohort.assign(
-            {
-                name: _or_missing(cohort, name, cohort.sizes.get("genotypes", width))
-                for name in names
-            }
-        )
-        for cohort in cohorts
-    ]
+
+    def blank(cohort: xr.Dataset, name: str) -> xr.Variable:
+        variable = _or_missing(cohort, name, cohort.sizes.get("genotypes", width))
+        variable.attrs[BLANK] = True
+        return variable
+
+    return [own.assign({n: blank(own, n) for n in names if n not in own}) for own in cohorts]
 
 
 def _shared_evidence(cohorts: Sequence[xr.Dataset]) -> list[str]:

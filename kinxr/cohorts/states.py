@@ -18,6 +18,9 @@ from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS, POSTERIORS
 
+BLANK = "blank"
+"""The attribute of a variable that stands for evidence which a cohort does not have."""
+
 
 def compare_states(
     cohorts: Sequence[xr.Dataset], alignment: Alignment, ids: np.ndarray, have_calls: bool
@@ -107,9 +110,12 @@ def stated_priors(
     cohorts: Sequence[xr.Dataset], alignment: Alignment, loci: np.ndarray
 ) -> list[np.ndarray]:
     """The prior inside each cohort's posteriors at the joined loci, if they state theirs."""
-    stating = [GENOTYPE_PRIOR in cohort for cohort in cohorts]
+    stating = [GENOTYPE_PRIOR in own for own in cohorts if not own[POSTERIORS].attrs.get(BLANK)]
     if not any(stating):
-        notice("The inputs' posteriors are taken to hold one prior, as from one reference panel.")
+        if len(stating) > 1:
+            notice(
+                "The inputs' posteriors are taken to hold one prior, as from one reference panel."
+            )
         return []
     if not all(stating):
         raise KinxrError(
@@ -117,7 +123,9 @@ def stated_priors(
         )
     priors = []
     for number, (cohort, at) in enumerate(zip(cohorts, alignment.rows, strict=True)):
-        own = np.where(at[:, None] >= 0, read_small(cohort[GENOTYPE_PRIOR])[at], np.nan)
+        own = np.full((len(at), cohort.sizes["genotypes"]), np.nan)
+        if GENOTYPE_PRIOR in cohort:
+            own[at >= 0] = read_small(cohort[GENOTYPE_PRIOR])[at[at >= 0]]
         as_call = xr.Variable(cohort[POSTERIORS].dims, own[:, None])
         priors.append(read_small(on_joined_alleles(as_call, alignment, number, loci, POSTERIORS)))
     width = max(prior.shape[2] for prior in priors)

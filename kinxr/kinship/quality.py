@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.checks import check_whole
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.life_records import SexCodes, read_sexes
-from kinxr.execution.compute import compute
+from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import call
 from kinxr.execution.small import read_text
 from kinxr.fitting.class_thresholds import expected_shares
@@ -24,8 +25,9 @@ from kinxr.kinship.inspection import (
     inspected,
     is_scanned,
 )
+from kinxr.models.depth import with_depth
 from kinxr.models.frequencies import frequency_table
-from kinxr.results import Overviewed, provenance
+from kinxr.results import Overviewed, provenance, with_long_names
 from kinxr.scoring.pair_sets import PairSet
 from kinxr.scoring.reducers import Histogram
 from kinxr.scoring.search import search as search_tiles
@@ -104,8 +106,18 @@ def summarise(found: Inspection, settings: dict[str, Any]) -> QualityControl:
     return QualityControl(
         found.loci, samples, _set_aside(found),
         found.duplicates.reset_index(drop=True), frequency_table(aligned.model),
-        _fit_table(found, names), _histogram(search, names), search.aligned.model, attrs,
+        _fit_table(found, names), _histogram(search, names), _final_model(search), attrs,
     )  # fmt: skip
+
+
+def _final_model(search: KinSearch) -> xr.Dataset:
+    """That of the search. For likelihoods, error rates need the depth of the samples kept."""
+    aligned = search.aligned
+    if not is_uncertain(aligned.cohort):
+        return aligned.model
+    population = np.where(search.samples["reason"] == "", aligned.population, -1)
+    model = with_depth(aligned.model, aligned.cohort, aligned.loci, population)
+    return persist("Measuring depth", with_long_names(model))
 
 
 def _set_aside(found: Inspection) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.models.depth import depth_variables
+from kinxr.models.depth import with_depth
 from kinxr.models.disequilibrium import lazy_pruning
 from kinxr.models.errors import Error
 from kinxr.models.frequencies import (
@@ -178,14 +178,7 @@ def _with_evidence(
         built = with_prior(built, prior_for(cohort, source, built, every, stated_prior))
     if stated_prior is not None:
         built.attrs["stated_prior"] = describe_stated_prior(stated_prior)
-    population = sample_populations(cohort, built)
-    built.attrs["smallest_population"] = int(np.bincount(population[population >= 0]).min())
-    depth = xr.Dataset(
-        depth_variables(source, LazyGenotypes.of(cohort, kept, built, every), population)
-    )
-    return built.assign(
-        (depth if "populations" in built.dims else depth.isel(populations=0)).data_vars
-    )
+    return with_depth(built, cohort, kept, sample_populations(cohort, built))
 
 
 def _read(frequencies: TableSource | xr.Dataset) -> xr.Dataset:

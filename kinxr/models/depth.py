@@ -8,17 +8,17 @@ between samples are patterns: a sample has as many loci as give it the informati
 import functools
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 
 from kinxr.cohorts.counts import Genotypes
 from kinxr.execution.lazy import Lazy, call, node
 from kinxr.kernels.evidence.likelihoods import tabulate_classes
 from kinxr.kernels.genotypes import count_genotypes, pair_probabilities, table_starts
 from kinxr.models.genotypes import LazyGenotypes
-from kinxr.models.likelihood_fits import over_blocks
+from kinxr.models.likelihood_fits import likelihoods_for, over_blocks
 from kinxr.models.likelihoods import GenotypeWeights, Likelihoods
 from kinxr.models.missingness import (
     SAMPLE_PATTERNS,
@@ -115,16 +115,22 @@ def equivalent_calls(
     return called
 
 
-def depth_variables(
-    source: Likelihoods, genotypes: LazyGenotypes, population: np.ndarray
-) -> dict[str, Any]:
-    """The lazy variables in which a model keeps its cohort's classes and patterns."""
-    n_groups, chosen = population.max() + 1, lazy_representatives(genotypes, population)
+def with_depth(
+    model: xr.Dataset, cohort: xr.Dataset, loci: np.ndarray, population: np.ndarray
+) -> xr.Dataset:
+    """A model with the lazy classes and patterns of a cohort, in which it has these loci."""
+    every, n_groups = np.arange(len(loci)), model.sizes.get("populations", 1)
+    genotypes = LazyGenotypes.of(cohort, loci, model, every)
+    source = likelihoods_for(cohort, loci, model, every)
     classes = lazy_classes(source, genotypes.lazy, population, n_groups)
-    shape = (n_groups, len(source.loci), SAMPLE_PATTERNS)
-    called = da.from_delayed(call(_patterns, genotypes.lazy, node(classes), chosen), shape, bool)
+    chosen = lazy_representatives(genotypes, population, n_groups)
+    patterns = call(_patterns, genotypes.lazy, node(classes), chosen)
+    called = da.from_delayed(patterns, (n_groups, len(loci), SAMPLE_PATTERNS), bool)
     dims = ("populations", "variants", "genotypes", "evidence_classes")
-    return {EVIDENCE_CLASSES: (dims, classes), **as_pattern_variables(called, chosen)}
+    depth = xr.Dataset({EVIDENCE_CLASSES: (dims, classes), **as_pattern_variables(called, chosen)})
+    depth = depth if "populations" in model.dims else depth.isel(populations=0)
+    smallest = int(np.bincount(population[population >= 0], minlength=n_groups).min())
+    return model.assign(depth.data_vars).assign_attrs(smallest_population=smallest)
 
 
 def _patterns(weights: Genotypes, classes: np.ndarray, chosen: Representatives) -> np.ndarray:

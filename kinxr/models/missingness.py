@@ -115,7 +115,7 @@ def _pairs_within(samples: Patterns) -> np.ndarray:
 
 def pattern_variables(genotypes: LazyGenotypes, population: np.ndarray) -> dict[str, Any]:
     """The lazy variables in which a model keeps its hard calls' pattern, for each population."""
-    chosen = lazy_representatives(genotypes, population)
+    chosen = lazy_representatives(genotypes, population, population.max() + 1)
     called = da.blockwise(
         _read_called, "gvp", da.from_array(genotypes.loci, chunks=2**14), "v",
         chosen, None, node(genotypes.reader), None,
@@ -132,13 +132,14 @@ def as_pattern_variables(called: da.Array, chosen: Lazy[Representatives]) -> dic
     }
 
 
-def lazy_representatives(genotypes: LazyGenotypes, population: np.ndarray) -> Lazy[Representatives]:
-    return call(_choose_samples, genotypes.counting(Tally(population)).counts, population)
+def lazy_representatives(
+    genotypes: LazyGenotypes, population: np.ndarray, n_groups: int
+) -> Lazy[Representatives]:
+    return call(_choose_samples, genotypes.counting(Tally(population)).counts, population, n_groups)
 
 
-def _choose_samples(counts: CallCounts, population: np.ndarray) -> Representatives:
-    n_called = counts.n_called
-    shape = (population.max() + 1, SAMPLE_PATTERNS)
+def _choose_samples(counts: CallCounts, population: np.ndarray, n_groups: int) -> Representatives:
+    n_called, shape = counts.n_called, (n_groups, SAMPLE_PATTERNS)
     samples, weights = np.zeros(shape, dtype=int), np.zeros(shape)
     for number in range(shape[0]):
         members = np.flatnonzero(population == number)

@@ -139,7 +139,8 @@ class LikelihoodScorer(PairScorer):
         if not self.knows_outcomes(population):
             raise KinxrError(
                 f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each "
-                "locus is, so error rates are unknown. Give --threshold, and no --screen."
+                "locus is, so error rates are unknown. Read any hard calls with --field GT, or "
+                "search with --threshold and no --screen."
             )
         return equivalent_calls(self.genotypes, self.outcomes, population, samples)
 

@@ -91,3 +91,29 @@ def test_calls_are_compared_against_likelihoods(calls):
     assert across.sum() > 2
     assert set(map(frozenset, parents[across][["sample_0", "sample_1"]].values)) <= listed
     assert found.attrs["evidence"] == "likelihoods"
+
+
+def test_the_checked_model_knows_the_depth(calls):
+    cohort = sequenced(calls.isel(variants=slice(1000)), 1)
+    model = cohort.kin.model()
+    rates = [
+        own.kin.error_rates("HS/U", thresholds=0) for own in (model, cohort.kin.qc(model).model)
+    ]
+    assert rates[1]["fpr"].values[0] > 0.01
+    for name in ("fpr", "fnr"):
+        assert rates[1][name].values == pytest.approx(rates[0][name].values, rel=0.15)
+
+
+def test_calls_are_compared_against_posteriors_that_state_their_prior(calls, caplog):
+    first, second = calls.isel(samples=slice(40)), calls.isel(samples=slice(40, 80))
+    reads, model = sequenced(second, 2), calls.kin.model().compute()
+    values = reads["call_genotype_likelihood"] * np.array([0.7, 0.2, 0.1])
+    posteriors = reads.drop_vars("call_genotype_likelihood").assign(
+        call_genotype_probability=values / values.sum("genotypes"),
+        variant_genotype_prior=(("variants", "genotypes"), np.tile([0.7, 0.2, 0.1], (3000, 1))),
+    )
+    right = first.kin.log_lr("HS/U", model, against=reads).values
+    assert first.kin.log_lr("HS/U", model, against=posteriors).values == pytest.approx(
+        right, abs=0.01
+    )
+    assert "one prior" not in caplog.text
