@@ -194,3 +194,16 @@ def test_loci_are_sorted_where_tabix_or_plink_would_refuse(
     for own in ("variant_id", "variant_position"):
         assert ids(back, own) == ids(expected, own)
     assert (back["call_genotype"].sum("ploidy") == expected["call_genotype"].sum("ploidy")).all()
+
+
+@pytest.mark.parametrize("suffix", [".vcf", ".bed", ".csv"])
+def test_failed_records_and_reference_blocks_do_not_pass_for_good_ones(read, tmp_path, suffix):
+    records = ["C GT 0/1 1/1", "FILTER=LowQual C GT 0/1 0/0", "INFO=END=9 <NON_REF> GT 0/0 0/0"]
+    for keep, expected in ((False, ["v1"]), (True, ["v1", "v2"])):
+        [path, *_] = read(*records, keep_filtered=keep).kin.export(tmp_path / f"{keep}{suffix}")
+        assert kinxr.open_dataset(path)["variant_id"].values.tolist() == expected
+
+
+def test_an_export_says_that_it_leaves_out_dosages(read, tmp_path, caplog):
+    read("C GT:DS 0/1:0.8 1/1:1.7").kin.export(tmp_path / "out.vcf")
+    assert "and not the dosages" in caplog.text

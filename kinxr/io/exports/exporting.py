@@ -9,7 +9,7 @@ import xarray as xr
 
 from kinxr.checks import choose
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import is_uncertain
+from kinxr.cohorts.filters import passing_variants
 from kinxr.cohorts.selection import Selection
 from kinxr.io.exports.calls import in_genome_order, listed_alleles
 from kinxr.io.exports.ckmrsim import write_ckmrsim
@@ -21,13 +21,19 @@ from kinxr.io.inputs import inputs_of
 from kinxr.io.plink import SUFFIXES as PLINK_SUFFIXES
 from kinxr.io.publishing import open_draft, publishing
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.schema import CALLS, LIKELIHOODS, POSTERIORS
+from kinxr.schema import CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, POSTERIORS
 
 _SUFFIXES = {
     "vcf": (".vcf",),
     "plink": (".bed",),
     "ckmrsim": (".csv", ".tsv", ".txt"),
     "colony": (".dat",),
+}
+_UNWRITTEN = {
+    LIKELIHOODS: "likelihoods",
+    POSTERIORS: "posteriors",
+    DOSAGES: "dosages",
+    COPY_NUMBERS: "copy numbers",
 }
 
 
@@ -75,8 +81,10 @@ def export(
     cohort = as_cohort(cohort)
     if CALLS not in cohort:
         raise KinxrError("An export needs called genotypes, and this cohort has none.")
-    if is_uncertain(cohort):
-        notice("The export holds the called genotypes, and not the likelihoods or posteriors.")
+    if unwritten := [words for own, words in _UNWRITTEN.items() if own in cohort]:
+        notice(f"The export holds the called genotypes, and not the {' or '.join(unwritten)}.")
+    if len(passing := passing_variants(cohort)) < cohort.sizes["variants"]:
+        cohort = cohort.isel(variants=passing)
     cohort = cohort.drop_vars([LIKELIHOODS, POSTERIORS], errors="ignore")
     if name != "vcf" and cohort.sizes["ploidy"] != 2:
         raise KinxrError(f"Only VCF holds calls of ploidy {cohort.sizes['ploidy']}.")
