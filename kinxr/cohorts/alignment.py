@@ -1,5 +1,6 @@
 """Lining up the loci and alleles of cohorts that hold different samples."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,9 @@ from kinxr.execution.small import read_small, read_text
 from kinxr.labels import count_alleles, match_alleles, pad_alleles
 from kinxr.messages import KinxrError, counted, some
 from kinxr.schema import MAX_ALLELES
+
+# The ways of naming two alleles: by bases, by numbers, as a table of counts does, and by letters.
+_NOTATIONS = re.compile(r"([ACGTNX/]+)|([\d./]+)|(ref/alt)|([\w/]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -163,6 +167,7 @@ def _union(alleles: np.ndarray, labels: np.ndarray, ids: np.ndarray) -> np.ndarr
     counts = count_alleles(alleles)
     rows = [row[:n].tolist() for row, n in zip(alleles, counts, strict=True)]
     for locus in np.flatnonzero(new.any(axis=1)):
+        _check_notation(alleles[locus], labels[locus], ids[locus])
         rows[locus] = [*filter(None, rows[locus]), *labels[locus, new[locus]]]
     alleles = pad_alleles(rows)
     if alleles.shape[1] > MAX_ALLELES:
@@ -172,3 +177,14 @@ def _union(alleles: np.ndarray, labels: np.ndarray, ids: np.ndarray) -> np.ndarr
             f"{counted(len(wide), 'locus', 'loci')}: {some(wide)}."
         )
     return alleles
+
+
+def _check_notation(first: np.ndarray, second: np.ndarray, locus: str) -> None:
+    """Refuse a SNP whose two alleles have other kinds of name in two inputs, as A/B and C/T."""
+    pairs = ["/".join(label for label in own if label not in ("", ".")) for own in (first, second)]
+    found = [_NOTATIONS.fullmatch(pair) for pair in pairs if pair.count("/") == 1]
+    if len({match.lastindex for match in found if match}) > 1:
+        raise KinxrError(
+            f"The inputs name their alleles in different ways ({locus} has {pairs[0]} in one and "
+            f"{pairs[1]} in another), so they cannot be lined up. Write them with the same labels."
+        )

@@ -159,3 +159,10 @@ def test_counts_that_name_only_one_allele(tmp_path, other):
     assert joined(tmp_path, first, second)["call_genotype"].values.tolist() == [
         [[1, 1], [is_a] * 2]
     ]
+
+
+@pytest.mark.parametrize("names", [["ref", "alt"], ["A", "B"], ["1", "2"]])
+def test_alleles_named_in_another_way_are_not_taken_for_new_ones(cohort, tmp_path, names):
+    first, second = halves(cohort)
+    with pytest.raises(kinxr.KinxrError, match=f"A/G in one and {'/'.join(names)} in another"):
+        joined(tmp_path, first, respelt(second, np.array([names] * 200, dtype=object)))
