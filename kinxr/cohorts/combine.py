@@ -56,9 +56,13 @@ def combine(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     return as_cohort(join_samples(cohorts))
 
 
-def join_samples(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
+def join_samples(cohorts: Sequence[xr.Dataset], strict: bool = False) -> xr.Dataset:
     """As ``stack_samples``, once some of the genotypes have shown that the alleles line up."""
     alignment = align(cohorts)
+    kinds = {name for name in (*EVIDENCE, DOSAGES) if any(name in own for own in cohorts)} - {CALLS}
+    # Hard calls stand in for any evidence, but a variant cannot mix likelihoods with the rest.
+    if all(CALLS in own for own in cohorts) and (LIKELIHOODS not in kinds or len(kinds) == 1):
+        cohorts = with_same_evidence(cohorts)
     if ((np.array(alignment.rows) >= 0).sum(axis=0) < 2).all():
         first, last = (some(read_text(own, "variant_id"), 3) for own in (cohorts[0], cohorts[-1]))
         raise KinxrError(
@@ -67,7 +71,7 @@ def join_samples(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
         )
     if lacking := max(int((rows < 0).sum()) for rows in alignment.rows):
         notice(f"An input lacks {counted(lacking, 'locus', 'loci')}; those calls are missing.")
-    stacked = stack_samples(cohorts, alignment)
+    stacked = stack_samples(cohorts, alignment, strict)
     ends = np.cumsum([cohort.sizes["samples"] for cohort in cohorts])
     check_counted_alleles(stacked, np.split(np.arange(ends[-1]), ends[:-1]))
     return stacked
@@ -101,8 +105,13 @@ def stack_variants(cohorts: Sequence[xr.Dataset]) -> xr.Dataset:
     return xr.Dataset(_equally_wide(variables), attrs=cohorts[0].attrs)
 
 
-def stack_samples(cohorts: Sequence[xr.Dataset], alignment: Alignment) -> xr.Dataset:
-    """The samples of several cohorts at their joined loci, lazily. Sample ids may repeat."""
+def stack_samples(
+    cohorts: Sequence[xr.Dataset], alignment: Alignment, strict: bool = False
+) -> xr.Dataset:
+    """The samples of several cohorts at their joined loci, lazily. Sample ids may repeat.
+
+    Where their states differ only the calls are kept, unless it is ``strict``, which refuses.
+    """
     shared, rows = _shared_evidence(cohorts), alignment.rows
     loci = xr.Dataset(_describe_loci(cohorts)).isel(variants=alignment.records)
     loci = loci.drop_vars("variant_copy_number", errors="ignore")
@@ -128,7 +137,9 @@ def stack_samples(cohorts: Sequence[xr.Dataset], alignment: Alignment) -> xr.Dat
             parts = [recounted_dosages(part, alignment, n) for n, part in enumerate(parts)]
         variables[name] = _concatenate(parts, "samples")
     if weighed := [name for name in shared if name != CALLS]:
-        variables |= _stack_states(cohorts, alignment, weighed, loci, CALLS in shared)
+        variables |= _stack_states(
+            cohorts, alignment, weighed, loci, CALLS in shared and not strict
+        )
     return loci.assign(_equally_wide(variables)).assign_attrs(cohorts[0].attrs)
 
 
@@ -137,10 +148,10 @@ def _stack_states(
     alignment: Alignment,
     names: list[str],
     loci: xr.Dataset,
-    have_calls: bool,
+    calls_suffice: bool,
 ) -> dict[str, Any]:
     flags, comparable = compare_states(
-        cohorts, alignment, read_text(loci, "variant_id"), have_calls
+        cohorts, alignment, read_text(loci, "variant_id"), calls_suffice
     )
     variables: dict[str, Any] = {"variant_copy_number": ("variants", flags)}
     for name in names:

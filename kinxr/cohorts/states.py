@@ -23,7 +23,7 @@ BLANK = "blank"
 
 
 def compare_states(
-    cohorts: Sequence[xr.Dataset], alignment: Alignment, ids: np.ndarray, have_calls: bool
+    cohorts: Sequence[xr.Dataset], alignment: Alignment, ids: np.ndarray, calls_suffice: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which joined loci hold copy numbers, and at which every input's states can be joined."""
     copy_number, genotypes = np.zeros((2, len(ids)), dtype=bool)
@@ -37,7 +37,7 @@ def compare_states(
         differ |= moved & ~copy_number & (count_alleles(alignment.alleles) > MOST_ALLELES)
     if differ.any():
         cause = f"The inputs list other states at {counted(differ.sum(), 'locus', 'loci')}"
-        if not have_calls:
+        if not calls_suffice:
             raise KinxrError(f"{cause}, so their values cannot be joined: {some(ids[differ])}.")
         notice(f"{cause}, where only the calls are kept: {some(ids[differ])}.")
     return copy_number, ~differ

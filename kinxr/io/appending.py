@@ -17,7 +17,9 @@ from kinxr.io.saving import save
 from kinxr.io.store import is_store
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, some
-from kinxr.schema import BATCH
+from kinxr.schema import BATCH, SPECIFICATION
+
+_MISSING = {"b": False, "i": -1, "f": np.nan, "O": ".", "T": "."}
 
 
 @takes_storage_options
@@ -68,9 +70,10 @@ def _is_last_batch(new: xr.Dataset, old: xr.Dataset) -> bool:
 
 
 def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
-    batches, joined = _batches(old), join_samples([old, new])
+    batches, joined = _batches(old), join_samples([old, new], strict=True)
     latest = np.full(new.sizes["samples"], batches.max() + 1)
     joined[BATCH] = ("samples", np.concatenate([batches, latest]))
+    joined = joined.assign(_padded_fields(old, joined))
     unjoined = [name for name in old.data_vars if name not in joined]
     if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
         raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
@@ -79,6 +82,23 @@ def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
             joined[name].attrs |= cohort[name].attrs
     joined = joined[[*(name for name in old if name in joined), *joined]]  # in the store's order
     return joined.assign(old[unjoined].drop_attrs())
+
+
+def _padded_fields(old: xr.Dataset, joined: xr.Dataset) -> xr.Dataset:
+    """VCF's other fields, as from bio2zarr, with its missing values for whatever is new."""
+    ids = read_text(old, "variant_id")
+    if not np.array_equal(ids, read_text(joined, "variant_id")[: len(ids)]):
+        return xr.Dataset()
+    fills = {
+        name: _MISSING[own.dtype.kind]
+        for name, own in old.variables.items()
+        if str(name).startswith(("call_", "variant_")) and own.dtype.kind in _MISSING
+        if name not in joined and name not in SPECIFICATION
+    }
+    fields = old[list(fills)]
+    grown = {dim: range(joined.sizes[dim]) for dim in fields.dims if dim in joined.dims}
+    fields = fields.assign_coords({dim: range(fields.sizes[dim]) for dim in grown})
+    return fields.reindex(grown, fill_value=fills).drop_vars(grown)
 
 
 def _check(old: xr.Dataset, new: xr.Dataset, store: Source) -> None:

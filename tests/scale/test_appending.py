@@ -5,6 +5,7 @@ import xarray as xr
 
 import kinxr
 from tests.builders import cohort_of, positions_of, random_calls
+from tests.io.vcfs import as_vcf_zarr, write_vcf
 
 CALLS = random_calls(0, n_samples=30, missing=0)
 CALLS[0, :25] = 0  # so that later batches bring a new allele
@@ -32,7 +33,11 @@ def test_appended_batches_score_as_one_cohort(grown):
     cohort = kinxr.open_dataset(grown)
     assert cohort["sample_batch"].values.tolist() == [0] * 22 + [1] * 3 + [2] * 5
     xr.testing.assert_allclose(
-        *(own.kin.log_lr("FS/U", own.kin.model()) for own in (cohort, WHOLE)), atol=1e-6
+        *(
+            own.kin.log_lr("FS/U", own.kin.model())
+            for own in (cohort.drop_vars("sample_batch"), WHOLE)
+        ),
+        atol=1e-6,
     )
 
 
@@ -65,3 +70,25 @@ def test_a_batch_cannot_be_added_twice(grown, run, tmp_path):
 def test_new_needs_an_appended_batch():
     with pytest.raises(kinxr.KinxrError, match="a batch was appended"):
         WHOLE.kin.pairs("FS/U", WHOLE.kin.model(), new=True)
+
+
+def test_a_store_made_from_bio2zarrs_keeps_its_other_fields(tmp_path):
+    first = write_vcf(tmp_path / "a.vcf", ["C GT:AD:FT 0|1:3,4:PASS 1/1:0,9:PASS"])
+    kinxr.convert(as_vcf_zarr(first), store := tmp_path / "all.vcz")
+    second = write_vcf(tmp_path / "b.vcf", ["G GT 0/1", "FILTER=LowQual T GT 1/1"], ["new"])
+    cohort = kinxr.append(store, second)
+    assert cohort["call_genotype"].values.tolist() == [
+        [[0, 1], [1, 1], [0, 2]], [[-1, -1], [-1, -1], [1, 1]],
+    ]  # fmt: skip
+    assert cohort["call_AD"].values[0, :, :2].tolist() == [[3, 4], [0, 9], [-1, -1]]
+    assert cohort["call_genotype_phased"].values[0].tolist() == [True, False, False]
+    assert cohort["variant_filtered"].values.tolist() == [False, True]
+
+
+def test_a_batch_with_other_states_does_not_erase_the_stores_likelihoods(tmp_path):
+    first = write_vcf(tmp_path / "a.vcf", ["<DEL> GT:CNL 0/1:-3,0,-3,-9"])
+    before = kinxr.convert(first, store := tmp_path / "all.vcz").compute()
+    second = write_vcf(tmp_path / "b.vcf", ["<DEL> GT:PL 0/1:30,0,30"], ["new"])
+    with pytest.raises(kinxr.KinxrError, match="other states at 1 locus"):
+        kinxr.append(store, second)
+    xr.testing.assert_equal(kinxr.open_dataset(store).compute(), before)
