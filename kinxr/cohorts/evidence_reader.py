@@ -15,7 +15,12 @@ import xarray as xr
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.genotype_order import genotype_index, widened
-from kinxr.cohorts.single_values import copy_number_weights, dosage_weights, survey_copy_numbers
+from kinxr.cohorts.single_values import (
+    as_numbers,
+    copy_number_weights,
+    dosage_weights,
+    survey_copy_numbers,
+)
 from kinxr.cohorts.special_alleles import alternative_alleles
 from kinxr.execution.reader import BlockReader
 from kinxr.execution.small import read_text
@@ -118,6 +123,8 @@ class EvidenceReader:
         kinds = np.full(len(variants), first)
         values, blank = self._read(first, variants, samples, prior, kinds)
         for kind in others:
+            if kind == Kind.DOSAGES:
+                blank[self._need_dosages(variants, samples, kinds, blank)] = True
             has_none = blank.all(axis=1)
             kinds[has_none] = kind
             wanted = has_none
@@ -146,6 +153,28 @@ class EvidenceReader:
         flagged = self.is_copy_number[variants] & (kinds <= Kind.POSTERIORS)
         return flagged | np.isin(kinds, [Kind.COPY_NUMBERS, Kind.COPY_DOSAGES])
 
+    def _need_dosages(
+        self, variants: np.ndarray, samples: np.ndarray, kinds: np.ndarray, blank: np.ndarray
+    ) -> np.ndarray:
+        """The rows of posteriors in which some call has only a dosage, so that all count as one."""
+        rows = (kinds == Kind.POSTERIORS) & blank.any(axis=1) & ~self.is_copy_number[variants]
+        if rows.any():
+            with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
+                has_dosage = self.readers[Kind.DOSAGES].read(variants[rows], samples) >= 0
+            rows[rows] = (has_dosage & blank[rows]).any(axis=1)
+        return rows
+
+    def _mean_copies(self, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """The dosages that posteriors imply."""
+        values, blank = self._weights(Kind.POSTERIORS, variants, samples)
+        copies = np.tile(np.arange(self.n_states, dtype=values.dtype), (len(variants), 1))
+        for row in np.flatnonzero(self.n_alleles[variants] > 2):
+            alleles = np.array(genotype_alleles(self.n_alleles[variants[row]]))
+            copies[row, : alleles.shape[1]] = self.counted[variants[row], alleles].sum(axis=0)
+        values = np.nan_to_num(values)
+        totals = np.where(blank, np.nan, values.sum(axis=2))
+        return np.einsum("vsg,vg->vs", values, copies) / totals
+
     def _read(
         self,
         kind: Kind,
@@ -165,6 +194,9 @@ class EvidenceReader:
             by_genotype = (serving <= Kind.POSTERIORS) | (not self._rules.pools_calls)
             values = self._certain(stored, variants, by_genotype)
         elif kind == Kind.DOSAGES:
+            if Kind.POSTERIORS in self.readers:
+                means = self._mean_copies(variants, samples)
+                stored = np.where(np.isnan(means), as_numbers(stored), means)
             reader = self.readers.get(Kind.CALLS)
             calls = reader.read(variants, samples) if reader else None
             values = dosage_weights(stored, calls, self.n_states, self.variant_ids[variants])

@@ -17,7 +17,11 @@ from kinxr.cohorts.genotype_order import (
     unlisted_value,
     widened,
 )
-from kinxr.cohorts.special_alleles import alternative_alleles, without_unobserved
+from kinxr.cohorts.special_alleles import (
+    alternative_alleles,
+    change_copy_number,
+    without_unobserved,
+)
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
 from kinxr.schema import (
@@ -115,7 +119,19 @@ class Records:
                 if len(rows):
                     parts.append(Part(name, rows, values))
                     pending[rows] = False
-        return parts
+        return parts + self._spare_dosages(parts)
+
+    def _spare_dosages(self, parts: list[Part]) -> list[Part]:
+        """DS where a call lacks its record's posteriors. plink2 omits HDS if phase is unknown."""
+        if "DS" not in self.fields or "DS" not in self.decoder.names:
+            return []
+        lacking = np.zeros(self.raw_calls.shape[:2], dtype=bool)
+        for part in parts:
+            if self._variable(part) == POSTERIORS and not FIELDS[part.field].copy_number:
+                lacking[part.rows] = np.isnan(part.values[:, :, 0])
+        rows = np.flatnonzero((lacking & (self.fields["DS"][:, :, 0] < END)).any(axis=1))
+        values = np.where(lacking[rows, :, None], self._dosages(rows), np.nan)
+        return [Part("DS", rows, values)] if len(rows) else []
 
     def _variable(self, part: Part) -> str:
         return self.decoder.variable(part.field)
@@ -124,9 +140,11 @@ class Records:
         """Some records' linear values of a field, in groups of one width."""
         raw, field = self.fields[name], FIELDS[name]
         if name == "CN":
+            if self.decoder.encoding.field is None:
+                rows = rows[~self.has_calls[rows] | change_copy_number(self.alleles[rows])]
             yield rows, _without_ends(raw[rows, :, :1])
         elif name == "DS":
-            yield rows, self._dosages(raw[rows], rows)
+            yield rows, self._dosages(rows)
         elif field.copy_number:
             values = _trimmed(_without_ends(raw[rows]))
             if values.shape[2] > MAX_STATES:
@@ -169,8 +187,9 @@ class Records:
     def _linear(self, name: str, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.decoder.linear(name, values, lambda row: self.place(int(rows[row])))
 
-    def _dosages(self, raw: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _dosages(self, rows: np.ndarray) -> np.ndarray:
         """DS has a value for each ALT allele. A merge leaves out those that a sample lacks."""
+        raw = self.fields["DS"][rows]
         counted = widened(alternative_alleles(self.alleles[rows])[:, 1:], raw.shape[2], False)
         values = np.where(raw < END, raw, 0) * counted[:, None, : raw.shape[2]]
         known = (raw < END).any(axis=2, keepdims=True)

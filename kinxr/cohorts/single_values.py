@@ -8,7 +8,7 @@ from kinxr.messages import KinxrError
 from kinxr.schema import ABSENT, MAX_STATES
 
 
-def _numbers(values: np.ndarray) -> np.ndarray:
+def as_numbers(values: np.ndarray) -> np.ndarray:
     """Floats, with NaN where Zarr has a negative integer or a signalling NaN for no value."""
     with np.errstate(invalid="ignore"):
         known = values >= 0 if values.dtype.kind in "iu" else ~np.isnan(values)
@@ -24,7 +24,7 @@ def dosage_weights(
     dosages: np.ndarray, calls: np.ndarray | None, n_states: int, ids: np.ndarray
 ) -> np.ndarray:
     """(variants, samples, states) weights. Any hard calls show how many copies a sample has."""
-    dosages, most = _numbers(dosages), n_states - 1
+    dosages, most = as_numbers(dosages), n_states - 1
     if (faulty := (dosages < -SUM_TOLERANCE) | (dosages > most + SUM_TOLERANCE)).any():
         variant, sample = np.argwhere(faulty)[0]
         raise KinxrError(
@@ -43,7 +43,7 @@ def survey_copy_numbers(reader: BlockReader, ids: np.ndarray) -> tuple[int, np.n
     """How many states the copy numbers need, and which variants have any that is not whole."""
     highest, fractional = np.zeros(len(ids)), np.zeros(len(ids), dtype=bool)
     for rows, _, chunk in reader.each_chunk():
-        values = np.nan_to_num(_numbers(chunk))
+        values = np.nan_to_num(as_numbers(chunk))
         highest[rows] = np.maximum(highest[rows], values.max(axis=1))
         fractional[rows] |= (values % 1 > 0).any(axis=1)
     if highest.max() > MAX_STATES - 1:
@@ -61,11 +61,11 @@ def copy_number_weights(
 
     Such a call is taken to be out by one copy, and stays the likeliest however low its quality.
     """
-    copies = _numbers(copies).clip(0)
+    copies = as_numbers(copies).clip(0)
     weights = _between_states(copies, n_states)
     if quality is None:
         return weights
-    wrong = np.nan_to_num(10 ** (_numbers(quality) / -10)).clip(max=0.5) * ~fractional[:, None]
+    wrong = np.nan_to_num(10 ** (as_numbers(quality) / -10)).clip(max=0.5) * ~fractional[:, None]
     beside = np.abs(copies[..., None] - np.arange(n_states)) == 1
     shares = wrong / np.maximum(beside.sum(axis=2), 1)
     return weights * (1 - wrong[..., None]) + beside * shares[..., None].astype(np.float32)

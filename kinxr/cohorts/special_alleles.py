@@ -33,11 +33,19 @@ def alternative_alleles(alleles: np.ndarray) -> np.ndarray:
     """Which of (variants, alleles) labels count as copies of their variant.
 
     The allele * belongs to a deletion that another record describes, unless it is the only ALT.
+    A merge of gVCFs may leave the one that stands for any other allele among the real ones.
     """
     counted = np.broadcast_to(np.arange(alleles.shape[1]) > 0, alleles.shape).copy()
     if alleles.shape[1] > 2:
-        counted &= (alleles != _SPANNING_DELETION) | (count_alleles(alleles) == 2)[:, None]
+        is_real = (alleles != _SPANNING_DELETION) & ~_is_unobserved(alleles)
+        counted &= is_real | (count_alleles(alleles) == 2)[:, None]
     return counted
+
+
+def change_copy_number(alleles: np.ndarray) -> np.ndarray:
+    """Which records are losses or gains. At any other, CN describes only the surroundings."""
+    found = np.char.startswith(alleles.astype("U4")[..., None], ["<DEL", "<DUP", "<CN"])
+    return found.sum(axis=(1, 2)) > 0
 
 
 def block_lengths(cohort: xr.Dataset) -> np.ndarray:
@@ -46,6 +54,7 @@ def block_lengths(cohort: xr.Dataset) -> np.ndarray:
         return np.zeros(cohort.sizes["variants"], dtype=int)
     alleles = read_text(cohort, "variant_allele")
     is_block = _is_unobserved(alleles[:, -1 if alleles.shape[1] < 2 else 1])
+    is_block[is_block] = count_alleles(alleles[is_block]) <= 2
     if "variant_length" not in cohort:
         return is_block.astype(int)
     lengths = np.nan_to_num(read_small(cohort["variant_length"]), nan=1).astype(int)

@@ -46,7 +46,11 @@ def decoded(dataset: xr.Dataset, source: object, encoding: Encoding) -> xr.Datas
     dataset = without_placeholders(dataset)
     dataset = _with_filters(_with_contigs(_with_masks_applied(_as_stored(dataset))))
     decoder = Decoder(source, encoding)
-    if not any(name in dataset for name in (*_DECODED, SET_ASIDE)):
+    done = [name for name in (*_DECODED, SET_ASIDE) if name in dataset]
+    if done == [DOSAGES] and decoder.needed(_fields_in(dataset)):  # sgkit adds it beside them
+        dataset = dataset.drop_vars("call_DS", errors="ignore").rename_vars({DOSAGES: "call_DS"})
+        done = []
+    if not done:
         dataset = _with_fields_decoded(dataset, decoder)
     elif not decoder.names:
         dataset = dataset.drop_vars([*_DECODED, *map(_variable_of, FIELDS)], errors="ignore")
@@ -189,13 +193,17 @@ class _Chunks:
         return as_floats(raw[:, :, 0] if is_text else raw, f"{self.decoder.source}: {name}", True)
 
 
-def _with_fields_decoded(dataset: xr.Dataset, decoder: Decoder) -> xr.Dataset:
-    present = [
+def _fields_in(dataset: xr.Dataset) -> list[str]:
+    return [
         str(name).removeprefix("call_")
         for name, variable in dataset.data_vars.items()
         if str(name).startswith("call_") and {"variants", "samples"} <= set(variable.dims)
     ]
-    raw = {name: _by_call(dataset[_variable_of(name)]) for name in decoder.needed(present)}
+
+
+def _with_fields_decoded(dataset: xr.Dataset, decoder: Decoder) -> xr.Dataset:
+    needed = decoder.needed(_fields_in(dataset))
+    raw = {name: _by_call(dataset[_variable_of(name)]) for name in needed}
     alleles = _labels(dataset) if "variants" in dataset.dims else np.empty((0, 0))
     observed = without_unobserved(alleles)
     if not raw and observed is alleles:

@@ -9,7 +9,7 @@ from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.small import read_text
 from kinxr.kernels.evidence.calls import CALL_KINDS
-from kinxr.messages import counted, notice, some
+from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.genotypes import LazyGenotypes
 from kinxr.models.ratios import Ratio
 from kinxr.scoring.aligned import AlignedCohort
@@ -65,6 +65,8 @@ def report_calls(aligned: AlignedCohort, counts: CallCounts, samples: np.ndarray
         n_alleles = (states[..., 1:].sum(axis=(0, 1)) @ copies > 0).sum(axis=1)
         n_loci += int((n_alleles > 0).sum())
         n_monomorphic += int((n_alleles == 1).sum())
+    if not n_loci:
+        raise KinxrError("These samples have no diploid calls that kin finding can use.")
     empty = samples[(counts.n_called[samples] == 0) & (aligned.population[samples] >= 0)]
     kinds = dict(zip(CALL_KINDS, counts.kinds.tolist(), strict=True))
     attrs = {f"{kind}_calls": kinds[kind] for kind in CALL_KINDS[1:]} | {

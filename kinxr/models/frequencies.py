@@ -171,6 +171,8 @@ def frequency_table(model: xr.Dataset) -> pd.DataFrame:
     [values] = compute("Counting alleles", model[names])
     labels = read_text(model, "variant_allele")
     frequencies = values["allele_frequency"].transpose(..., "variants", "alleles").to_numpy()
+    if not frequencies.any():
+        raise KinxrError("There are no diploid calls in which to count alleles.")
     *population, locus, slot = found = np.nonzero(frequencies)
     table = pd.DataFrame(
         {"locus": read_text(model, "variant_id")[locus], "allele": labels[locus, slot]}

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import linregress
 
 import kinxr
-from tests.io.vcfs import CALLS, PHREDS, record, write_vcf
+from tests.io.vcfs import CALLS, PHREDS, as_vcf_zarr, record, write_vcf
 
 N = 120
 
@@ -177,3 +177,64 @@ def test_too_many_copies_are_refused(read):
 def test_a_file_with_nothing_usable_is_refused(tmp_path, own):
     with pytest.raises(kinxr.KinxrError, match=r"no genotypes that kinxr can use.*FORMAT has [AD]"):
         kinxr.open_dataset(write_vcf(tmp_path / "a.vcf", [own]))
+
+
+def test_a_call_with_only_a_dosage_makes_its_variant_one_of_dosages(read, imputed):
+    chances, y = imputed
+    dosages, pairs = chances.sum(axis=0).round(3), [f"{a},{b}" for a, b in chances.T]
+    some = np.where(np.arange(N) % 3, pairs, ".")
+    of_two_alleles = np.where(np.arange(N) % 3, [f"{a},0,0,{b}" for a, b in chances.T], ".")
+    cohort = read(
+        record("C", DS=dosages, HDS=some),
+        record("C,G", DS=pairs, HDS=of_two_alleles),
+        record("C", DS=dosages, HDS=pairs),
+    )
+    table = scan(cohort, y)
+    assert_least_squares(table.iloc[0], dosages, y)
+    assert_least_squares(table.iloc[1], dosages, y)
+    assert [text.split()[0] for text in table["weights"]] == ["dosages,", "dosages,", "posteriors"]
+
+
+def test_joined_files_keep_evidence_that_only_one_has(imputed, tmp_path):
+    chances, y = imputed
+    dosages, copies = chances.sum(axis=0).round(3), np.rint(chances).sum(axis=0).astype(int)
+    pairs, names = np.array([f"{a},{b}" for a, b in chances.T]), [f"s{n}" for n in range(N)]
+
+    def joined(*batches):
+        paths = []
+        for fields, half in zip(batches, (slice(N // 2), slice(N // 2, N)), strict=True):
+            own = {name: values[half] for name, values in ({"GT": CALLS[copies]} | fields).items()}
+            paths.append(
+                write_vcf(tmp_path / f"{len(paths)}.vcf", [record("C", **own)], names[half])
+            )
+        return scan(kinxr.open_dataset(paths), y).iloc[0]
+
+    assert_least_squares(joined({"DS": dosages}, {"HDS": pairs}), dosages, y)
+    soft, sure = np.array([["0,5,20", "5,0,5", "20,5,0"], ["0,999,999", "999,0,999", "999,999,0"]])
+    expected = joined({"PL": soft[copies]}, {"PL": sure[copies]})
+    assert joined({"PL": soft[copies]}, {})["beta"] == pytest.approx(expected["beta"])
+
+
+@pytest.mark.parametrize("alt", ["C", "<INV>"])
+def test_the_copy_number_around_another_kind_of_variant_is_not_its_genotype(read, imputed, alt):
+    copies, y = np.rint(imputed[0]).sum(axis=0).astype(int), imputed[1]
+    around = 2 + np.arange(N) % 2
+    own = record(alt, GT=CALLS[copies], CN=around)
+    assert_least_squares(scan(read(own), y).iloc[0], copies, y)
+    assert_least_squares(scan(read(own, field="CN"), y).iloc[0], around, y)
+
+
+def test_kin_finding_refuses_copy_numbers_without_calls(read):
+    cohort = read(record("<CNV>", GT=["./."] * N, CN=np.arange(N) % 4))
+    with pytest.raises(kinxr.KinxrError, match="no diploid calls"):
+        cohort.kin.pairs("PO/U", cohort.kin.model())
+    with pytest.raises(kinxr.KinxrError, match="no diploid calls"):
+        kinxr.frequency_table(cohort.kin.model())
+
+
+def test_dosages_added_to_a_store_do_not_hide_its_filters(imputed, tmp_path):
+    copies, y = np.rint(imputed[0]).sum(axis=0).astype(int), imputed[1]
+    own = record("C", GT=CALLS[copies], FT=np.where(np.arange(N) < 20, "LowGQ", "PASS"))
+    dataset = xr.open_zarr(as_vcf_zarr(write_vcf(tmp_path / "a.vcf", [own])), consolidated=False)
+    dataset["call_dosage"] = dataset["call_genotype"].sum("ploidy")
+    assert_least_squares(scan(dataset, y).iloc[0], copies[20:], y[20:])

@@ -151,7 +151,8 @@ def test_xarray_and_kinxr_open_a_store_alike(tmp_path, field, options):
         "DS": np.array([0.2, 1, 1.7]),
         "CN": np.arange(3),
     }
-    records = [record("C", GT=CALLS[own], **{field: values[field][own]}) for own in copies]
+    alt = "<DUP>" if field == "CN" else "C"
+    records = [record(alt, GT=CALLS[own], **{field: values[field][own]}) for own in copies]
     path = write_vcf(tmp_path / "a.vcf", ["FILTER=LowQual " + records[0], *records[1:]])
     store = as_vcf_zarr(path, variants_chunk_size=4)
     cohorts = [
@@ -191,3 +192,14 @@ def test_a_store_as_sgkit_writes_it(tmp_path):
     expected = np.where(hidden, 0, calls).sum(axis=(1, 2))[:4] / [42, 48, 48, 48]
     for cohort in (kinxr.open_dataset(store), xr.open_zarr(store)):
         assert_allclose(cohort.kin.model()["allele_frequency"][:, 1], expected)
+
+
+@pytest.mark.parametrize(
+    ("alt", "calls"), [("<NON_REF>,C", ["0/0", "0/2", "2/2"]), ("C,<*>,G", ["0/0", "0/3", "1/3"])]
+)
+def test_a_merge_of_gvcfs_may_list_the_placeholder_before_real_alleles(read, alt, calls):
+    rng = np.random.default_rng(0)
+    copies, y = rng.binomial(2, 0.4, 40), ("samples", rng.normal(size=40))
+    cohort = read(record(alt, GT=np.array(calls)[copies]), record("C", GT=CALLS[copies]))
+    merged, plain = cohort.assign(y=y).kin.associate("y")["beta"].values
+    assert merged == pytest.approx(plain)
