@@ -143,7 +143,8 @@ def lazy_prior(
     stated = cohort.get(GENOTYPE_PRIOR) if stated is None else stated
     if stated is None or (table := read_stated_prior(cohort, stated)) is None:
         arguments = (source, as_one_node(frequencies), width, stated is None)
-        return over_blocks(_judge_prior, source, cohort.sizes["samples"], (width,), *arguments)
+        rows = over_blocks(_judge_prior, source, cohort.sizes["samples"], (width + 1,), *arguments)
+        return da.from_delayed(call(_pool_prior, node(rows)), (len(rows), width), float)
     prior = np.zeros((len(source.loci), width))
     loci, states = np.nonzero(source.genotype_map[:, : table.shape[1]] >= 0)
     prior[loci, source.genotype_map[loci, states]] = table[source.loci[loci], states]
@@ -153,19 +154,24 @@ def lazy_prior(
 def _judge_prior(
     block: slice, source: Likelihoods, frequencies: np.ndarray | None, width: int, guess: bool
 ) -> np.ndarray:
-    """Calibrated posteriors average to their prior, so that is the first usual one they fit."""
+    """Each locus's prior if the caller used one, and then its ``_lean`` unless that is stated.
+
+    Calibrated posteriors average to their prior, so that is the first usual one they fit.
+    """
     values = source.evidence.posteriors(source.loci[block])
     has_flat_calls = np.count_nonzero(is_flat(values), axis=1) > 0
     moments, n = np.zeros((2, len(values), width)), np.ones((len(values), 1))
+    n_alleles, lean = source.n_alleles.max(), np.zeros(len(values))
     for loci, own, called, _ in source.in_strips(block, values):
         rows = slice(loci.start - block.start, loci.stop - block.start)
         own *= (called / np.maximum(own.sum(axis=1), 1e-300))[:, None]
         n[rows, 0] = np.maximum(called.sum(axis=1), 1)
         moments[:, rows, : own.shape[1]] = own.sum(axis=2), np.square(own).sum(axis=2)
+        if guess:
+            lean[rows] = _lean(own, source.n_alleles[loci].max())
     mean, square = moments / n
     if not guess:
-        return mean
-    n_alleles = source.n_alleles.max()
+        return np.column_stack([mean, lean])
     copies = sum(np.eye(n_alleles)[side] for side in genotype_alleles(n_alleles))
     candidates = [(mean[:, :, None] * copies).sum(axis=1) / 2]
     if frequencies is not None:
@@ -175,7 +181,37 @@ def _judge_prior(
         spread = np.sqrt(np.maximum(square - 2 * mean * expected + expected**2, 0) / n)
         fits = (np.abs(mean - expected) <= _STANDARD_ERRORS * spread + 2 / n).all(axis=1)
         prior[fits] = expected[fits]
-    return prior
+    return np.column_stack([prior, lean])
+
+
+def _lean(posteriors: np.ndarray, n_alleles: int) -> np.ndarray:
+    """How much surer (loci, genotypes, samples) posteriors are of the commoner homozygotes.
+
+    Reads treat alleles alike, so likelihoods are level. Posteriors that hold a prior lean towards
+    the commoner, and are level once their mean is divided out. Those with none are level, and then
+    lean the other way. So the sum of the two leans is negative if a flat prior is the nearer.
+    """
+    homozygotes = np.equal(*genotype_alleles(n_alleles))
+    # Other samples say which are commoner, or chance would pass for a lean.
+    own, commonness = posteriors[:, :, ::2], posteriors[:, homozygotes, 1::2].sum(axis=2)
+    totals = np.maximum(own.sum(axis=2, keepdims=True), 1e-100)
+    # Each reading is the likelihoods, and the chances of each genotype that follow from them.
+    readings = ((own, _shares(own * totals, 1)), (_shares(own / totals, 1), own))
+    sureness = np.add(*((values * _shares(chances, 2)).sum(axis=2) for values, chances in readings))
+    weights = totals[:, homozygotes, 0]
+    centred = commonness - (_shares(weights, 1) * commonness).sum(axis=1, keepdims=True)
+    return (weights * centred * sureness[:, homozygotes]).sum(axis=1)
+
+
+def _shares(values: np.ndarray, axis: int) -> np.ndarray:
+    return values / np.maximum(values.sum(axis=axis, keepdims=True), 1e-300)
+
+
+def _pool_prior(judged: np.ndarray) -> np.ndarray:
+    """A caller uses one kind of prior, so all loci decide together whether it was flat."""
+    prior, lean = judged[:, :-1], judged[:, -1]
+    was_flat = lean.sum() < -_STANDARD_ERRORS * np.sqrt(np.square(lean).sum())
+    return np.ones_like(prior) if was_flat else prior
 
 
 def likelihoods_for(

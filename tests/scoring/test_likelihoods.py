@@ -135,6 +135,27 @@ def test_the_prior_of_posteriors_is_divided_out(reads):
     )
 
 
+def test_all_loci_decide_whether_the_prior_was_flat():
+    reads, flat = sequenced(kinxr.simulate_cohort(160, 800).compute(), 4), np.ones((800, 3))
+    cohort = posteriors_of(reads, flat)
+    with dask.config.set({"kinxr.block_loci": 7}):
+        model = cohort.kin.model()
+    np.testing.assert_array_equal(model["posterior_prior"], flat)
+    np.testing.assert_allclose(
+        model["allele_frequency"], reads.kin.model()["allele_frequency"], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("depth", [0.5, 4])
+def test_equal_posteriors_for_no_reads_do_not_make_a_prior_flat(depth):
+    reads = sequenced(kinxr.simulate_cohort(160, 800).compute(), depth)
+    q, p = reads.kin.model()["allele_frequency"].values.T
+    prior = np.column_stack([q * q, 2 * p * q, p * p])
+    cohort = posteriors_of(reads, prior)
+    cohort[POSTERIORS].values[np.ptp(reads["call_genotype_likelihood"].values, axis=2) == 0] = 1 / 3
+    np.testing.assert_allclose(cohort.kin.model()["posterior_prior"], prior, atol=1e-3)
+
+
 def test_two_cohorts_each_lose_their_own_prior(reads):
     halves = []
     for samples, prior in ((slice(30), [0.1, 0.2, 0.7]), (slice(30, 60), [0.5, 0.3, 0.2])):
