@@ -240,6 +240,8 @@ def test_hapmap_has_its_known_second_degree_pairs(data, caplog):
     cohort = kinxr.open_dataset(
         folder / "hapmap279.bed", samples=folder / "hapmap279.populations.tsv"
     )
+    names = ["LG30" if name == "23" else name for name in cohort["contig_id"].values]
+    cohort = cohort.assign(contig_id=("contigs", names))  # so that only pruning can find the X
     known = {
         ("NA18913", "NA19238"): {"PO"},
         ("NA19240", "NA18913"): {"HS", "GP", "AN"},
@@ -256,4 +258,4 @@ def test_hapmap_has_its_known_second_degree_pairs(data, caplog):
         found in own for found, own in zip(table["relationship"], known.values(), strict=True)
     )
     assert table.attrs["loci_pruned"] > 365
-    assert "along chromosome 23, as on a sex chromosome" in caplog.text
+    assert "along chromosome LG30, as on a sex chromosome" in caplog.text

@@ -71,7 +71,7 @@ def faulty():
     calls[:, 61] = -1
     cohort = cohort_of(calls, sex=np.where(male, "Male", "f")).assign(
         variant_contig=("variants", (np.arange(700) >= 680).astype(int)),
-        contig_id=("contigs", ["1", "23"]),
+        contig_id=("contigs", ["1", "scaffold_7"]),
     )
     return cohort.kin.classify(cohort.kin.model())
 

@@ -96,7 +96,7 @@ def test_sets_groups_and_the_unrelated_agree_with_brute_force(links):
     reach = np.eye(9, dtype=int)
     reach[tuple(pairs.T)] = reach[tuple(pairs.T[::-1])] = 1
     joined = np.linalg.matrix_power(reach, 9) > 0
-    assert connected_sets(pairs, 9).tolist() == joined.argmax(axis=1).tolist()
+    assert np.array_equal(np.equal.outer(*[connected_sets(pairs, 9)] * 2), joined)
     for _, group in full_sib_groups(pairs, np.arange(9)).groupby("group"):
         is_whole = set(itertools.combinations(group["sample"], 2)) <= links
         assert (group["consistent"] == is_whole).all()

@@ -18,7 +18,9 @@ class DieInMidRun(WorkerPlugin):
         self.marker, self.finished = marker, 0
 
     def transition(self, key, start, finish, **others):
-        self.finished += finish == "memory" and str(key).startswith(("scan.", "monte_carlo.tally"))
+        self.finished += finish == "memory" and str(key).startswith(
+            ("Search.scan_tile", "scan.", "monte_carlo.tally")
+        )
         if self.finished == 3 and not self.marker.exists():
             self.marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)

@@ -22,7 +22,7 @@ def options():
         "secret": "dummy-secret",
         "client_kwargs": {"region_name": "eu-west-1"},
     }
-    fsspec.filesystem("s3", **options).mkdir("bucket")
+    fsspec.filesystem("s3", **options).mkdir("study")
     yield options
     server.stop()
 
@@ -32,21 +32,21 @@ def search(cohort):
 
 
 def test_a_store_is_written_opened_and_searched_by_workers(options, cluster):
-    COHORT.kin.save("s3://bucket/a.vcz", storage_options=options)
-    cohort = kinxr.open_dataset("s3://bucket/a.vcz", storage_options=options)
+    COHORT.kin.save("s3://study/a.vcz", storage_options=options)
+    cohort = kinxr.open_dataset("s3://study/a.vcz", storage_options=options)
     with Client(cluster):
         found = search(cohort)
     xr.testing.assert_identical(found, search(COHORT))
     assert "dummy" not in str([found.attrs, cohort.attrs])
     with pytest.raises(kinxr.KinxrError, match="exists"):
-        COHORT.kin.save("s3://bucket/a.vcz", storage_options=options)
+        COHORT.kin.save("s3://study/a.vcz", storage_options=options)
 
 
 def test_a_lost_object_is_an_error(options):
-    COHORT.kin.save("s3://bucket/b.vcz", storage_options=options)
-    fsspec.filesystem("s3", **options).rm("bucket/b.vcz/call_genotype/1.0.0")
+    COHORT.kin.save("s3://study/b.vcz", storage_options=options)
+    fsspec.filesystem("s3", **options).rm("study/b.vcz/call_genotype/1.0.0")
     with pytest.raises(kinxr.KinxrError, match="is missing"):
-        search(kinxr.open_dataset("s3://bucket/b.vcz", storage_options=options))
+        search(kinxr.open_dataset("s3://study/b.vcz", storage_options=options))
 
 
 def test_commands_read_and_write_urls(options, run, tmp_path, monkeypatch):
@@ -54,22 +54,22 @@ def test_commands_read_and_write_urls(options, run, tmp_path, monkeypatch):
     COHORT.isel(samples=slice(50)).kin.export(tmp_path / "first.bed")
     COHORT.isel(samples=slice(50, None)).kin.export(tmp_path / "second.vcf")
     bucket = fsspec.filesystem("s3")
-    bucket.put(str(tmp_path), "bucket/raw", recursive=True)
-    run("convert", "s3://bucket/raw/first.bed", "s3://bucket/out/c.vcz")
-    run("append", "s3://bucket/out/c.vcz", "s3://bucket/raw/second.vcf")
+    bucket.put(str(tmp_path), "study/raw", recursive=True)
+    run("convert", "s3://study/raw/first.bed", "s3://study/out/c.vcz")
+    run("append", "s3://study/out/c.vcz", "s3://study/raw/second.vcf")
     run(
         "pairs",
-        "s3://bucket/out/c.vcz",
+        "s3://study/out/c.vcz",
         "--test",
         "HS/U",
         "--threshold",
         0,
         "-o",
-        "s3://bucket/out/p.csv",
+        "s3://study/out/p.csv",
     )
-    assert pd.read_csv("s3://bucket/out/p.csv")["HS_U"].tolist() == pytest.approx(
+    assert pd.read_csv("s3://study/out/p.csv")["HS_U"].tolist() == pytest.approx(
         search(COHORT)["HS_U"].values
     )
-    assert bucket.ls("bucket/out", refresh=True) == [
-        f"bucket/out/{name}" for name in ("c.vcz", "p.csv", "p.csv.json")
+    assert bucket.ls("study/out", refresh=True) == [
+        f"study/out/{name}" for name in ("c.vcz", "p.csv", "p.csv.json")
     ]

@@ -43,12 +43,12 @@ def small_tasks():
 class Counting:
     """Counts the calls of a function, and can make one of them fail."""
 
-    def __init__(self, monkeypatch, owner, name):
+    def __init__(self, monkeypatch, owner, name, counts=lambda *arguments: True):
         self.calls, self.failure = 0, None
         function = getattr(owner, name)
 
         def counted(*arguments):
-            self.calls += 1
+            self.calls += counts(*arguments)
             if self.failure is not None and self.calls > 3:
                 raise self.failure
             return function(*arguments)
@@ -146,7 +146,8 @@ def test_an_interrupted_store_does_not_open_and_is_finished_later(
         )
 
     monkeypatch.setattr(saving, "call_chunks", lambda shape, itemsize: (100, 100, 2))
-    chunks = Counting(monkeypatch, saving, "_write_chunk")
+    # Text has no checksum, so it is always written again.
+    chunks = Counting(monkeypatch, saving, "_write_chunk", lambda *own: own[2].dtype != object)
     n_chunks = chunks.during(lambda: write("whole.zarr"))
     chunks.during(lambda: write("out.zarr", status=1), OSError(errno.ENOSPC, "No space"))
     [partial] = tmp_path.glob("out.zarr.resume/*/*.partial")
