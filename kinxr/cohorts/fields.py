@@ -8,6 +8,7 @@ import numpy as np
 from kinxr.checks import choose
 from kinxr.cohorts.genotype_order import END
 from kinxr.cohorts.scales import VARIABLES, Encoding, likelihood_scale, posterior_scale, to_linear
+from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.schema import COPY_NUMBERS, DOSAGES, LIKELIHOODS, POSTERIORS
 
@@ -130,7 +131,7 @@ def as_floats(raw: np.ndarray, place: str, in_zarr: bool) -> np.ndarray:
             values[raw == missing], values[raw == end] = np.nan, END
         return values
     # A field that the header does not declare arrives as text.
-    rows = [text.split(",") for text in raw.astype(str).ravel()]
+    rows = [text.split(",") for text in as_text(raw).ravel()]
     values = np.full((len(rows), max(map(len, rows))), END)
     try:
         for call, row in zip(values, rows, strict=True):

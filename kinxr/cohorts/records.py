@@ -190,6 +190,9 @@ class Records:
     def _dosages(self, rows: np.ndarray) -> np.ndarray:
         """DS has a value for each ALT allele. A merge leaves out those that a sample lacks."""
         raw = self.fields["DS"][rows]
+        is_surplus = np.arange(1, raw.shape[2] + 1) >= self._n_alleles[rows, None].clip(2)
+        if (faulty := rows[((raw < END).any(axis=1) & is_surplus).any(axis=1)]).size:
+            raise KinxrError(f"{self.place(int(faulty[0]))}: DS has more values than ALT alleles.")
         counted = widened(alternative_alleles(self.alleles[rows])[:, 1:], raw.shape[2], False)
         values = np.where(raw < END, raw, 0) * counted[:, None, : raw.shape[2]]
         known = (raw < END).any(axis=2, keepdims=True)

@@ -73,7 +73,7 @@ def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
     batches, joined = _batches(old), join_samples([old, new], strict=True)
     latest = np.full(new.sizes["samples"], batches.max() + 1)
     joined[BATCH] = ("samples", np.concatenate([batches, latest]))
-    joined = joined.assign(_padded_fields(old, joined))
+    joined = joined.assign(_padded_fields(old, new, joined))
     unjoined = [name for name in old.data_vars if name not in joined]
     if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
         raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
@@ -84,7 +84,7 @@ def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
     return joined.assign(old[unjoined].drop_attrs())
 
 
-def _padded_fields(old: xr.Dataset, joined: xr.Dataset) -> xr.Dataset:
+def _padded_fields(old: xr.Dataset, new: xr.Dataset, joined: xr.Dataset) -> xr.Dataset:
     """VCF's other fields, as from bio2zarr, with its missing values for whatever is new."""
     ids = read_text(old, "variant_id")
     if not np.array_equal(ids, read_text(joined, "variant_id")[: len(ids)]):
@@ -93,7 +93,7 @@ def _padded_fields(old: xr.Dataset, joined: xr.Dataset) -> xr.Dataset:
         name: _MISSING[own.dtype.kind]
         for name, own in old.variables.items()
         if str(name).startswith(("call_", "variant_")) and own.dtype.kind in _MISSING
-        if name not in joined and name not in SPECIFICATION
+        if not (name in joined and name in new) and name not in SPECIFICATION
     }
     fields = old[list(fills)]
     grown = {dim: range(joined.sizes[dim]) for dim in fields.dims if dim in joined.dims}

@@ -238,3 +238,13 @@ def test_dosages_added_to_a_store_do_not_hide_its_filters(imputed, tmp_path):
     dataset = xr.open_zarr(as_vcf_zarr(write_vcf(tmp_path / "a.vcf", [own])), consolidated=False)
     dataset["call_dosage"] = dataset["call_genotype"].sum("ploidy")
     assert_least_squares(scan(dataset, y).iloc[0], copies[20:], y[20:])
+
+
+def test_a_dosage_for_the_reference_is_not_taken_for_the_alternatives(tmp_path):
+    with pytest.raises(kinxr.KinxrError, match="DS has more values than ALT alleles"):
+        kinxr.open_dataset(write_vcf(tmp_path / "a.vcf", ["C DS 2,0 0.5,1.5"]))
+
+
+def test_dosages_that_a_store_holds_as_text(tmp_path):
+    path = write_vcf(tmp_path / "a.vcf", ["C DS 0.25 1.5 ."], declared={"DS": "1,Type=String"})
+    assert_allclose(kinxr.open_dataset(as_vcf_zarr(path))["call_dosage"], [[0.25, 1.5, np.nan]])

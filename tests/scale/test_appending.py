@@ -82,6 +82,7 @@ def test_a_store_made_from_bio2zarrs_keeps_its_other_fields(tmp_path):
     ]  # fmt: skip
     assert cohort["call_AD"].values[0, :, :2].tolist() == [[3, 4], [0, 9], [-1, -1]]
     assert cohort["call_genotype_phased"].values[0].tolist() == [True, False, False]
+    assert cohort["variant_END"].values.tolist() == [-1, -1]
     assert cohort["variant_filtered"].values.tolist() == [False, True]
 
 
