@@ -66,6 +66,17 @@ def as_genotypes(
     return values, possible & np.isnan(values)
 
 
+def as_any_other_allele(values: np.ndarray, is_other: np.ndarray) -> np.ndarray:
+    """(calls, states) values in which an allele that a call does not list is read as <NON_REF>.
+
+    ``is_other`` marks that one among the (calls, alleles). A merged gVCF's blocks list no other.
+    """
+    low, high = genotype_alleles(is_other.shape[1])
+    stands_in = np.isnan(values[:, low == 0]) & is_other.any(axis=1, keepdims=True)
+    sources = np.where(stands_in, is_other.argmax(axis=1)[:, None], np.arange(is_other.shape[1]))
+    return np.take_along_axis(values, genotype_index(sources[:, low], sources[:, high]), axis=1)
+
+
 def from_local_alleles(
     raw: np.ndarray, local: np.ndarray, n_alleles: int, ploidy: np.ndarray
 ) -> np.ndarray:

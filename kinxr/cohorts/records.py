@@ -11,6 +11,7 @@ from kinxr.cohorts.fields import DEPTHS, FIELDS, FROM_READS, IMPUTED, Decoder
 from kinxr.cohorts.genotype_order import (
     END,
     MOST_ALLELES,
+    as_any_other_allele,
     as_genotypes,
     from_haplotypes,
     from_local_alleles,
@@ -20,6 +21,7 @@ from kinxr.cohorts.genotype_order import (
 from kinxr.cohorts.special_alleles import (
     alternative_alleles,
     change_copy_number,
+    is_unobserved,
     without_unobserved,
 )
 from kinxr.labels import count_alleles
@@ -174,13 +176,18 @@ class Records:
         if FIELDS[name].local:
             raw = from_local_alleles(raw, by_call(self._local_alleles(name)), n_alleles, ploidy)
         values, unlisted = as_genotypes(_trimmed(raw), n_alleles, ploidy)
+        are_likelihoods = self.decoder.variable(name) == LIKELIHOODS
+        if are_likelihoods and unlisted is not None and is_unobserved(self.alleles[rows]).any():
+            others = is_unobserved(self.alleles[rows, :n_alleles]).repeat(len(raw) // len(rows), 0)
+            values = np.where(unlisted, as_any_other_allele(values, others), values)
+            unlisted &= np.isnan(values)
         if n_kept < n_alleles:
             kept = slice(n_kept * (n_kept + 1) // 2)
             values, unlisted = values[:, kept], None if unlisted is None else unlisted[:, kept]
         values = self._linear(name, values.reshape(len(rows), -1, values.shape[1]), rows)
         if unlisted is not None and unlisted.any():
             flat = values.reshape(unlisted.shape)
-            rest = unlisted_value(flat, self.decoder.variable(name) == LIKELIHOODS)
+            rest = unlisted_value(flat, are_likelihoods)
             values = np.where(unlisted, rest, flat).reshape(values.shape)
         return values
 

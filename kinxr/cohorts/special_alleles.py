@@ -10,7 +10,7 @@ _SPANNING_DELETION = "*"
 _UNOBSERVED = ("<NON_REF>", "<*>")
 
 
-def _is_unobserved(alleles: np.ndarray) -> np.ndarray:
+def is_unobserved(alleles: np.ndarray) -> np.ndarray:
     return (alleles == _UNOBSERVED[0]) | (alleles == _UNOBSERVED[1])
 
 
@@ -22,7 +22,7 @@ def without_unobserved(alleles: np.ndarray) -> np.ndarray:
     if alleles.shape[1] < 3:
         return alleles
     last = count_alleles(alleles) - 1
-    rows = np.flatnonzero((last > 1) & _is_unobserved(alleles[np.arange(len(alleles)), last]))
+    rows = np.flatnonzero((last > 1) & is_unobserved(alleles[np.arange(len(alleles)), last]))
     if len(rows):
         alleles = alleles.copy()
         alleles[rows, last[rows]] = ""
@@ -37,7 +37,7 @@ def alternative_alleles(alleles: np.ndarray) -> np.ndarray:
     """
     counted = np.broadcast_to(np.arange(alleles.shape[1]) > 0, alleles.shape).copy()
     if alleles.shape[1] > 2:
-        is_real = (alleles != _SPANNING_DELETION) & ~_is_unobserved(alleles)
+        is_real = (alleles != _SPANNING_DELETION) & ~is_unobserved(alleles)
         counted &= is_real | (count_alleles(alleles) == 2)[:, None]
     return counted
 
@@ -53,7 +53,7 @@ def block_lengths(cohort: xr.Dataset) -> np.ndarray:
     if "variant_allele" not in cohort or "variant_position" not in cohort:
         return np.zeros(cohort.sizes["variants"], dtype=int)
     alleles = read_text(cohort, "variant_allele")
-    is_block = _is_unobserved(alleles[:, -1 if alleles.shape[1] < 2 else 1])
+    is_block = is_unobserved(alleles[:, -1 if alleles.shape[1] < 2 else 1])
     is_block[is_block] = count_alleles(alleles[is_block]) <= 2
     if "variant_length" not in cohort:
         return is_block.astype(int)

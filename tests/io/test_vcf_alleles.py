@@ -203,3 +203,14 @@ def test_a_merge_of_gvcfs_may_list_the_placeholder_before_real_alleles(read, alt
     cohort = read(record(alt, GT=np.array(calls)[copies]), record("C", GT=CALLS[copies]))
     merged, plain = cohort.assign(y=y).kin.associate("y")["beta"].values
     assert merged == pytest.approx(plain)
+
+
+def test_a_merged_block_gives_a_variant_its_likelihoods_of_any_other_allele(read):
+    cohort = read(
+        "C,<NON_REF> GT:PL 0/0:0,.,.,10,.,20 0/1:10,0,10,30,30,30 0:0,.,10",
+        "<NON_REF>,C GT:PL 0/0:0,10,20,.,.,. 0/2:10,30,30,0,30,10 0:0,10,.",
+    )
+    last, first = cohort["call_genotype_likelihood"].values
+    expected = [[1, 0.1, 0.01], [0.1, 1, 0.1], [1, 0.1, np.nan]]
+    assert_allclose(last[:, :3], expected, rtol=1e-5)
+    assert_allclose(first[:, [0, 3, 5]], expected, rtol=1e-5)
