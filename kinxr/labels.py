@@ -75,7 +75,7 @@ def count_alleles(alleles: np.ndarray) -> np.ndarray:
 
 def pad_alleles(alleles: Iterable[Iterable[str]]) -> np.ndarray:
     """Lists of allele labels as one (variants, alleles) array, padded with empty strings."""
-    rows = [list(row) for row in alleles]
+    rows = [tuple(row) for row in alleles]
     padded = np.full((len(rows), max(map(len, rows), default=1) or 1), "", dtype=object)
     for locus, row in enumerate(rows):
         padded[locus, : len(row)] = row

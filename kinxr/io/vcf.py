@@ -29,12 +29,12 @@ _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000
 def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
     """Read the calls of a VCF or BCF file, and any other evidence, in file order."""
     _check_complete(source)
-    sites: list[tuple[str, str, int, list[str]]] = []
+    sites: list[tuple[str, str, int, tuple[str, ...]]] = []
     filters, lengths = [], []
     with _open(source) as (names, records):
         spool = RecordSpool(Decoder(source, encoding), len(names))
         for record in records:
-            alleles = [record.REF, *record.ALT]
+            alleles = (record.REF, *record.ALT)  # unlike a list, the garbage collector ignores it
             # cyvcf2's POS wraps around at 2^31, and its start does not.
             sites.append((record.ID or ".", record.CHROM, record.start + 1, alleles))
             filters.append(record.FILTER or "PASS")

@@ -43,12 +43,12 @@ class RecordSpool:
 
     def _start_block(self) -> None:
         self._places: list[str] = []
-        self._alleles: list[list[str]] = []
+        self._alleles: list[tuple[str, ...]] = []
         self._calls: list[np.ndarray] = []
         self._fields: dict[str, dict[int, np.ndarray]] = {}
         self._width = 1
 
-    def append(self, record: Any, alleles: list[str]) -> None:
+    def append(self, record: Any, alleles: tuple[str, ...]) -> None:
         place, present = f"{self._decoder.source}, {record.CHROM}:{record.start + 1}", record.FORMAT
         if len(alleles) > MAX_ALLELES:
             raise KinxrError(f"{place} has {len(alleles)} alleles, and the limit is {MAX_ALLELES}.")
