@@ -42,6 +42,10 @@ class ClassThresholds:
     """A sample seldom has an unrelated partner above this."""
 
     @property
+    def nulls(self) -> dict[str, EmpiricalNull]:
+        return self.fit.nulls
+
+    @property
     def null(self) -> EmpiricalNull:
         """That of HS/U."""
         return self.fit.null

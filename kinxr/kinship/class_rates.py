@@ -22,7 +22,7 @@ _FEWEST_ABOVE_MEAN, _CHROMOSOMES = 20, (2, 200)
 
 def _null_of(fit: ClassThresholds, number: int) -> EmpiricalNull:
     """Closer kin are given that of half sibs, which leaves the stages between them at 0."""
-    return fit.fit.nulls[CLASSES[max(number, HS)]]
+    return fit.nulls[CLASSES[max(number, HS)]]
 
 
 def shifts(fit: ClassThresholds) -> np.ndarray:
@@ -37,10 +37,10 @@ def simulate_kin(
     ratios = parse_ratios(TESTS, model)
     affordable = min(_DRAWN_LOCI / model.sizes["variants"], _DRAWN_CELLS / model.sizes["cells"])
     n_draws = int(np.clip(affordable, *_DRAWS))
-    pairs = fit.pair_model
+    pair_model = fit.pair_model
     if genome is not None:
-        pairs = call(_spread_over, pairs, genome)
-    lazy = [call(_draw, pairs, ratios, truth, n_draws, key) for truth in range(len(CLASSES))]
+        pair_model = call(_spread_over, pair_model, genome)
+    lazy = [call(_draw, pair_model, ratios, truth, n_draws, key) for truth in range(len(CLASSES))]
     draws = np.array(compute("Simulating kin", *lazy)) + shifts(fit)[:, None]
     if not (null := fit.null).fits and null.width > 1:
         # What widens unrelated pairs is taken to add as much noise to any pair's sharing.
@@ -52,21 +52,21 @@ def simulate_kin(
 
 
 def _draw(
-    pairs: PairModel, ratios: list[Ratio], truth: int, n_draws: int, key: list[int]
+    pair_model: PairModel, ratios: list[Ratio], truth: int, n_draws: int, key: list[int]
 ) -> np.ndarray:
-    sampler = Sampler(pairs, ratios, ratios[truth].numerator)
+    sampler = Sampler(pair_model, ratios, ratios[truth].numerator)
     blocks = enumerate(block_sizes(n_draws))
     return np.hstack([sampler.draw(sampler.plain(), n, [*key, truth, at])[0] for at, n in blocks])
 
 
-def _spread_over(pairs: PairModel, genome: Genome) -> PairModel:
-    chromosomes, cm = genome.spread(len(pairs.n_genotypes))
+def _spread_over(pair_model: PairModel, genome: Genome) -> PairModel:
+    chromosomes, cm = genome.spread(len(pair_model.n_genotypes))
     places = {
         "variant_contig": ("variants", chromosomes.astype(int)),
         "variant_cm": ("variants", cm),
     }
     order, morgans = map_order(xr.Dataset(places))
-    return replace(pairs, linkage=replace(pairs.linkage, order=order, morgans=morgans))
+    return replace(pair_model, linkage=replace(pair_model.linkage, order=order, morgans=morgans))
 
 
 def fitted_genome(fit: ClassThresholds, half_sibs: np.ndarray) -> tuple[Genome, float] | None:
@@ -91,11 +91,11 @@ def fitted_genome(fit: ClassThresholds, half_sibs: np.ndarray) -> tuple[Genome, 
     return Genome(n, n * usual.morgans / usual.chromosomes), variance**0.5
 
 
-def _half_sib_moments(pairs: PairModel) -> tuple[float, float, float]:
+def _half_sib_moments(pair_model: PairModel) -> tuple[float, float, float]:
     """The mean of half sibs with every call, and their variance without linkage and with it."""
     moments = []
     for linked in (False, True):
-        total = pairs.sum_under("HS", [HALF_SIBS], linked)[0]
+        total = pair_model.sum_under("HS", [HALF_SIBS], linked)[0]
         whole = replace(total, called=np.ones_like(total.called[:1]))
         moments.append(whole.finite().cumulants(np.zeros(1))[0, 1:, 0])
     return moments[0][0], moments[0][1], moments[1][1]

@@ -102,7 +102,7 @@ def _allow_for_families(
     if not len(pairs) or search.aligned.settings.frequency_source == FrequencySource.WEIGHTED:
         return raw, lowered
     number = int(search.population_of(pairs)[0])
-    nulls, size = search.thresholds[number].fit.nulls, (search.aligned.population == number).sum()
+    nulls, size = search.thresholds[number].nulls, (search.aligned.population == number).sum()
     per_sample = -counting_shift(search, number) / nulls["HS"].slope / 2
     scores = raw.copy()
     for _ in range(3):

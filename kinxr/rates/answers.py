@@ -79,7 +79,7 @@ def linked_rates(
     simulation: Simulation,
     thresholds: list[float],
 ) -> list[Rate]:
-    """The rates of a whole chromosomes, with standard errors from the rates of its batches."""
+    """The rates of simulated chromosomes, with standard errors from those of their batches."""
     parts = chromosomes.parts()
     small = replace(simulation, draws=max(simulation.draws // len(parts), 2))
     whole = _engine(chromosomes, query, simulation)

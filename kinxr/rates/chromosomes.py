@@ -135,7 +135,7 @@ class _Drawer:
 def lazy_chromosomes(
     pair_model: Lazy[PairModel], names: Iterable[str], draws: int, key: Sequence[int]
 ) -> Lazy[SimulatedChromosomes]:
-    """A ``SimulatedChromosomes`` for some relationships."""
+    """``SimulatedChromosomes`` for some relationships."""
     drawer = call(_Drawer, pair_model, sorted(set(names)), draws)
     tasks = [(-(-draws // BATCHES), [*key, batch]) for batch in range(BATCHES)]
     return call(_Drawer.pool, drawer, gather(lazy_tasks(_Drawer.draw, drawer, tasks)))
