@@ -30,6 +30,7 @@ from kinxr.models.frequencies import frequency_table
 from kinxr.results import Overviewed, provenance, with_long_names
 from kinxr.scoring.pair_sets import PairSet
 from kinxr.scoring.reducers import Histogram
+from kinxr.scoring.scorer import PairScorer
 from kinxr.scoring.search import search as search_tiles
 from kinxr.scoring.tiles import plan_tiles
 
@@ -146,13 +147,22 @@ def counting_shift(search: KinSearch, number: int) -> float:
     """How far HS/U falls because the frequencies were counted in the very samples compared.
 
     Two of 2n counted copies are alike less often than independent ones, by 1 / (2n - 1).
+    Doubt hides kinship in both members of a pair, but also makes the frequencies less sure, so the
+    fall follows the information in one sample.
     """
     model = search.aligned.model
     if "allele_count" not in model:
         return 0.0
     counts = model["allele_count"].sum("alleles")
     copies = float(np.median(counts.isel(populations=number, missing_dims="ignore")))
-    return -4 * search.thresholds[number].null.slope / max(copies - 1, 1)
+    information = 4 * search.thresholds[number].null.slope
+    if is_uncertain(search.aligned.cohort):
+        information = call(_information, search.scorer, number).compute()
+    return -information / max(copies - 1, 1)
+
+
+def _information(scorer: PairScorer, population: int) -> float:
+    return float(scorer.outcomes.information[population].sum())
 
 
 def _fit_table(found: Inspection, names: np.ndarray) -> pd.DataFrame:

@@ -48,6 +48,12 @@ def test_shallow_reads_are_classified_by_their_likelihoods(calls, form, evidence
     assert result.attrs["error"] == result.attrs["assumed_error"]
 
 
+def test_the_fall_from_estimated_frequencies_follows_depth():
+    cohort = sequenced(kinxr.simulate_cohort(60, 2000, kin={}, error=0).compute(), 1.5)
+    fit = cohort.kin.qc(cohort.kin.model()).fit.iloc[0]
+    assert fit["theory_shift"] == pytest.approx(fit["observed_shift"], rel=0.15)
+
+
 def test_errors_that_likelihoods_do_not_admit_are_estimated():
     calls = kinxr.simulate_cohort(120, 2000, kin={"MZ": 3, "PO": 15}, error=0.03).compute()
     cohort = sequenced(calls, 25)
