@@ -5,6 +5,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import join_samples
 from kinxr.cohorts.identity import named_alike
@@ -74,14 +75,31 @@ def _joined(old: xr.Dataset, new: xr.Dataset, store: Source) -> xr.Dataset:
     latest = np.full(new.sizes["samples"], batches.max() + 1)
     joined[BATCH] = ("samples", np.concatenate([batches, latest]))
     joined = joined.assign(_padded_fields(old, new, joined))
+    joined = joined.assign(_shared_arrays(old, new, joined))
     unjoined = [name for name in old.data_vars if name not in joined]
     if lost := [name for name in unjoined if {"samples", "variants"} & set(old[name].dims)]:
-        raise KinxrError(f"Adding these samples would lose {some(lost)} from {store}.")
+        raise KinxrError(
+            f"Adding these samples would lose {some(lost)} from {store}. The batch needs them too, "
+            "at the same loci and alleles."
+        )
     for cohort in (new, old):
         for name in set(cohort.variables) & set(joined.variables):
             joined[name].attrs |= cohort[name].attrs
     joined = joined[[*(name for name in old if name in joined), *joined]]  # in the store's order
     return joined.assign(old[unjoined].drop_attrs())
+
+
+def _shared_arrays(old: xr.Dataset, new: xr.Dataset, joined: xr.Dataset) -> dict[str, xr.Variable]:
+    """Other arrays of both. Their meaning is unknown, so the loci must need no aligning."""
+    for labels in (allele_labels, lambda cohort: read_text(cohort, "variant_id")):
+        if not all(np.array_equal(labels(old), labels(own)) for own in (new, joined)):
+            return {}
+    return {
+        str(name): xr.Variable.concat([own.variable, new[name].variable], "samples")
+        for name, own in old.data_vars.items()
+        if name in new and name not in joined and "samples" in own.dims
+        if new[name].sizes == {**own.sizes, "samples": new.sizes["samples"]}
+    }
 
 
 def _padded_fields(old: xr.Dataset, new: xr.Dataset, joined: xr.Dataset) -> xr.Dataset:

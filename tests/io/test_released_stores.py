@@ -81,3 +81,14 @@ def test_one_can_be_appended_to(stores, tmp_path):
     grown = kinxr.append(store, batch).load()
     xr.testing.assert_equal(grown.isel(samples=slice(-2))[list(old.variables)], old)
     np.testing.assert_array_equal(grown["call_genotype"][:, -2:], batch["call_genotype"])
+
+
+def test_the_store_of_likelihoods_keeps_its_other_arrays_when_appended_to(stores, tmp_path):
+    store = shutil.copytree(stores / "likelihoods.vcz", tmp_path / "reads.vcz")
+    old = kinxr.open_dataset(store).load()
+    new = old.isel(samples=[3, 1]).assign(sample_id=("samples", ["a", "b"]))
+    with pytest.raises(kinxr.KinxrError, match="would lose true_copies"):
+        kinxr.append(store, new.isel(variants=slice(None, None, -1)))
+    joined = kinxr.append(store, new)
+    for name in ("true_copies", "call_genotype_likelihood"):
+        np.testing.assert_array_equal(joined[name], np.hstack([old[name], new[name]]))
