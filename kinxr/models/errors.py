@@ -19,6 +19,11 @@ from kinxr.messages import KinxrError, some
 class ErrorModel(abc.ABC):
     """A rule that gives each locus its error matrix."""
 
+    def __repr__(self) -> str:
+        """What results record, so it must not hold an address."""
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"
+
     @abc.abstractmethod
     def matrices(self, alleles: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         """(loci, true, observed) chances, from (loci, alleles) labels and positive frequencies."""

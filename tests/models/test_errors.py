@@ -109,3 +109,15 @@ def test_an_allele_without_frequency_changes_nothing_for_the_others():
 def test_bad_errors_are_named(error, message):
     with pytest.raises(kinxr.KinxrError, match=message):
         model_of([[0.3, 0.7], [0.5, 0.5]], error=error)
+
+
+def test_an_error_model_of_your_own_is_recorded_by_its_settings():
+    class Uniform(kinxr.ErrorModel):
+        def __init__(self, rate):
+            self.rate = rate
+
+        def matrices(self, alleles, frequencies):
+            return np.tile(np.eye(3) * (1 - self.rate) + self.rate / 3, (len(alleles), 1, 1))
+
+    model = kinxr.simulate_cohort(30, 5).kin.model(error=Uniform(0.01))
+    assert model.attrs["error"] == "Uniform(rate=0.01)"
