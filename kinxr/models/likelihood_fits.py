@@ -161,17 +161,18 @@ def _judge_prior(
     values = source.evidence.posteriors(source.loci[block])
     has_flat_calls = np.count_nonzero(is_flat(values), axis=1) > 0
     moments, n = np.zeros((2, len(values), width)), np.ones((len(values), 1))
-    n_alleles, lean = source.n_alleles.max(), np.zeros(len(values))
+    lean = np.zeros(len(values))
     for loci, own, called, _ in source.in_strips(block, values):
         rows = slice(loci.start - block.start, loci.stop - block.start)
         own *= (called / np.maximum(own.sum(axis=1), 1e-300))[:, None]
         n[rows, 0] = np.maximum(called.sum(axis=1), 1)
         moments[:, rows, : own.shape[1]] = own.sum(axis=2), np.square(own).sum(axis=2)
-        if guess:
-            lean[rows] = _lean(own, source.n_alleles[loci].max())
+        if guess and len(snps := np.flatnonzero(source.n_alleles[loci] == 2)):
+            lean[rows.start + snps] = _lean(own[snps, :3])
     mean, square = moments / n
     if not guess:
         return np.column_stack([mean, lean])
+    n_alleles = source.n_alleles.max()
     copies = sum(np.eye(n_alleles)[side] for side in genotype_alleles(n_alleles))
     candidates = [(mean[:, :, None] * copies).sum(axis=1) / 2]
     if frequencies is not None:
@@ -184,23 +185,21 @@ def _judge_prior(
     return np.column_stack([prior, lean])
 
 
-def _lean(posteriors: np.ndarray, n_alleles: int) -> np.ndarray:
-    """How much surer (loci, genotypes, samples) posteriors are of the commoner homozygotes.
+def _lean(posteriors: np.ndarray) -> np.ndarray:
+    """How much surer (SNPs, genotypes, samples) posteriors are of the commoner homozygote.
 
     Reads treat alleles alike, so likelihoods are level. Posteriors that hold a prior lean towards
     the commoner, and are level once their mean is divided out. Those with none are level, and then
     lean the other way. So the sum of the two leans is negative if a flat prior is the nearer.
     """
-    homozygotes = np.equal(*genotype_alleles(n_alleles))
-    # Other samples say which are commoner, or chance would pass for a lean.
-    own, commonness = posteriors[:, :, ::2], posteriors[:, homozygotes, 1::2].sum(axis=2)
+    # Other samples say which is commoner, or chance would pass for a lean.
+    own, others = posteriors[:, :, ::2], posteriors[:, :, 1::2].sum(axis=2)
     totals = np.maximum(own.sum(axis=2, keepdims=True), 1e-100)
     # Each reading is the likelihoods, and the chances of each genotype that follow from them.
     readings = ((own, _shares(own * totals, 1)), (_shares(own / totals, 1), own))
     sureness = np.add(*((values * _shares(chances, 2)).sum(axis=2) for values, chances in readings))
-    weights = totals[:, homozygotes, 0]
-    centred = commonness - (_shares(weights, 1) * commonness).sum(axis=1, keepdims=True)
-    return (weights * centred * sureness[:, homozygotes]).sum(axis=1)
+    precision = 1 / (1 / totals[:, 0, 0] + 1 / totals[:, 2, 0])
+    return precision * (others[:, 0] - others[:, 2]) * (sureness[:, 0] - sureness[:, 2])
 
 
 def _shares(values: np.ndarray, axis: int) -> np.ndarray:
