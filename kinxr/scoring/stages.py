@@ -1,6 +1,6 @@
 """The stages that score a tile. Each may leave the next only the pairs that are worth its time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -70,11 +70,13 @@ def survivors(scores: TileScores, tile: PairBlock, threshold: float) -> Survivor
 
 @dataclass(frozen=True)
 class Ordinary:
-    """The ordinary Λ of every pair."""
+    """The ordinary Λ of the pairs that are left."""
 
     precise: bool = True
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
+        if earlier is not None:
+            return _one_by_one(_ordinary_sums, scorer, tile, earlier)
         return scorer.tile(tile, self.precise)
 
 
@@ -86,11 +88,11 @@ class Screen:
     precise: bool = False
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
-        if not self.precise:
+        if earlier is None and not self.precise:
             most_wasted = 100 + _WASTED_SHARE * tile.n_pairs
             if found := Survivors.of(scorer.tile(tile, False), tile, self.threshold, most_wasted):
                 return found
-        return survivors(scorer.tile(tile, True), tile, self.threshold)
+        return survivors(Ordinary().score(scorer, tile, earlier), tile, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -98,18 +100,37 @@ class Linked:
     """The linked Λ of the pairs that are left."""
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
-        if earlier is None:
-            everyone = np.ones((len(tile.queries), len(tile.targets)), dtype=bool)
-            queries, targets = np.nonzero(np.triu(everyone, 1) if tile.triangle else everyone)
-        else:
-            left = survivors(earlier, tile, -np.inf)
-            queries, targets = left.queries, left.targets
-        values = np.empty(len(queries))
-        for first in range(0, len(values), _PAIRS_AT_ONCE):
-            own = slice(first, first + _PAIRS_AT_ONCE)
-            batch = PairBatch(tile.population, tile.pairs_at(queries[own], targets[own]))
-            values[own] = scorer.test.combine(linked_sums(scorer, batch, scorer.test.terms)[0])
-        return Survivors(tile, queries, targets, values, 0.0)
+        return _one_by_one(_linked_sums, scorer, tile, earlier)
+
+
+def _ordinary_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
+    sums, (n_loci, *_), _ = scorer.pairs(batch, scorer.test.terms, None)
+    return np.where(n_loci > 0, sums, np.nan)
+
+
+def _linked_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
+    return linked_sums(scorer, batch, scorer.test.terms)[0]
+
+
+def _one_by_one(
+    sums: Callable[[PairScorer, PairBatch], np.ndarray],
+    scorer: PairScorer,
+    tile: PairBlock,
+    earlier: TileScores | None,
+) -> Survivors:
+    """The exact scores of the pairs that are left, by a kernel for listed pairs."""
+    if earlier is None:
+        everyone = np.ones((len(tile.queries), len(tile.targets)), dtype=bool)
+        queries, targets = np.nonzero(np.triu(everyone, 1) if tile.triangle else everyone)
+    else:
+        left = survivors(earlier, tile, -np.inf)
+        queries, targets = left.queries, left.targets
+    values = np.empty(len(queries))
+    for first in range(0, len(values), _PAIRS_AT_ONCE):
+        own = slice(first, first + _PAIRS_AT_ONCE)
+        batch = PairBatch(tile.population, tile.pairs_at(queries[own], targets[own]))
+        values[own] = scorer.test.combine(sums(scorer, batch))
+    return Survivors(tile, queries, targets, values, 0.0)
 
 
 def choose_stages(

@@ -3,6 +3,7 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import kinxr
@@ -99,3 +100,14 @@ def test_genalex_groups_that_only_the_counts_give(saved):
 def test_genepop_haploid_loci_of_either_width(saved, calls):
     cohort = kinxr.open_dataset(saved(f"Title\nA\nmt\nPop\nx, {calls}\n"))
     assert ids(cohort, "call_genotype") == [[[0, 1]], [[0, -2]]]
+
+
+@pytest.mark.parametrize(("alleles", "racks"), [(["A", "G"], 12), ([120, 124, 128], 4)])
+def test_small_numbers_headed_like_a_locus_leave_two_layouts(alleles, racks):
+    rng = np.random.default_rng(0)
+    columns = {f"Zork_{copy}": rng.integers(1, racks + 1, 60) for copy in (1, 2)}
+    columns |= {f"L{n}_{copy}": rng.choice(alleles, 60) for n in range(12) for copy in (1, 2)}
+    table = pd.DataFrame({"id": [f"s{n}" for n in range(60)], **columns})
+    with pytest.raises(kinxr.KinxrError, match=r"first_locus='L0_1'.*first_locus='Zork_1'"):
+        kinxr.open_dataset(table)
+    assert kinxr.open_dataset(table, first_locus="L0_1").sizes["variants"] == 12

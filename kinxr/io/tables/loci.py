@@ -51,7 +51,8 @@ def doubt(calls: Calls, others: Sequence[Calls], may_be_doubled: bool = False) -
     signs = [
         len(values) > max(len(calls), 2 * max(map(len, pools)), 10),  # tags or coordinates
         2 * n_decimals > len(values) > 4 and 2 * len(sizes) > len(known),  # measurements
-        is_small and len(own) > 2 and max(own) < min(sizes),  # boxes among allele sizes
+        is_small and len(own) > 2 and max(own) < min(sizes),  # boxes, and not a sex marker
+        len(own) > 2 and min(own) < 10 and not sizes,  # the same among bases
         # Clones and hybrids can look like this too, but then at other loci as well.
         *(sign(calls) and not any(map(sign, others)) for sign in (_is_apart, _is_in_runs)),
     ]
