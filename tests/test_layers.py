@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).parents[1] / "kinxr"
 ORDER = [
     "version", "spelling", "messages", "checks", "labels", "schema", "results", "kernels",
     "execution", "cohorts", "io", "models", "rates", "scoring", "fitting", "association", "kinship",
-    "plots", "report", "accessor", "cli", "__init__", "__main__",
+    "report", "accessor", "cli", "__init__", "__main__",
 ]  # fmt: skip
 TILES_AND_KERNELS = r"numba|kinxr\.(kernels|scoring\.(?!pair_sets$))"
 TABLES = "files|results|staging|pair_lists|samples"
@@ -20,7 +20,7 @@ FORBIDDEN = {
     "checks|labels|schema|results": r"dask|distributed",
     "kernels": r"dask|distributed|xarray|pandas|kinxr\.(?!kernels)",
     "rates|scoring|fitting|kinship|association": rf"zarr|fsspec|kinxr\.io\.(?!({TABLES})$)",
-    "plots|report": TILES_AND_KERNELS,
+    "report": TILES_AND_KERNELS,
     "cli|accessor": TILES_AND_KERNELS + "|numpy|scipy|dask",
 }
 

@@ -16,7 +16,7 @@ from kinxr.cohorts.columns import (
     find_sample_column,
     sample_groups,
 )
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import NO_VALUE, as_text, fold, heading_key, is_repeated, make_unique, positions
 from kinxr.messages import KinxrError, counted, notice, some
 

@@ -22,8 +22,8 @@ from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.evidence_reader import EvidenceBlock
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import node
+from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import run_tasks
-from kinxr.execution.small import read_small, read_text
 from kinxr.execution.spill import Spill
 from kinxr.io.files import Source, StorageOptions, TableSource, takes_storage_options
 from kinxr.io.results import table_output, write_table

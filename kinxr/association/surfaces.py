@@ -26,7 +26,7 @@ from kinxr.association.study import (
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.selection import in_order_of
 from kinxr.execution.lazy import node
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.kernels.association.mixture import Regression
 from kinxr.messages import KinxrError, some, suggestion
 from kinxr.results import provenance, with_long_names

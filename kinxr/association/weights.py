@@ -14,7 +14,7 @@ from kinxr.cohorts.consistency import GenotypeClasses
 from kinxr.cohorts.evidence_reader import EvidenceBlock, EvidenceReader, Kind, Rules
 from kinxr.cohorts.filters import passing_variants
 from kinxr.execution.budget import task_memory
-from kinxr.execution.tiling import split_along_chunks
+from kinxr.execution.chunks import split_along_chunks
 from kinxr.kernels.association.state_weights import condition, normalise_block
 from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg

@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from kinxr.cli.assoc import assoc
+from kinxr.cli.classification import classify, demo, qc
 from kinxr.cli.data import append, convert, export, info
 from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
-from kinxr.cli.workflow import classify, demo, qc
 from kinxr.io.temporary import stop_signals
 from kinxr.messages import KinxrError, command_line, each_notice_once, logger
 from kinxr.version import __version__

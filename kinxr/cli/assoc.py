@@ -82,7 +82,7 @@ def assoc(
     """
     from kinxr.association.scan import run_scan
     from kinxr.association.study import check_options
-    from kinxr.plots.association import scan_figure
+    from kinxr.report.association_plots import scan_figure
 
     output.check_picture(plot)
     options, cohort = check_options(scanning), kinxr.open_dataset(sources, **reading)

@@ -99,7 +99,7 @@ def power(
     --frequencies, INPUT may be left out. `kinxr pairs --help` lists the relationships.
     """
     from kinxr.fitting.fit import report_misfit
-    from kinxr.plots.rates import power_figure
+    from kinxr.report.rates_plots import power_figure
 
     output.check_picture(plot)
     cohort = kinxr.open_dataset(sources, **reading) if sources else None

@@ -49,12 +49,12 @@ class Output:
 
     def check_picture(self, path: str | None) -> None:
         if path is not None:
-            from kinxr.plots.figures import check_picture_output
+            from kinxr.report.figures import check_picture_output
 
             check_picture_output(path, self.overwrite)
 
     def draw(self, figure: "Figure", path: str) -> None:
-        from kinxr.plots.figures import save_figure
+        from kinxr.report.figures import save_figure
 
         save_figure(figure, path, self.overwrite)
 

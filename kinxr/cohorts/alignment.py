@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.cohorts.alleles import BASES, on_strand_of
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.contigs import bare_names
 from kinxr.cohorts.special_alleles import block_lengths
-from kinxr.cohorts.strands import BASES, on_strand_of
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import count_alleles, match_alleles, pad_alleles
 from kinxr.messages import KinxrError, counted, some
 from kinxr.schema import MAX_ALLELES

@@ -7,7 +7,7 @@ from kinxr.cohorts.footprint import check_cohort_fits
 from kinxr.cohorts.indexing import unindexed
 from kinxr.cohorts.scales import Encoding
 from kinxr.cohorts.vcf_zarr import decoded
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text, is_repeated, make_unique
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import SPECIFICATION, text_variable, validate

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
 from kinxr.labels import as_text, fold, heading_key, respaced
 from kinxr.messages import KinxrError, some, suggestion
 

@@ -23,7 +23,7 @@ from kinxr.cohorts.states import (
     under_prior,
 )
 from kinxr.execution.chunks import call_chunks
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import (

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import chdtrc
 
 from kinxr.cohorts.glimpse import Glimpse, count_alleles_in, evenly
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.messages import KinxrError, some
 
 _MOST_LOCI, _MOST_SAMPLES = 2048, 512

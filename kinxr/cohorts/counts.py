@@ -12,9 +12,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from kinxr.execution.chunks import slices_along_chunks, split_along_chunks
 from kinxr.execution.lazy import Given, Lazy, call, gather, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.tiling import slices_along_chunks, split_along_chunks
 from kinxr.kernels.evidence.calls import CALL_KINDS
 from kinxr.kernels.evidence.counts import SAMPLE_FIELDS, add_state_values, count_states
 from kinxr.kernels.genotypes import genotype_alleles

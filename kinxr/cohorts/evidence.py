@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import ABSENT, CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, MISSING, POSTERIORS
 

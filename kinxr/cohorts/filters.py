@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.special_alleles import block_lengths
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import CALLS, CAUSES, COPY_NUMBERS, EVIDENCE, FILTERED, PER_CALL, SET_ASIDE

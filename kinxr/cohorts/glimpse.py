@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.evidence import evidence_names
+from kinxr.execution.chunks import slices_along_chunks
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.schema import ABSENT, CALLS, MISSING, POSTERIORS
 

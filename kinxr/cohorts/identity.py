@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.labels import make_unique
 from kinxr.messages import KinxrError, notice, some
 from kinxr.schema import text_variable

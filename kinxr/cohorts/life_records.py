@@ -15,7 +15,7 @@ from kinxr.cohorts.columns import (
     sample_columns,
     sample_groups,
 )
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import NO_VALUE, heading_key
 from kinxr.messages import KinxrError, some
 

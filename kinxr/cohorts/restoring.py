@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, some
 from kinxr.schema import (

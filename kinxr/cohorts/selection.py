@@ -8,7 +8,7 @@ import xarray as xr
 
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.identity import SampleNames
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text, fold, positions
 from kinxr.messages import KinxrError, counted, some
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import count_alleles
 
 _SPANNING_DELETION = "*"

@@ -11,8 +11,8 @@ import xarray as xr
 from kinxr.cohorts.alignment import Alignment
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.genotype_order import MOST_ALLELES, reordered, widened
-from kinxr.execution.compute import compute
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
+from kinxr.execution.runner import compute
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError, counted, notice, some

@@ -12,9 +12,8 @@ from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.counts import CountingPass, Tally
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.states import count_blank_calls
-from kinxr.execution.compute import compute
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import BlockReader, read_small, read_text
+from kinxr.execution.runner import compute
 from kinxr.kernels.evidence.calls import CALL_KINDS
 from kinxr.labels import count_alleles
 from kinxr.schema import ABSENT, CALLS, CAUSES, COPY_NUMBERS, DOSAGES, EVIDENCE, FILTERED, SET_ASIDE

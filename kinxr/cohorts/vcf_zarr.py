@@ -14,8 +14,7 @@ from kinxr.cohorts.genotype_order import END, MOST_ALLELES
 from kinxr.cohorts.records import CALL_DOUBT, Records
 from kinxr.cohorts.scales import Encoding
 from kinxr.cohorts.special_alleles import without_unobserved
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import BlockReader, read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import as_text, count_alleles
 from kinxr.messages import KinxrError, counted, notice, some

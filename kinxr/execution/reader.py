@@ -1,8 +1,7 @@
 """Reading parts of a lazy array from inside a task.
 
 Dask's own graph for an all-pairs product has a task for every pair of chunks, or holds whole rows
-of chunks in memory. Tasks that read their own slices need neither.
-"""
+of chunks in memory. Tasks that read their own slices need neither."""
 
 import functools
 import itertools
@@ -10,14 +9,18 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
+import xarray as xr
 from dask.core import get
 from dask.optimization import cull
 from dask.task_spec import Task, TaskRef
 
 from kinxr.execution.cluster import waiting_for_cluster
 from kinxr.execution.tokens import token
+from kinxr.labels import as_text
+from kinxr.messages import KinxrError
 
 
 class BlockReader:
@@ -136,3 +139,33 @@ def _without_futures(array: da.Array) -> dict[Any, Any]:
         for future in sys.modules["distributed"].futures_of(array):
             graph[future.key] = Task(future.key, _Persisted(future).fetch)
     return graph
+
+
+def read_small(variable: xr.DataArray | xr.Variable) -> np.ndarray:
+    """The values of a variable that is small enough to plan with, such as labels.
+
+    They are read in this thread, so that planning never waits on a scheduler.
+    """
+    _require_classic_arrays()
+    if variable.chunks is None:
+        return variable.to_numpy()
+    if "distributed" in sys.modules and sys.modules["distributed"].futures_of(variable.data):
+        return variable.to_numpy()  # persisted on a cluster, which alone can supply it
+    array = variable.data.rechunk(-1, method="tasks")
+    return np.asarray(
+        dask.core.get(dict(array.__dask_graph__()), [(array.name,) + (0,) * array.ndim])[0]
+    )
+
+
+def _require_classic_arrays() -> None:
+    """Every analysis begins by reading labels, so this is where the setting is noticed."""
+    if dask.config.get("array.query-planning", None):
+        raise KinxrError(
+            "Dask's experimental array.query-planning lacks functions that kinxr needs. Turn it "
+            "off before importing dask.array, as with DASK_ARRAY__QUERY_PLANNING=False."
+        )
+
+
+def read_text(dataset: xr.Dataset, name: str) -> np.ndarray:
+    """The values of a label variable, as Python strings."""
+    return as_text(read_small(dataset[name]))

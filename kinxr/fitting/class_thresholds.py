@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.execution.runner import compute
 from kinxr.fitting.classes import CLASSES, HAN, HS, TESTS
 from kinxr.fitting.empirical_null import EmpiricalNull
 from kinxr.fitting.fit import Effort, PopulationFit, lazy_population_fit
 from kinxr.fitting.thresholds import lazy_pair_models
 from kinxr.models.ratios import Ratio, parse_ratios
-from kinxr.rates.estimates import NoiseFree, TailQuery
 from kinxr.rates.pair_model import Linkage, PairModel
 from kinxr.rates.saddlepoint import Saddles
+from kinxr.rates.tails import NoiseFree, TailQuery
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, stated_threshold
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.pair_sets import PairBlock, count_pairs

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kinxr.fitting.relatedness import ROBUST, Relatedness
-from kinxr.rates.estimates import NoiseFree, Rate
 from kinxr.rates.pair_model import PairModel
+from kinxr.rates.tails import NoiseFree, Rate
 
 Values = TypeVar("Values", float, np.ndarray)
 

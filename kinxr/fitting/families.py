@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from kinxr.cohorts.counts import Tally
-from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import call
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.empirical_null import EmpiricalNull
 from kinxr.fitting.locus_statistics import LocusCounts
 from kinxr.messages import KinxrError, notice

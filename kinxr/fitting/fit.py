@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call, gather
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.fitting.empirical_null import EmpiricalNull, is_plainly_kin, measure_null
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.relatedness import sample_relatedness

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from kinxr.execution.compute import persist
 from kinxr.execution.lazy import Lazy
+from kinxr.execution.runner import persist
 from kinxr.fitting.classes import FS, MZ, PO, TESTS, ClassRule, class_scores, finite
 from kinxr.kernels.genotypes import table_starts
 from kinxr.models.ratios import parse_ratios

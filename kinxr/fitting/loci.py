@@ -10,13 +10,13 @@ from scipy.special import ndtr
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.counts import Tally
 from kinxr.cohorts.life_records import FEMALE, MALE
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.fitting.families import check_effective_size, check_mean_kinship
 from kinxr.fitting.filters import Filters
+from kinxr.fitting.inputs import as_scored
 from kinxr.fitting.locus_statistics import LocusCounts, locus_statistics
-from kinxr.fitting.usable_calls import as_scored
 from kinxr.messages import counted, notice
 from kinxr.models.disequilibrium import prune_ld
 from kinxr.models.schema import FrequencySource

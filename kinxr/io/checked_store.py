@@ -1,4 +1,4 @@
-"""A Zarr store that refuses damage, which Zarr would read as values or as a smaller dataset."""
+"""Zarr stores that refuse damage, which Zarr would read as values or as a smaller dataset."""
 
 import asyncio
 import json
@@ -6,10 +6,15 @@ import math
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+import dask
+import numpy as np
+import zarr
 from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.storage import WrapperStore
 
+from kinxr.execution.runner import compute
+from kinxr.io.places import Place
 from kinxr.messages import KinxrError
 from kinxr.schema import SPECIFICATION
 
@@ -169,3 +174,54 @@ def _fills_with_data(array: dict[str, Any]) -> bool:
     if isinstance(fill, int | float):
         return not (fill in (-1, -2) or math.isnan(fill))
     return fill is None
+
+
+def chunk_key(index: tuple[int, ...]) -> str:
+    return ".".join(map(str, index)) or "0"
+
+
+def _keys(array: zarr.Array) -> set[str]:
+    return set(map(chunk_key, np.ndindex(*array.cdata_shape))) if array.size else set()
+
+
+def keep_sound_chunks(place: Place, array: zarr.Array, any_usable: bool) -> set[str]:
+    """Delete all that an interrupted run left in an array but its sound chunks, and name those."""
+    found = set(place.names()) - {".zarray", ".zattrs"}
+    sound = _sound(place, array, found & _keys(array) if any_usable else set())
+    place.remove_files(found - sound)
+    return sound
+
+
+def check_array(place: Place, array: zarr.Array, read_back: bool) -> None:
+    """Refuse an array that lacks a chunk, or has one that does not read back."""
+    keys = _keys(array)
+    if lost := keys - set(place.names()):
+        raise KinxrError(
+            f"The chunk {place / min(lost)} was written but is not there, so nothing is replaced. "
+            "On a cluster, every worker must reach the output at the same path."
+        )
+    if read_back and (unsound := keys - _sound(place, array, keys)):
+        raise KinxrError(f"{place / min(unsound)} does not read back, so nothing is replaced.")
+
+
+def _sound(place: Place, array: zarr.Array, keys: set[str]) -> set[str]:
+    metadata: Any = array.metadata
+    codecs = [metadata.compressor, *reversed(metadata.filters)]
+    if len(keys) < 2:
+        return {key for key in keys if _decodes(place / key, codecs)}
+    ordered, task = sorted(keys), dask.delayed(_decodes, pure=False)
+    verdicts = compute("Checking", *(task(place / key, codecs) for key in ordered))
+    return {key for key, is_sound in zip(ordered, verdicts, strict=True) if is_sound}
+
+
+def _decodes(chunk: Place, codecs: list[Any]) -> bool:
+    """For numbers, the last codec compares their checksum."""
+    content: Any = chunk.read() or b""
+    if is_cut_short(content[:16], len(content)):
+        return False
+    try:
+        for codec in codecs:
+            content = codec.decode(content)
+    except (RuntimeError, ValueError, SystemError):
+        return False
+    return True

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.files import Source, TableSource, exists, open_bytes, read_head
 from kinxr.io.store import is_store, read_store
 from kinxr.io.tables.table import read_table

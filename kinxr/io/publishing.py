@@ -22,7 +22,7 @@ from kinxr.io.files import Source, is_web
 from kinxr.io.inputs import input_places
 from kinxr.io.locks import locked
 from kinxr.io.places import Place
-from kinxr.io.replacing import copy_access
+from kinxr.io.swaps import copy_access
 from kinxr.messages import KinxrError, notice
 
 Kind: TypeAlias = Literal["file", "store", "folder"]

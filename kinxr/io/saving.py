@@ -18,11 +18,10 @@ from kinxr.cohorts.indexing import unindexed
 from kinxr.execution.budget import task_memory
 from kinxr.execution.checkpoint import active_checkpoint
 from kinxr.execution.chunks import call_chunks
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import node
+from kinxr.execution.runner import compute
 from kinxr.execution.tokens import token
-from kinxr.io.checked_store import VERSION_KEY
-from kinxr.io.chunk_checks import check_array, chunk_key, keep_sound_chunks
+from kinxr.io.checked_store import VERSION_KEY, check_array, chunk_key, keep_sound_chunks
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.inputs import inputs_of
 from kinxr.io.places import Place

@@ -13,7 +13,7 @@ import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.vcf_zarr import PLACEHOLDER, without_placeholders
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
 from kinxr.schema import CALL_DIMS, CALLS, FILTERED, validate

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import call
+from kinxr.execution.runner import compute
 from kinxr.fitting.class_thresholds import HALF_SIBS, ClassThresholds
 from kinxr.fitting.classes import CLASSES, HAN, HS, TESTS, UNRELATED, ClassRule, finite
 from kinxr.fitting.empirical_null import EmpiricalNull

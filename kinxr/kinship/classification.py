@@ -11,7 +11,7 @@ import xarray as xr
 from kinxr.checks import as_names, check_number, check_whole
 from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
 from kinxr.fitting.classes import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, ClassRule, class_scores
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.kinship.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.execution.lazy import node, task_name
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.io.pair_lists import PairList
 from kinxr.models.ratios import parse_ratios

@@ -10,7 +10,7 @@ import xarray as xr
 
 from kinxr.checks import check_number
 from kinxr.execution.lazy import Given, call, node
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.fitting.fit import ModelFit, lazy_fit
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.kinship.listing import PairColumns

@@ -11,8 +11,8 @@ import xarray as xr
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import describe_evidence, without_polyploid_calls
 from kinxr.execution.budget import process_memory
-from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import Lazy
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.class_thresholds import ClassThresholds, choose_class_thresholds
 from kinxr.fitting.classes import FS, HS, MZ, TESTS, UNRELATED, ClassRule, class_scores, finite
 from kinxr.fitting.families import allow_for_families
@@ -21,8 +21,7 @@ from kinxr.fitting.fit import Effort, ModelFit, lazy_fit, name_structure
 from kinxr.fitting.genotyping_error import ErrorEstimate, estimate_error
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.loci import check_loci
-from kinxr.fitting.outlier_samples import CLOSE, Partners
-from kinxr.fitting.samples import MANY_PAIRS, UNSCANNED, check_samples, is_odd
+from kinxr.fitting.samples import CLOSE, MANY_PAIRS, UNSCANNED, Partners, check_samples, is_odd
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.groups import duplicate_sets
 from kinxr.messages import KinxrError, each_notice_once, notice, some

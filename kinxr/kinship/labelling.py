@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kinxr.execution.compute import compute
+from kinxr.execution.runner import compute
 from kinxr.fitting.class_thresholds import HALF_SIBS
 from kinxr.fitting.classes import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, ClassRule, class_scores
 from kinxr.fitting.relatedness import ROBUST, listed_relatedness

@@ -10,7 +10,7 @@ import xarray as xr
 
 from kinxr.cohorts.columns import sample_columns
 from kinxr.execution.lazy import node, task_name
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.models.ratios import parse_ratio
 from kinxr.models.schema import as_model

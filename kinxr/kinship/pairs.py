@@ -7,16 +7,14 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.execution.spill import PIECE
 from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
-from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.linked_screen import choose_screen, needs_screen
-from kinxr.fitting.outlier_samples import OutlierPairs
-from kinxr.fitting.thresholds import calibrate, require_unrelated
-from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
+from kinxr.fitting.inputs import lazy_checks, report_calls, scorer_and_counts
+from kinxr.fitting.samples import OutlierPairs
+from kinxr.fitting.thresholds import calibrate, choose_screen, needs_screen, require_unrelated
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table

@@ -10,9 +10,9 @@ import xarray as xr
 from kinxr.checks import check_whole
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.life_records import SexCodes, read_sexes
-from kinxr.execution.compute import compute, persist
 from kinxr.execution.lazy import call
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.class_thresholds import expected_shares
 from kinxr.fitting.classes import HS
 from kinxr.fitting.filters import FilterOptions, Filters

@@ -9,10 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.checks import as_names
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import call, gather
-from kinxr.execution.runner import lazy_tasks
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute, lazy_tasks
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.io.pair_lists import PairList
 from kinxr.labels import as_text

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import node, task_name
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
+from kinxr.execution.runner import compute
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.io.pair_lists import PairList
 from kinxr.kernels.scoring.forward import posterior_copies

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.alleles import allele_labels, on_strand_of
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.contigs import autosomal_loci
@@ -19,8 +19,7 @@ from kinxr.cohorts.evidence import (
     without_polyploid_calls,
 )
 from kinxr.cohorts.filters import passing_variants
-from kinxr.cohorts.strands import on_strand_of
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
 from kinxr.labels import as_text, positions

@@ -10,9 +10,9 @@ from scipy.special import betaincinv
 
 from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call, gather
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
+from kinxr.execution.runner import compute
 from kinxr.kernels.evidence.disequilibrium import (
     ANCHORS,
     DISTANCES,

@@ -9,7 +9,7 @@ import xarray as xr
 
 from kinxr.cohorts.footprint import label_bytes
 from kinxr.execution.budget import Footprint
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import counted

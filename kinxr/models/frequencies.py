@@ -12,9 +12,9 @@ from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.consistency import GenotypeClasses
 from kinxr.cohorts.counts import CallCounts, CountingPass, Tally
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.io.files import TableSource
 from kinxr.io.frequencies import read_frequencies
 from kinxr.labels import as_text, count_alleles, fold, match_alleles, pad_alleles, positions

@@ -8,10 +8,9 @@ import xarray as xr
 from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.counts import Copies, CountingPass, Genotypes, StateValues, Tally
 from kinxr.cohorts.evidence import evidence_names, is_uncertain
+from kinxr.execution.chunks import split_along_chunks
 from kinxr.execution.lazy import Given, Lazy, node
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_text
-from kinxr.execution.tiling import split_along_chunks
+from kinxr.execution.reader import BlockReader, read_text
 from kinxr.models.likelihood_fits import lazy_weights, likelihoods_for
 
 _BLOCK_LOCI, _MOST_SAMPLES = 1024, 1024

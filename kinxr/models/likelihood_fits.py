@@ -24,7 +24,7 @@ from kinxr.execution.lazy import (
     task_argument,
     task_name,
 )
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg
 from kinxr.models.frequencies import from_counts, lazy_reference_check, number_groups

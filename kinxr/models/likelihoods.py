@@ -15,8 +15,8 @@ from kinxr.cohorts.counts import NO_ALLELES, Copies, Countable
 from kinxr.cohorts.evidence_reader import EvidenceReader, Kind, Rules
 from kinxr.cohorts.genotype_order import genotype_index
 from kinxr.cohorts.glimpse import likeliest_calls
+from kinxr.execution.chunks import slices_along_chunks
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kernels.evidence.likelihoods import SET_ASIDE, gather_likelihoods, weigh
 from kinxr.kernels.genotypes import count_genotypes, genotype_alleles, hardy_weinberg, table_starts
 from kinxr.kernels.jit import read_only

@@ -10,7 +10,7 @@ import xarray as xr
 from kinxr.checks import check_positive, check_whole
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.contigs import bare_name
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
 from kinxr.io.files import TableSource
 from kinxr.io.maps import read_map
 from kinxr.labels import as_text, positions

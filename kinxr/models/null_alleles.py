@@ -10,7 +10,7 @@ import xarray as xr
 
 from kinxr.checks import check_rate
 from kinxr.execution.lazy import call
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.kernels.genotypes import count_genotypes, pair_probabilities_with_null
 from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError, some

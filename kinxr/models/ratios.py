@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.checks import as_names
-from kinxr.execution.small import read_small
+from kinxr.execution.reader import read_small
 from kinxr.messages import KinxrError, notice
 from kinxr.models.relationships import NAME, find_relationship
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from kinxr.checks import choose
 from kinxr.execution.lazy import Array
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, some
 from kinxr.models.pedigree import Pedigree, SharingChain

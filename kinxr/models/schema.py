@@ -10,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.store import is_store, read_store
 from kinxr.messages import KinxrError

@@ -12,7 +12,7 @@ from kinxr.checks import check_rate, check_whole, choose
 from kinxr.cohorts.footprint import check_labels_fit
 from kinxr.cohorts.indexing import indexed
 from kinxr.execution.chunks import generate_calls
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.selection import in_order_of
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.io.files import TableSource, exists
 from kinxr.io.priors import read_priors
 from kinxr.kernels.genotypes import hardy_weinberg

@@ -12,9 +12,9 @@ import numpy as np
 import xarray as xr
 
 from kinxr.execution.budget import Footprint
+from kinxr.execution.chunks import split_by_cost
 from kinxr.execution.lazy import Lazy, call, node
-from kinxr.execution.small import read_small, read_text
-from kinxr.execution.tiling import split_by_cost
+from kinxr.execution.reader import read_small, read_text
 from kinxr.kernels.genotypes import (
     count_genotypes,
     genotype_alleles,

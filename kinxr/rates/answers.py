@@ -14,10 +14,9 @@ from kinxr.messages import KinxrError
 from kinxr.models.footprint import TABLE_BYTES, table_footprint
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.rates.chromosomes import LEAST_RATE, SimulatedChromosomes, lazy_chromosomes
-from kinxr.rates.estimates import Rate, TailQuery
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation, lazy_rates
 from kinxr.rates.pair_model import PairModel, Summable
-from kinxr.rates.tails import NOISE_FREE
+from kinxr.rates.tails import NOISE_FREE, Rate, TailQuery
 from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, reachable_threshold
 
 # For each way of asking: the result's dimension, what is allowed, and a test of that.

@@ -9,7 +9,7 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.execution.lazy import Given, Lazy, call, gather, gather_named, node
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError

@@ -11,7 +11,7 @@ import xarray as xr
 from kinxr.checks import check_whole
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import call
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.messages import KinxrError
 from kinxr.models.build import model as build_model
 from kinxr.models.errors import Error

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinxr.execution.tiling import split_by_cost
+from kinxr.execution.chunks import split_by_cost
 from kinxr.kernels.rates.chains import advance_moments
 from kinxr.kernels.rates.outcomes import coarsen, locus_cumulants
 from kinxr.models.pedigree import SharingChain

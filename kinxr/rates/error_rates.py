@@ -6,24 +6,25 @@ from typing import TypedDict
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from kinxr.checks import choose
 from kinxr.execution.lazy import Lazy, after, call, gather
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.labels import as_text
-from kinxr.messages import KinxrError
+from kinxr.messages import KinxrError, notice
 from kinxr.models.errors import Error
 from kinxr.models.ratios import Hypothesis, Ratio, names_in, parse_hypotheses, parse_ratios
 from kinxr.models.relationships import find_relationship
 from kinxr.models.schema import as_model, settings_of
 from kinxr.rates.answers import SIMULATED, Answer, RateQueries, Targets, answer_footprint
 from kinxr.rates.conditions import Conditions
-from kinxr.rates.estimates import Rate, TailQuery
 from kinxr.rates.monte_carlo import DRAWS, Simulation
-from kinxr.rates.tails import NOISE_FREE
-from kinxr.results import provenance, with_long_names, with_populations
+from kinxr.rates.tails import NOISE_FREE, Rate, TailQuery
+from kinxr.results import as_frame, provenance, with_long_names, with_populations
 
 METHODS = ("auto", *NOISE_FREE, *SIMULATED)
 
@@ -35,6 +36,24 @@ _FIELDS: dict[str, tuple[type, Callable[[Rate], float | str]]] = {
     "{}_ess": (float, lambda rate: rate.effective_draws),
     "{}_method": (object, lambda rate: rate.method),
     "{}_status": (object, lambda rate: rate.status),
+}
+_FIRST = (
+    "test",
+    "truth",
+    "population",
+    "loci",
+    "maf",
+    "threshold",
+    "fpr",
+    "fpr_se",
+    "fnr",
+    "fnr_se",
+)
+_MEANINGS = {
+    "upper bound": "no draw was a hit, so the rate shown is a 95% upper bound",
+    "withheld": "the proposal's weights cannot support an estimate; the default tilt can",
+    "out of reach": "the simulated chromosomes never pass the threshold, or at a rate below 1e-250",
+    "few draws": "few draws carry the estimate, so its standard error is unreliable",
 }
 
 
@@ -212,3 +231,14 @@ def _columns(answers: list[Answer], shape: tuple[int, ...]) -> dict[str, np.ndar
             values = [list(map(field, getattr(answer, rate))) for answer in answers]
             columns[name.format(rate)] = np.array(values, dtype).reshape(shape)
     return columns
+
+
+def rates_table(rates: xr.Dataset) -> pd.DataFrame:
+    """Compute the result of ``error_rates``, with a row for each threshold of each test."""
+    table = as_frame(compute("Error rates", rates)[0], *rates["fpr"].dims)
+    table["linkage"] = rates.attrs["linkage"]
+    for status in dict.fromkeys([*table["fpr_status"], *table["fnr_status"]]):
+        if status in _MEANINGS:
+            notice(f"Where the status is '{status}', {_MEANINGS[status]}.")
+    first = [name for name in _FIRST if name in table]
+    return table[[*first, *table.columns.difference(first, sort=False)]]

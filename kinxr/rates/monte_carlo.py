@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import lazy_tasks
 from kinxr.rates.distribution import TIE
-from kinxr.rates.estimates import Rate, TailQuery
 from kinxr.rates.pair_model import Summable
 from kinxr.rates.sampling import Proposal, Sampler, block_sizes
+from kinxr.rates.tails import Rate, TailQuery
 
 DRAWS, MAX_DRAWS = 10_000, 100_000_000
 # With fewer effective draws than this, a weighted mean is likelier far too low than right.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp
 
-from kinxr.execution.tiling import split_by_cost
+from kinxr.execution.chunks import split_by_cost
 from kinxr.kernels.rates.chains import advance_likelihoods, look_ahead
 from kinxr.kernels.rates.draws import add_scores, draw_outcomes
 from kinxr.kernels.rates.outcomes import locus_cumulants

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.messages import KinxrError
-from kinxr.rates.estimates import NoiseFree, Rate, TailQuery
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation
 from kinxr.rates.pair_model import Summable
+from kinxr.rates.tails import NoiseFree, Rate, TailQuery
 
 EXPECTED_FALSE_PAIRS = 0.01
 _PRECISION = 1e-4

@@ -1,23 +1,28 @@
-"""A folder of tables, with the report and the settings."""
+"""A folder of tables, with the report and the settings: written, and read back as it was."""
 
 import json
 import math
 import os
 import zipfile
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from kinxr.io.files import Source, StorageOptions, takes_storage_options
+from kinxr.io.files import Source, StorageOptions, exists, open_bytes, takes_storage_options
 from kinxr.io.places import Place
 from kinxr.io.publishing import open_draft, publishing
 from kinxr.io.saving import as_json, write_store
+from kinxr.io.store import read_store
 from kinxr.io.temporary import TemporaryFolder
-from kinxr.kinship.classification import Result, quality_of
+from kinxr.kinship.classification import Classification, Result, quality_of
+from kinxr.kinship.quality import QualityControl
 from kinxr.messages import KinxrError
-from kinxr.report.exact_tables import as_csv
+from kinxr.models.schema import as_model
+from kinxr.report.exact_tables import as_csv, read_table
 from kinxr.report.page import render
 
 _QC_TABLES = ("loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram")
@@ -97,3 +102,29 @@ def _write_zipped(model: xr.Dataset, target: Place) -> None:
                 # A bare ZipInfo has no date, so equal results give equal files.
                 name = zipfile.ZipInfo(path.relative_to(store).as_posix())
                 archive.writestr(name, path.read_bytes())
+
+
+@takes_storage_options
+def open_results(folder: Source, *, storage_options: StorageOptions = None) -> Result:
+    """The result of ``qc`` or ``classify``, from the folder that ``write_results`` or ``-o`` made.
+
+    A table that has been changed since is refused, as the others would no longer agree with it.
+    """
+    if not exists(inside(folder, CONTENTS)):
+        raise KinxrError(
+            f"{folder} has no {CONTENTS}, so it is not a folder of results or was written by an "
+            "earlier version. Its tables can still be read with pandas."
+        )
+    with open_bytes(inside(folder, CONTENTS)) as stream:
+        contents = json.load(stream)
+    parts: dict[str, Any] = {
+        name: read_table(inside(folder, f"{name}.csv"), **own)
+        for name, own in contents["tables"].items()
+    }
+    parts["model"] = as_model(read_store(inside(folder, MODEL)).load())
+    parts["attrs"] = contents["qc_attrs"]
+    quality = QualityControl(**{own.name: parts[own.name] for own in fields(QualityControl)})
+    if "pairs" not in parts:
+        return quality
+    parts |= {"qc": quality, "attrs": contents["attrs"]}
+    return Classification(**{own.name: parts[own.name] for own in fields(Classification)})

@@ -15,9 +15,9 @@ import pandas as pd
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.publishing import publishing
 from kinxr.kinship.classification import Classification, Result, quality_of
-from kinxr.plots.figures import new_figure
-from kinxr.plots.kin import plot_classes, plot_fit, plot_loci, plot_samples
+from kinxr.report.figures import new_figure
 from kinxr.report.findings import MEANINGS, findings
+from kinxr.report.kin_plots import plot_classes, plot_fit, plot_loci, plot_samples
 
 _MOST_ROWS, _MOST_FITS = 1000, 8
 _KIN_COLUMNS = (

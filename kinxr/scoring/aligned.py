@@ -10,17 +10,15 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from kinxr.cohorts.alleles import allele_labels
+from kinxr.cohorts.alleles import allele_labels, on_strand_of
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.contigs import autosomal_loci
 from kinxr.cohorts.counts import CallCounts, Tally
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
 from kinxr.cohorts.filters import passing_variants
-from kinxr.cohorts.strands import on_strand_of
-from kinxr.execution.compute import compute
 from kinxr.execution.lazy import Lazy, call, gather_named, node
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import BlockReader, read_small, read_text
+from kinxr.execution.runner import compute
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles, match_alleles, positions
 from kinxr.messages import KinxrError, counted, notice, some

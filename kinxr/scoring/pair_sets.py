@@ -20,9 +20,8 @@ from kinxr.cohorts.evidence import (
 )
 from kinxr.cohorts.identity import FAMILY, individual_ids, named_alike
 from kinxr.cohorts.selection import Selection, find_samples, select_samples
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_small, read_text
-from kinxr.execution.tiling import split_along_chunks
+from kinxr.execution.chunks import split_along_chunks
+from kinxr.execution.reader import BlockReader, read_small, read_text
 from kinxr.io.pair_lists import PairList, read_pair_names
 from kinxr.labels import positions
 from kinxr.messages import KinxrError, counted, notice, some

@@ -9,9 +9,9 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from kinxr.cohorts.counts import Genotypes
+from kinxr.execution.chunks import slices_along_chunks
 from kinxr.execution.progress import steps
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.tiling import slices_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles, table_starts
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.scoring.sharing import Strangers

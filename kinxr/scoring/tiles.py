@@ -7,7 +7,7 @@ import dask
 import numpy as np
 
 from kinxr.execution.budget import Footprint, task_memory, total_threads
-from kinxr.execution.tiling import split_along_chunks
+from kinxr.execution.chunks import split_along_chunks
 from kinxr.models.footprint import SEARCH_BYTES, table_footprint
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.pair_sets import PairBatch, PairBlock, count_pairs, population_of_pairs

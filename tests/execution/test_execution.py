@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 import kinxr
 from kinxr.execution import progress
 from kinxr.execution.budget import task_memory
-from kinxr.execution.compute import compute
+from kinxr.execution.chunks import split_along_chunks, split_by_cost
 from kinxr.execution.lazy import call, gather, node
 from kinxr.execution.reader import BlockReader
-from kinxr.execution.runner import run_tasks
-from kinxr.execution.tiling import split_along_chunks, split_by_cost
+from kinxr.execution.runner import compute, run_tasks
 
 VALUES = np.arange(11 * 13 * 2).reshape(11, 13, 2)
 

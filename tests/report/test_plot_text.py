@@ -7,7 +7,7 @@ import pytest
 from matplotlib import rc_context
 
 import kinxr
-from kinxr.plots.association import scan_figure
+from kinxr.report.association_plots import scan_figure
 
 
 def drawn(axes):

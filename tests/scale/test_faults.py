@@ -27,7 +27,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 import kinxr
 from kinxr.cli import main
-from kinxr.io import replacing
+from kinxr.io import swaps
 from kinxr.io.store import is_store, read_store
 from tests.builders import cohort_of, random_calls
 
@@ -94,7 +94,7 @@ def quick_results():
             functools.cache(lambda seed: kinxr.simulate_cohort(40 + seed, 150 + seed, seed=seed)),
         )
         patch.setattr("kinxr.kinship.demo.describe_demo", lambda *_: "")
-        patch.setattr("kinxr.plots.association.scan_figure", lambda scan: Sketch(scan))
+        patch.setattr("kinxr.report.association_plots.scan_figure", lambda scan: Sketch(scan))
         yield
 
 
@@ -197,14 +197,14 @@ class Disk:
 
 @pytest.fixture(scope="module")
 def disk():
-    exchange = replacing._exchange
+    exchange = swaps._exchange
 
     def heard(new, target):
         sys.audit("exchange", str(new))
         return exchange(new, target)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replacing, "_exchange", heard)
+        patch.setattr(swaps, "_exchange", heard)
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield Disk()
 

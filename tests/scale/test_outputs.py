@@ -15,7 +15,7 @@ import pytest
 import xarray as xr
 
 import kinxr
-from kinxr.io import locks, replacing, saving
+from kinxr.io import locks, saving, swaps
 from kinxr.io.places import Place
 from kinxr.io.publishing import publishing
 from tests.builders import cohort_of, random_calls
@@ -150,7 +150,7 @@ def test_private_outputs_stay_private(can_exchange, run, monkeypatch):
     finish = saving.finish_store
     monkeypatch.setattr(saving, "finish_store", check_unfinished)
     if not can_exchange:
-        monkeypatch.setattr(replacing, "_exchange", lambda *_: False)
+        monkeypatch.setattr(swaps, "_exchange", lambda *_: False)
     for path in [Path("batch.csv"), Path("c.vcz"), *Path("c.vcz").rglob("*")]:
         path.chmod(0o750 if path.is_dir() else 0o640)
     run("append", "c.vcz", "batch.csv")

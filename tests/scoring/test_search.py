@@ -43,4 +43,6 @@ def test_later_stages_and_every_reducer_see_only_what_a_screen_leaves(depth, lat
     assert kept["score"] == pytest.approx(whole[*kept["pair"].T], abs=1e-3)
     assert left[*partners["pair"].T].all()
     assert partners["score"].max() == pytest.approx(whole[left].max(), abs=1e-3)
-    assert counted.counts[0].tolist() == np.histogram(whole[left], np.arange(-100, 101, 2))[0].tolist()
+    assert (
+        counted.counts[0].tolist() == np.histogram(whole[left], np.arange(-100, 101, 2))[0].tolist()
+    )

@@ -9,10 +9,9 @@ import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels
 from kinxr.cohorts.cohort import contig_names
+from kinxr.execution.chunks import split_along_chunks
 from kinxr.execution.progress import progress_bar
-from kinxr.execution.reader import BlockReader
-from kinxr.execution.small import read_small, read_text
-from kinxr.execution.tiling import split_along_chunks
+from kinxr.execution.reader import BlockReader, read_small, read_text
 from kinxr.labels import as_text, count_alleles, make_unique
 from kinxr.messages import KinxrError, counted, notice
 from kinxr.schema import CALLS

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles, refuse_labels, writable
 from kinxr.io.results import write_text
 

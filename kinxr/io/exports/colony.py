@@ -8,7 +8,7 @@ import xarray as xr
 
 from kinxr.checks import check_rate
 from kinxr.cohorts.selection import Selection, select_samples
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles
 from kinxr.messages import KinxrError, counted, notice
 

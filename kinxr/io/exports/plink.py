@@ -8,7 +8,7 @@ import xarray as xr
 
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.identity import family_ids, individual_ids, spans_families
-from kinxr.execution.small import read_small, read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles, places, refuse_labels, writable
 from kinxr.io.plink import MAGIC
 from kinxr.messages import KinxrError, counted, notice, some

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.small import read_text
+from kinxr.execution.reader import read_text
 from kinxr.io.exports.calls import call_blocks, listed_alleles, places, refuse_labels, writable
 from kinxr.messages import notice
 from kinxr.schema import ABSENT, MAX_ALLELES, MISSING

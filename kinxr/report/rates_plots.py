@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.execution.compute import compute
+from kinxr.execution.runner import compute
 from kinxr.messages import KinxrError
-from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
-from kinxr.plots.text import literal
 from kinxr.rates.error_rates import error_rates
 from kinxr.rates.monte_carlo import DRAWS
 from kinxr.rates.simulation import simulate_log_lr
+from kinxr.report.figures import COLOURS, axes_or_new, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -52,3 +52,9 @@ def _format(target: Source) -> str:
 def save_figure(figure: "Figure", target: Source, overwrite: bool = False) -> None:
     with publishing() as outputs, open_draft(outputs.draft(target, overwrite)) as stream:
         figure.savefig(stream, format=_format(target), dpi=150)
+
+
+def literal(name: object) -> str:
+    """Text that Matplotlib neither reads as a formula nor, for a leading _, leaves off a legend."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

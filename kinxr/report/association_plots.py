@@ -10,8 +10,7 @@ from scipy import special
 
 from kinxr.association.results import each_trait, genomic_inflation
 from kinxr.messages import KinxrError, notice
-from kinxr.plots.figures import COLOURS, axes_or_new, new_figure
-from kinxr.plots.text import literal
+from kinxr.report.figures import COLOURS, axes_or_new, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
