@@ -64,8 +64,8 @@ from .report.kin_plots import plot_classes as plot_classes
 from .report.kin_plots import plot_fit as plot_fit
 from .report.kin_plots import plot_loci as plot_loci
 from .report.kin_plots import plot_samples as plot_samples
-from .report.kin_plots import plot_segments as plot_segments
 from .report.overviews import overview as overview
 from .report.page import write_report as write_report
 from .report.rates_plots import plot_error_rates as plot_error_rates
 from .report.rates_plots import plot_log_lr as plot_log_lr
+from .report.segment_plots import plot_segments as plot_segments

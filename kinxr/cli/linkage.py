@@ -61,7 +61,7 @@ def relate(
     It follows linkage, so it tells half sibs from grandparents and aunts, and needs a map.
     """
     from kinxr.kinship.segments import segment_frames
-    from kinxr.report.kin_plots import segments_figure
+    from kinxr.report.segment_plots import segments_figure
 
     asked = _weighted(candidates)
     [segments_output] = output.beside(segments)

@@ -15,8 +15,8 @@ from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.fitting.families import check_effective_size, check_mean_kinship
 from kinxr.fitting.filters import Filters
-from kinxr.fitting.inputs import as_scored
 from kinxr.fitting.locus_statistics import LocusCounts, locus_statistics
+from kinxr.fitting.usable_calls import as_scored
 from kinxr.messages import counted, notice
 from kinxr.models.disequilibrium import prune_ld
 from kinxr.models.schema import FrequencySource

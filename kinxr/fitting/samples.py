@@ -11,7 +11,7 @@ from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.fitting.empirical_null import EmpiricalNull
-from kinxr.fitting.inputs import as_scored
+from kinxr.fitting.usable_calls import as_scored
 from kinxr.kernels.evidence.counts import SAMPLE_FIELDS
 from kinxr.messages import counted, notice, some
 from kinxr.scoring.aligned import AlignedCohort

@@ -12,9 +12,10 @@ from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.execution.spill import PIECE
 from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
-from kinxr.fitting.inputs import lazy_checks, report_calls, scorer_and_counts
+from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.samples import OutlierPairs
 from kinxr.fitting.thresholds import calibrate, choose_screen, needs_screen, require_unrelated
+from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table
