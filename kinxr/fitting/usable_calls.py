@@ -65,7 +65,7 @@ def report_calls(aligned: AlignedCohort, counts: CallCounts, samples: np.ndarray
         n_alleles = (states[..., 1:].sum(axis=(0, 1)) @ copies > 0).sum(axis=1)
         n_loci += int((n_alleles > 0).sum())
         n_monomorphic += int((n_alleles == 1).sum())
-    if not n_loci:
+    if len(samples) and not n_loci:  # an empty list of pairs has no samples
         raise KinxrError("These samples have no diploid calls that kin finding can use.")
     empty = samples[(counts.n_called[samples] == 0) & (aligned.population[samples] >= 0)]
     kinds = dict(zip(CALL_KINDS, counts.kinds.tolist(), strict=True))

@@ -51,11 +51,11 @@ def test_work_resumes_between_threads_and_workers(run, first_on_cluster, cluster
 @pytest.mark.parametrize("run", [eagerly, lazily])
 def test_workers_keep_results_in_an_object_store(run, options, cluster, monkeypatch):  # noqa: F811
     monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    with Client(cluster), interrupted("s3://bucket/work"):
+    with Client(cluster), interrupted("s3://study/work"):
         first = run(1)
-    with kinxr.checkpoint("s3://bucket/work", []):
+    with kinxr.checkpoint("s3://study/work", []):
         assert run(1) == first
-    assert not fsspec.filesystem("s3").find("bucket")
+    assert not fsspec.filesystem("s3").find("study")
 
 
 def test_the_client_keeps_results_where_workers_cannot_reach(cluster):
