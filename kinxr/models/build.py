@@ -26,7 +26,7 @@ from kinxr.labels import as_text, positions
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.models.depth import with_depth
 from kinxr.models.disequilibrium import lazy_pruning
-from kinxr.models.errors import Error
+from kinxr.models.errors import TGIE, Error
 from kinxr.models.frequencies import (
     complete_frequencies,
     count_frequencies,
@@ -54,7 +54,7 @@ from kinxr.schema import POSTERIORS
 def model(
     cohort: xr.Dataset | None = None,
     *,
-    error: Error = 0.005,
+    error: Error | None = None,
     frequencies: TableSource | xr.Dataset | None = None,
     population: str | None = None,
     relationships: Mapping[str, Relationship] | None = None,
@@ -75,7 +75,8 @@ def model(
     error
         A number is the rate of the ``TGIE`` model. It may also be another ``ErrorModel``, a
         matrix, a ``function(alleles, frequencies)`` that returns one, or a mapping from locus id
-        (or ``"*"`` for the rest) to any of these.
+        (or ``"*"`` for the rest) to any of these. By default it is 0.005, which ``fit_model`` may
+        revise.
     frequencies
         A table with columns ``locus``, ``allele`` and ``frequency``, a PLINK frequency report, or
         another model. By default, alleles are counted in the cohort, or estimated by EM.
@@ -156,7 +157,8 @@ def model(
     }
     if isinstance(frequencies, str | os.PathLike):
         built.attrs["frequencies_file"] = os.fspath(frequencies)
-    built = with_tables(built, error, all_loci)
+    built.attrs["error_is_stated"] = int(error is not None)
+    built = with_tables(built, TGIE() if error is None else error, all_loci)
     if cohort is None:
         return with_long_names(built)
     if is_uncertain(cohort):

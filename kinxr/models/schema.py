@@ -20,6 +20,7 @@ INDEPENDENT = "variant_independent"
 NULL_FREQUENCY = "variant_null_frequency"
 PRIOR = "posterior_prior"
 EVIDENCE_CLASSES = "evidence_class_probability"
+SLOPES = "frequency_slope"
 
 REQUIRED = {
     "variant_id": ("variants",),
@@ -44,6 +45,21 @@ OPTIONAL = {
     NULL_FREQUENCY: ("variants",),
     PRIOR: ("variants", "genotypes"),
     EVIDENCE_CLASSES: ("variants", "genotypes", "evidence_classes"),
+    # Those of a fitted model:
+    SLOPES: ("variants", "alleles", "components"),
+    "variant_error_rate": ("variants",),
+    "variant_reference": ("variants",),
+    "component_leverage": ("components",),
+    "sample_population": ("samples",),
+    "sample_id": ("samples",),
+    "sample_ancestry": ("samples", "components"),
+    "sample_homozygosity": ("samples",),
+    "sample_dropout": ("samples",),
+    "sample_inbreeding": ("samples",),
+    "sample_contaminated": ("samples",),
+    "sample_weight": ("samples",),
+    "sample_fingerprint": ("samples", "markers"),
+    "marker_id": ("markers",),
 }
 
 
@@ -87,6 +103,16 @@ class Settings:
     comparisons: int | None = None
     """The pairs within its cohort's populations, if it was built from a cohort."""
     smallest_population: int | None = None
+    error_is_stated: bool = True
+    fitted: bool = False
+    has_individuals: bool = False
+    """Whether its samples differ in ancestry, dropout or inbreeding."""
+    mean_leverage: float = 0.0
+    """One over the number of independent samples in which the frequencies were counted."""
+    null_location: float = 0.0
+    """The sharing of unrelated pairs that leverage leaves unexplained."""
+    null_scale: float = 1.0
+    """The standard deviation of their Λ, over theory's."""
 
     @property
     def has_own_frequencies(self) -> bool:

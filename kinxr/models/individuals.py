@@ -1,0 +1,193 @@
+"""What a model says of each sample, and the genotypes as each sample's own frequencies see them."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from kinxr.cohorts.calls import CalledGenotypes
+from kinxr.cohorts.counts import Genotypes
+from kinxr.execution.lazy import Given, Lazy, call, gather_named, node
+from kinxr.kernels.evidence.individuals import call_likelihoods, own_frequencies
+from kinxr.kernels.genotypes import table_starts
+from kinxr.kernels.jit import read_only
+from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.likelihoods import GenotypeWeights
+from kinxr.models.schema import NULL_FREQUENCY, SLOPES, FrequencySource, settings_of
+from kinxr.models.settings import FREQUENCY_FLOOR
+from kinxr.models.tables import gather_cells, lazy_cells
+
+_STRIP_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class Individuals:
+    """A value, or a row, for each sample of a cohort."""
+
+    ancestry: np.ndarray
+    """(samples, components)."""
+    homozygosity: np.ndarray
+    """The share of its heterozygotes that it lacks, as measured. An excess is negative."""
+    dropout: np.ndarray
+    inbreeding: np.ndarray
+    contaminated: np.ndarray
+    counted: np.ndarray
+    """Whether the model's frequencies were estimated from it, among others."""
+    leverage: np.ndarray
+    """The variance of the frequencies' mean, then of each slope, in units of one sample's."""
+    location: float = 0.0
+
+    @classmethod
+    def alike(cls, n_samples: int) -> "Individuals":
+        """The textbook's."""
+        none, zeros = np.zeros(n_samples, bool), np.zeros(n_samples)
+        return cls(np.zeros((n_samples, 0)), zeros, zeros, zeros, none, ~none, np.zeros(1))
+
+    @functools.cached_property
+    def levers(self) -> np.ndarray:
+        """(samples, 1 + components), whose product for two samples is their leverage."""
+        return np.column_stack([np.ones(len(self.ancestry)), self.ancestry]) * self.leverage**0.5
+
+    def bias(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The sharing that unrelated pairs seem to have. The two arrays of samples broadcast.
+
+        Estimated frequencies lean towards the samples that were counted, which then seem less
+        alike. Two that were not counted share the error of the estimate, and seem more alike.
+        """
+        leverage = np.einsum("...k,...k->...", self.levers[first], self.levers[second])
+        return self.location + 2 * leverage * (1.0 - self.counted[first] - self.counted[second])
+
+
+class Strip(NamedTuple):
+    """Some loci that have one number of alleles, in some samples."""
+
+    places: np.ndarray
+    likelihoods: np.ndarray
+    """(loci, true genotypes, samples), with the locus's errors, up to a factor. 1 if not called."""
+    called: np.ndarray
+    """(loci, samples)."""
+    frequencies: np.ndarray
+    """(loci, alleles, samples): each sample's own, among the alleles that can be seen."""
+
+
+@dataclass(frozen=True)
+class IndividualGenotypes:
+    """Calls or likelihoods at some loci, with all that a model says of those and of the samples."""
+
+    genotypes: Genotypes
+    errors: np.ndarray
+    """(populations, cells)."""
+    frequencies: np.ndarray
+    """(populations, loci, alleles)."""
+    slopes: np.ndarray
+    """(loci, alleles, components)."""
+    null: np.ndarray
+    floor: float
+    individuals: Individuals
+
+    @functools.cached_property
+    def n_alleles(self) -> np.ndarray:
+        return np.sqrt(2 * self.genotypes.n_genotypes).astype(int)
+
+    @functools.cached_property
+    def _first_cells(self) -> np.ndarray:
+        return table_starts(self.genotypes.n_genotypes)
+
+    def only(self, places: np.ndarray) -> "IndividualGenotypes":
+        cells = (self._first_cells[places], self.genotypes.n_genotypes[places] ** 2)
+        return replace(
+            self,
+            genotypes=self.genotypes.only(places),
+            errors=gather_cells(self.errors[..., None], cells)[..., 0],
+            frequencies=self.frequencies[:, places],
+            slopes=self.slopes[places],
+            null=self.null[places],
+        )
+
+    def strips(
+        self, population: int, block: slice, samples: np.ndarray, most_cells: int = _STRIP_CELLS
+    ) -> Iterator[Strip]:
+        """Every locus of a block once, with the fewest alleles first."""
+        ancestry = self.individuals.ancestry[samples]
+        for places, values, called in self._evidence(population, block, samples, most_cells):
+            width = self.n_alleles[places[0]]
+            means, slopes = (
+                self.frequencies[population, places, :width],
+                self.slopes[places, :width],
+            )
+            yield Strip(
+                places, values, called, own_frequencies(means, slopes, ancestry, self.floor)
+            )
+
+    def _evidence(
+        self, population: int, block: slice, samples: np.ndarray, most_cells: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        genotypes, sizes = self.genotypes, self.genotypes.n_genotypes[block]
+        if isinstance(genotypes, CalledGenotypes):
+            states, errors = genotypes.states(population, block, samples), self.errors[population]
+
+            def read(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+                starts = self._first_cells[block.start + rows]
+                return call_likelihoods(states[rows], read_only(errors), starts, size)
+
+        else:
+            assert isinstance(genotypes, GenotypeWeights)
+            strips = list(genotypes.strips(population, block, samples))
+            values = [row for strip in strips for row in strip.values]
+            is_called = np.vstack([strip.called for strip in strips]) > 0
+
+            def read(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+                own, called = np.array([values[row][:size] for row in rows]), is_called[rows]
+                return np.where(called[:, None], own, 1.0), called
+
+        for size in np.unique(sizes).tolist():
+            alike, step = np.flatnonzero(sizes == size), most_cells // (size * len(samples)) + 1
+            for first in range(0, len(alike), step):
+                rows = alike[first : first + step]
+                yield block.start + rows, *read(rows, size)
+
+
+def has_individuals(model: xr.Dataset) -> bool:
+    return settings_of(model).has_individuals
+
+
+def lazy_individual_genotypes(
+    genotypes: LazyGenotypes,
+    model: xr.Dataset,
+    model_loci: np.ndarray,
+    individuals: Given[Individuals],
+) -> Lazy[IndividualGenotypes]:
+    """Of genotypes whose loci stand at these positions in a model."""
+    wanted: dict[str, tuple[str, ...]] = {
+        "allele_frequency": ("variants", "alleles"),
+        NULL_FREQUENCY: ("variants",),
+    }
+    wanted[SLOPES] = ("variants", "alleles", "components")
+    arrays = {
+        name: model[name].transpose(..., *dims).data
+        for name, dims in wanted.items()
+        if name in model
+    }
+    is_given = settings_of(model).frequency_source == FrequencySource.GIVEN
+    return call(
+        _assemble, genotypes.lazy, lazy_cells(model, "error_matrix", model_loci),
+        gather_named(arrays), model_loci, 0.0 if is_given else FREQUENCY_FLOOR, node(individuals),
+    )  # fmt: skip
+
+
+def _assemble(
+    genotypes: Genotypes,
+    errors: np.ndarray,
+    arrays: dict[str, np.ndarray],
+    loci: np.ndarray,
+    floor: float,
+    individuals: Individuals,
+) -> IndividualGenotypes:
+    means = arrays["allele_frequency"]
+    means = np.nan_to_num(means.reshape(-1, *means.shape[-2:])[:, loci])
+    slopes = arrays[SLOPES][loci] if SLOPES in arrays else np.zeros((*means.shape[1:], 0))
+    null = arrays[NULL_FREQUENCY][loci] if NULL_FREQUENCY in arrays else np.zeros(len(loci))
+    return IndividualGenotypes(genotypes, errors[..., 0], means, slopes, null, floor, individuals)

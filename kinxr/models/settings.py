@@ -1,0 +1,16 @@
+"""Every statistical setting of the fit, with its reason. Budgets of work are not among them."""
+
+STANDARD_ERRORS = 4.0
+"""How far an estimate must be from the textbook's value to replace it. Chance alone then seldom
+changes a model, however many things are estimated."""
+
+LEVEL = 0.01
+"""The chance that a check of all the loci, samples or pairs picks out even one that is sound."""
+
+NEGLIGIBLE = 0.01
+"""A kinship, dropout or inbreeding below this is that of kin beyond the fifth degree. With many
+loci it can be measured, but it changes no label."""
+
+FREQUENCY_FLOOR = 0.1
+"""A sample's own frequency of an allele is at least this share of the cohort's. A straight line
+through the ancestries can reach 0, where one shared allele would prove kinship."""
