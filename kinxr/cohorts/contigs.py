@@ -14,6 +14,7 @@ _SEX_OR_ORGANELLE = re.compile(
     r"([XYZW]\d?|X[LR]|M|MT|MTDNA|MITO|MITOCHONDRI\w*|CHLOROPLAST\w*|PLTD)(_\w+_(RANDOM|ALT|FIX)|_RANDOM)?"
     r"|NC_(000023|000024|012920)(\.\d+)?"  # the human X, Y and mitochondria in RefSeq
 )
+_UNPLACED = ["", ".", "0", "NA", "U", "UN", "UNK", "UNKNOWN", "UNPLACED"]
 # PLINK's X, Y and mitochondria. Its 25 is the part of X that both sexes have twice.
 _PLINK_NUMBERS = ("23", "24", "26")
 _MOST_LOCI, _MOST_SAMPLES, _MOST_AUTOSOMES = 256, 1024, 8
@@ -32,6 +33,11 @@ def bare_name(contig: str) -> str:
 def bare_names(contigs: np.ndarray) -> np.ndarray:
     contig_of, names = pd.factorize(contigs)
     return np.array(list(map(bare_name, names)), dtype=object)[contig_of]
+
+
+def is_placed(contigs: np.ndarray) -> np.ndarray:
+    """Which names are those of a real contig, and do not stand for an unknown one."""
+    return ~pd.Index(bare_names(contigs)).isin(_UNPLACED)
 
 
 def autosomal_loci(

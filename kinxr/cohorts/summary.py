@@ -11,6 +11,7 @@ from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.counts import CountingPass, Tally
 from kinxr.cohorts.evidence import is_copy_number
+from kinxr.cohorts.sites import report_sites
 from kinxr.cohorts.states import count_blank_calls
 from kinxr.execution.reader import BlockReader, read_small, read_text
 from kinxr.execution.runner import compute
@@ -51,6 +52,7 @@ def info(cohort: xr.Dataset) -> dict[str, Any]:
         summary["most_alleles"] = int(count_alleles(read_text(cohort, "variant_allele")).max())
     if (contigs := contig_names(cohort)) is not None:
         summary["contigs"] = len(set(contigs))
+    summary |= report_sites(cohort)
     summary["sample_columns"] = sample_columns(cohort)
     summary["read_as"] = list(cohort.attrs.get("read_as", []))
     return summary

@@ -11,7 +11,7 @@ from kinxr.execution.runner import compute, persist
 from kinxr.fitting.empirical_null import EmpiricalNull
 from kinxr.fitting.locus_statistics import LocusCounts
 from kinxr.messages import KinxrError, notice
-from kinxr.models.families import family_weights, kin_loads, mean_kinship, thin_families
+from kinxr.models.families import family_weights, kin_loads, mean_kinship, probe_loci, thin_families
 from kinxr.models.genotypes import Dosages, even_samples
 from kinxr.models.schema import FrequencySource
 from kinxr.models.tables import with_tables
@@ -33,8 +33,9 @@ def allow_for_families(aligned: AlignedCohort) -> tuple[AlignedCohort, np.ndarra
     """
     population, places = aligned.population, np.arange(len(aligned.loci))
     dosages = call(Dosages.of_even_samples, aligned.genotypes.lazy, population)
-    [loads] = compute("Looking for large families", call(kin_loads, dosages, places))
-    samples, kept = even_samples(population), thin_families(loads, len(population))
+    samples, copies = even_samples(population), call(probe_loci, dosages, places)
+    [loads] = compute("Looking for large families", call(kin_loads, copies, population[samples]))
+    kept = thin_families(loads) if loads.mean() * len(population) > 1 else None
     are_all = len(samples) == (population >= 0).sum()
     if are_all and (weights := family_weights(loads, population[samples])) is not None:
         every = np.zeros(len(population))

@@ -1,106 +1,153 @@
-"""Which loci to set aside, and which to give a null allele."""
+"""Which loci to set aside, because no model of independent, diploid loci can take them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.counts import Tally
+from kinxr.cohorts.glimpse import evenly
 from kinxr.cohorts.life_records import FEMALE, MALE
-from kinxr.execution.lazy import Lazy
+from kinxr.cohorts.sites import sites_of
+from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.reader import read_text
-from kinxr.execution.runner import compute
-from kinxr.fitting.families import check_effective_size, check_mean_kinship
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.locus_statistics import LocusCounts, locus_statistics
-from kinxr.fitting.usable_calls import as_scored
-from kinxr.messages import counted, notice
-from kinxr.models.disequilibrium import prune_ld
-from kinxr.models.schema import FrequencySource
+from kinxr.fitting.redundancy import Strangers, lazy_repeats
+from kinxr.models.families import is_mostly_heterozygous
+from kinxr.models.genotypes import Dosages, LazyGenotypes
+from kinxr.models.maps import map_order
+from kinxr.models.settings import LEVEL, NEGLIGIBLE
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.calls import CallScorer
-from kinxr.scoring.scorer import PairScorer
 
-_LEVEL = 0.05
-_LEAST_NULL, _MOST_NULL, _MOST_EXCESS = 0.01, 0.3, 0.2
-_LEAST_SEX_GAP = 0.1
-_EQUILIBRIUM = ("inbreeding", "hwe_p", "null_frequency")
-# In some taxa, most of a handful of microsatellites really do have null alleles.
-_MANY_LOCI = 50
+SAME_SITE, DISEQUILIBRIUM = "same tag or position", "linkage disequilibrium"
+
+_COUNTED_SAMPLES, _COMPARED_SAMPLES = 4096, 512
+_SEXES = 3
 
 
-def check_loci(
-    aligned: AlignedCohort,
-    scorer: Lazy[PairScorer],
-    independent: np.ndarray | None,
-    sexes: np.ndarray,
-    filters: Filters,
-) -> pd.DataFrame:
+def check_loci(aligned: AlignedCohort, sexes: Any, filters: Any, *old: Any) -> pd.DataFrame:
     """A row for each locus that is aligned. ``reason`` says why it is set aside, or is blank."""
+    if old:
+        from kinxr.fitting import released_loci
 
-    def count(samples: np.ndarray | None) -> LocusCounts:
-        tally = replace(Tally.among(aligned.population, samples), strata=sexes, n_strata=3)
-        [counts] = compute("Checking loci", as_scored(aligned, scorer).counting(tally).counts)
-        return LocusCounts.of(counts)
-
-    counts, settings = count(None), aligned.settings
-    table = pd.DataFrame({"locus": read_text(aligned.cohort, "variant_id")[aligned.loci]})
-    is_mapped = settings.map_is_real
+        return released_loci.check_loci(aligned, sexes, filters, *old)
+    settings, order = aligned.settings, _order(aligned)
     source, loci = (
-        (aligned.model, aligned.model_loci) if is_mapped else (aligned.cohort, aligned.loci)
+        (aligned.model, aligned.model_loci)
+        if settings.map_is_real
+        else (aligned.cohort, aligned.loci)
     )
+    table = pd.DataFrame({"locus": read_text(aligned.cohort, "variant_id")[aligned.loci]})
     table["contig"] = "" if (contigs := contig_names(source)) is None else contigs[loci]
-    table = table.assign(**locus_statistics(counts))
-    counted_in = counts
-    if independent is not None:
-        check_effective_size(aligned, counts, independent)
-        notice(
-            "Large families crowd the cohort, so its loci are checked for equilibrium in only "
-            f"{counted(len(independent), 'sample')}."
-        )
-        thinned = count(independent)
-        statistics = locus_statistics(thinned)
-        table = table.assign(**{name: statistics[name] for name in _EQUILIBRIUM})
-        if settings.frequency_source == FrequencySource.WEIGHTED:
-            counted_in = thinned
-    check_mean_kinship(aligned, counted_in)
-    table["sex_p"], sex_linked = _sex_association(counts, table["contig"].to_numpy())
-    table["ld_r2"], table["ld_partner"], in_ld = _disequilibrium(aligned, filters.max_r2)
+    strangers, by_sex, unrelated = _count(aligned, sexes, order)
+    table = table.assign(**locus_statistics(by_sex))
+    table["sex_p"], sex_linked = _sex_association(by_sex, table["contig"].to_numpy())
     lowest = filters.min_locus_call_rate
     lowest = table["call_rate"].median() / 2 if lowest is None else lowest
-    p, null = table["hwe_p"].to_numpy(), table["null_frequency"].to_numpy()
-    lacks_hets = _discoveries(p) & (null >= _LEAST_NULL)
-    has_null = filters.null_alleles & lacks_hets & (null <= _MOST_NULL)
-    can_model = has_null & (aligned.scorer_type is CallScorer)
-    misfit = (p < _LEVEL / len(p)) & (table["inbreeding"].abs() > _MOST_EXCESS).to_numpy()
-    # A deficit at most loci is the mating system's or the population's, not the loci's.
-    is_general = (lacks_hets.mean() > 0.5) & (len(p) >= _MANY_LOCI)
     reasons = {
         "no calls": table["call_rate"] == 0,
         "associated with sex": sex_linked & (not settings.keep_sex_chromosomes),
         "low call rate": table["call_rate"] < lowest,
-        "too many heterozygotes": misfit & (table["inbreeding"] < 0),
-        "too few heterozygotes": (misfit | has_null) & lacks_hets & ~can_model & ~is_general,
-        "linkage disequilibrium": in_ld,
+        "too many heterozygotes": _paralogs(unrelated),
     }
-    table["reason"] = (
-        "" if filters.keep_loci else np.select(list(reasons.values()), list(reasons), "")
+    table["reason"] = np.select(list(reasons.values()), list(reasons), "").astype(object)
+    sites = sites_of(aligned.cohort)[aligned.loci]
+    table = _without_repeats(table, sites, strangers, order, filters)
+    table["lacks_heterozygotes"] = _discoveries(table["hwe_p"].to_numpy()) & (
+        table["inbreeding"] > NEGLIGIBLE
     )
-    table["lacks_heterozygotes"] = lacks_hets
-    table["null_modelled"] = can_model & ~is_general & (table["reason"] == "")
-    return table
+    return table.assign(reason="") if filters.keep_loci else table
+
+
+def _order(aligned: AlignedCohort) -> np.ndarray:
+    if not aligned.settings.map_is_real:
+        return np.arange(len(aligned.loci))
+    places = aligned.model[["variant_contig", "variant_cm"]]
+    return map_order(places.isel(variants=aligned.model_loci))[0]
+
+
+def _count(
+    aligned: AlignedCohort, sexes: np.ndarray, order: np.ndarray
+) -> tuple[Lazy[Strangers], LocusCounts, LocusCounts]:
+    """Some unrelated samples, the counts of each sex, and the counts of those samples."""
+    population, members = aligned.population, np.flatnonzero(aligned.population >= 0)
+    # In a file whose sexes alternate, every second sample would be of one sex.
+    counted = evenly(members[np.argsort(sexes[members], kind="stable")], _COUNTED_SAMPLES)
+    compared = np.sort(evenly(counted, _COMPARED_SAMPLES))
+    lazy = aligned.genotypes.lazy
+    strangers = call(Strangers.among, call(Dosages, lazy, compared, population[compared]), order)
+    strangers, lazy = persist("Choosing unrelated samples", (strangers, lazy))
+    strata = sexes.astype(int)
+    strata[call(_samples_of, strangers).compute()] += _SEXES
+    tally = Tally(Tally.among(population, counted).population, strata, 2 * _SEXES)
+    counting = LazyGenotypes(lazy, aligned.reader, aligned.loci).counting(tally)
+    [counts] = compute("Checking loci", counting.counts)
+    related, unrelated = np.split(counts.states, 2, axis=1)
+    by_sex = LocusCounts.of(replace(counts, states=related + unrelated))
+    return strangers, by_sex, LocusCounts.of(replace(counts, states=unrelated))
+
+
+def _samples_of(strangers: Strangers) -> np.ndarray:
+    return strangers.dosages.samples
+
+
+def _paralogs(unrelated: LocusCounts) -> np.ndarray:
+    """The loci with more heterozygotes than chance and the samples' origin can give."""
+    found = locus_statistics(unrelated)
+    p, excess = found["hwe_p"], -np.nan_to_num(found["inbreeding"])
+    # Where mothers and fathers differ, as in hybrids or a few crosses, a locus's excess is the
+    # mean one times a squared normal deviate.
+    plain = ~is_mostly_heterozygous(excess)
+    weights = np.nan_to_num(found["expected_heterozygosity"]) * plain
+    general = max(weights @ excess / max(weights.sum(), 1e-9), 0)
+    deviate = -ndtri(LEVEL / 2 / len(p))
+    # Kin that a small panel cannot show spread the loci wider than chance does.
+    root = np.sqrt(np.maximum(unrelated.called.sum(axis=(0, 1)), 1))
+    spread = _spread((excess - np.median(excess)) * root)
+    limit = general * deviate**2 + deviate * spread / root
+    return (p < LEVEL / len(p)) & (excess > limit)
+
+
+def _spread(deviates: np.ndarray) -> np.ndarray:
+    """The standard deviation that most loci show, or 1 if that is more."""
+    return np.maximum(np.median(np.abs(deviates), axis=-1, keepdims=True) / ndtri(0.75), 1)
+
+
+def _without_repeats(
+    table: pd.DataFrame,
+    sites: np.ndarray,
+    strangers: Lazy[Strangers],
+    order: np.ndarray,
+    filters: Filters,
+) -> pd.DataFrame:
+    """Of the loci still kept that share a site or are in strong LD, keep the most informative."""
+    reason = table.pop("reason").to_numpy(copy=True)
+    information = (table["expected_heterozygosity"] * table["call_rate"]).fillna(0).to_numpy()
+    r2, partner = np.full(len(table), np.nan), np.full(len(table), -1)
+    ranked = np.argsort(-information, kind="stable")
+    ranked = ranked[reason[ranked] == ""]
+    _, firsts, site = np.unique(sites[ranked], return_index=True, return_inverse=True)
+    best = ranked[firsts[site]]
+    shares = ranked[best != ranked]
+    reason[shares], partner[shares] = SAME_SITE, best[best != ranked]
+    if len(left := order[reason[order] == ""]):
+        lazy = lazy_repeats(strangers, left, information[left], filters.max_r2)
+        [found] = compute("Measuring LD", lazy)
+        r2[left], partner[left] = found.r2, found.partner
+        reason[left[found.is_repeat]] = DISEQUILIBRIUM
+    names = np.append(table["locus"], "")[partner]
+    return table.assign(ld_r2=r2, ld_partner=names, reason=reason)
 
 
 def _discoveries(p: np.ndarray) -> np.ndarray:
     """Which tests Benjamini and Hochberg's rule rejects."""
-    if p.min() > _LEVEL:
-        return np.zeros(len(p), dtype=bool)
-    from scipy.stats import false_discovery_control  # slow to load
-
-    return false_discovery_control(p) <= _LEVEL
+    ranked = np.sort(p)
+    return p <= ranked[ranked <= LEVEL * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
 
 
 def _sex_association(counts: LocusCounts, contigs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,43 +160,34 @@ def _sex_association(counts: LocusCounts, contigs: np.ndarray) -> tuple[np.ndarr
     tests = [
         _by_sex(*own) for own in ((hets, called), (missing, missing + called), (major, 2 * called))
     ]
-    excess, variance, weight = np.swapaxes(tests, 0, 1)
+    excess, variance = np.swapaxes(tests, 0, 1)
     # A hemizygous sex has one copy to count, not two, which may double the variance.
     variance[2] *= 2
-    p = np.minimum(3 * _two_sided(excess, variance), 1)
-    is_large = np.abs(excess) > _LEAST_SEX_GAP * weight
-    by_locus = ((p < _LEVEL / len(contigs)) & is_large).any(axis=0)
+    # Sexes from different places or plates differ at every locus, which the median one measures.
+    deviates = _deviates(excess, variance)
+    deviates /= _spread(deviates)
+    p = np.minimum(2 * len(tests) * ndtr(-deviates.max(axis=0)), 1)
     # Rare alleles show nothing one by one, so a whole contig goes if one sex is hemizygous there.
     contig, names = pd.factorize(contigs)
-    total = [np.bincount(contig, own) for own in (excess[0], variance[0])]
+    whole = _deviates(*(np.bincount(contig, own) for own in (excess[0], variance[0])))
     rates = [
         np.bincount(contig, hets[:, sex].sum(axis=0))
         / np.maximum(np.bincount(contig, called[:, sex].sum(axis=0)), 1)
         for sex in range(2)
     ]
-    hemizygous = (_two_sided(*total) < 1e-6 / len(names)) & (
-        np.min(rates, 0) < np.max(rates, 0) / 2
-    )
-    return p.min(axis=0), by_locus | (hemizygous & (names != ""))[contig]
+    is_halved = np.min(rates, 0) < np.max(rates, 0) / 2
+    hemizygous = is_halved & (2 * ndtr(-whole) < LEVEL / len(names)) & (names != "")
+    return p, _discoveries(p) | hemizygous[contig]
 
 
-def _by_sex(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Mantel and Haenszel's excess in males, its variance, and its value for a gap of 1."""
+def _by_sex(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mantel and Haenszel's excess in males, and its variance."""
     n = np.maximum(trials.sum(axis=1), 2)
-    rate, weight = events.sum(axis=1) / n, trials.prod(axis=1) / n
-    parts = (events[:, 0] - trials[:, 0] * rate, weight * rate * (1 - rate) * n / (n - 1), weight)
-    return tuple(part.sum(axis=0) for part in parts)
+    rate = events.sum(axis=1) / n
+    variance = trials.prod(axis=1) * rate * (1 - rate) / (n - 1)
+    return (events[:, 0] - trials[:, 0] * rate).sum(axis=0), variance.sum(axis=0)
 
 
-def _two_sided(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    return 2 * ndtr(-np.maximum(np.abs(excess) - 0.5, 0) / np.sqrt(np.maximum(variance, 0.5)))
-
-
-def _disequilibrium(
-    aligned: AlignedCohort, max_r2: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    model: xr.Dataset = aligned.model.isel(variants=aligned.model_loci)
-    (found,) = compute("Measuring LD", prune_ld(aligned.cohort, model, max_r2=max_r2))
-    r2, partner = found["r2"].to_numpy(), found["partner"].to_numpy()
-    names = np.where(partner >= 0, read_text(model, "variant_id")[partner], "")
-    return r2, names, r2 > float(found["r2_limit"])
+def _deviates(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """With a correction for continuity."""
+    return np.maximum(np.abs(excess) - 0.5, 0) / np.sqrt(np.maximum(variance, 0.5))

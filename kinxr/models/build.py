@@ -19,6 +19,7 @@ from kinxr.cohorts.evidence import (
     without_polyploid_calls,
 )
 from kinxr.cohorts.filters import passing_variants
+from kinxr.cohorts.sites import report_sites
 from kinxr.execution.reader import read_text
 from kinxr.io.files import TableSource
 from kinxr.io.store import is_store
@@ -109,6 +110,7 @@ def model(
     given = None if frequencies is None else _read(frequencies)
     if cohort is not None:
         source = cohort = without_polyploid_calls(as_cohort(cohort))
+        report_sites(cohort)
     elif given is not None:
         source = given
     else:

@@ -1,39 +1,46 @@
-"""Detecting large families, and thinning them out or weighing them down.
+"""Thinning out families, whose members are not independent draws.
 
-Relatives are not independent draws. Where they crowd a cohort, loci seem to depart from
-Hardy-Weinberg and linkage equilibrium, and dropping those loci would erase the family's likeness.
+Where they crowd a cohort, loci seem to depart from Hardy-Weinberg and linkage equilibrium, and
+dropping those loci would erase the family's likeness.
 """
 
 import numpy as np
 
 from kinxr.cohorts.counts import Copies
+from kinxr.cohorts.glimpse import evenly
 from kinxr.models.genotypes import Dosages
+from kinxr.models.settings import STANDARD_ERRORS
 
 _MOST_LOCI = 2048
-# Kin of the second degree or closer, at four standard errors of KING's kinship or more.
-_LEAST_KINSHIP, _LEAST_DEVIATE = 0.088, 3.5
-# Paralogs are heterozygous in most samples, and make all seem kin. Kin must show without them.
-_MOST_HETS, _DUPLICATE = 0.65, 0.45
-# A sample's load is the sum of its squared correlations with kin. A full sib adds 0.25.
-_CROWDED_LOAD, _KEPT_LOAD = 1.0, 0.3
-# Ten full sibs or more, who are a tenth of their population, or half sibs who are a fifth.
+# KING's bounds between degrees: the least kinship of duplicates, and of the second degree.
+_DUPLICATE, _SECOND_DEGREE = 2**-1.5, 2**-3.5
+_MOST_HETS, _LEAST_DEVIATE = 0.65, 3.5
 _LEAST_LOST, _LARGE_SHARE = 8, 0.05
 
 
 def without_large_families(dosages: Dosages, loci: np.ndarray) -> Dosages:
-    """The samples with only a few of each family, unless families are too small to matter."""
-    kept = thin_families(kin_loads(dosages, loci), len(dosages.samples))
-    return dosages if kept is None else dosages.among(kept)
+    """One sample of each family, if relatives more than double the variance of a correlation."""
+    loads = kin_loads(probe_loci(dosages, loci[loci >= 0]), dosages.population)
+    return dosages.among(thin_families(loads)) if loads.sum() > len(loads) else dosages
 
 
-def thin_families(loads: np.ndarray, n_samples: int) -> np.ndarray | None:
-    """A mask of a few of each family, or None if they do not crowd a cohort of ``n_samples``."""
-    if loads.mean() * n_samples <= _CROWDED_LOAD:
-        return None
+def thin_families(loads: np.ndarray) -> np.ndarray:
+    """A mask of samples of which no two are kin. Those with the fewest kin come first."""
     kept = np.zeros(len(loads), dtype=bool)
     for sample in np.argsort(loads.sum(axis=1), kind="stable"):
-        kept[sample] = loads[sample, kept].sum() <= _KEPT_LOAD
+        kept[sample] = not loads[sample, kept].any()
     return kept
+
+
+def probe_loci(source: Dosages, loci: np.ndarray) -> Copies:
+    """Enough of some loci, spread evenly, to show close kin and ancestry."""
+    blocks = map(source.read, source.blocks(evenly(loci, _MOST_LOCI)))
+    return Copies(*map(np.vstack, zip(*blocks, strict=True)))
+
+
+def is_mostly_heterozygous(excess: np.ndarray) -> np.ndarray:
+    """Whether an excess of heterozygotes is nearer a fixed paralog's, 1, than equilibrium's."""
+    return excess > 1 / 2
 
 
 def family_weights(loads: np.ndarray, population: np.ndarray) -> np.ndarray | None:
@@ -65,20 +72,23 @@ def mean_kinship(called: np.ndarray, copies: np.ndarray, hets: np.ndarray) -> fl
     return float(excess / hets.sum()) if excess > _LEAST_DEVIATE * np.sqrt(variance) else 0.0
 
 
-def kin_loads(source: Dosages, loci: np.ndarray) -> np.ndarray:
-    """(samples, samples) squared correlations of kin, by a measure that needs no frequencies."""
-    loci = loci[loci >= 0]
-    blocks = map(source.read, source.blocks(loci[:: len(loci) // _MOST_LOCI + 1]))
-    copies = Copies(*map(np.vstack, zip(*blocks, strict=True)))
-    n_hets = (copies.heterozygous * copies.called).sum(axis=1)
-    is_suspect = n_hets > _MOST_HETS * copies.called.sum(axis=1)
+def kin_loads(copies: Copies, population: np.ndarray) -> np.ndarray:
+    """(samples, samples) squared correlations of kin, by a measure that needs no frequencies.
+
+    Paralogs make all seem kin, so kin must show without them. Only copies of one sample need not,
+    since its own heterozygous loci look like paralogs.
+    """
+    hets = (copies.heterozygous * copies.called).sum(axis=1)
+    alleles = (copies.dosage * copies.called).sum(axis=1)
+    expected = alleles * (1 - alleles / np.maximum(2 * copies.called.sum(axis=1), 1))
+    is_suspect = is_mostly_heterozygous(hets / np.maximum(expected, 1e-9) - 1)
     plain = _king_sums(copies, ~is_suspect)
     kinship = in_plain = _kinship(*plain)
     if is_suspect.any():
         kinship = _kinship(*plain + _king_sums(copies, is_suspect))
     loads = np.square(2 * kinship) * ((in_plain > 0) | (kinship > _DUPLICATE))
     np.fill_diagonal(loads, 0)
-    return loads * (source.population[:, None] == source.population)
+    return loads * (population[:, None] == population)
 
 
 def _king_sums(copies: Copies, loci: np.ndarray) -> np.ndarray:
@@ -94,4 +104,4 @@ def _kinship(excess: np.ndarray, hets: np.ndarray) -> np.ndarray:
     """That of clear kin, and 0 for other pairs."""
     hets = np.maximum(hets, 1)
     kinship = excess / hets
-    return kinship * (kinship > np.maximum(_LEAST_KINSHIP, _LEAST_DEVIATE / np.sqrt(hets)))
+    return kinship * (kinship > np.maximum(_SECOND_DEGREE, STANDARD_ERRORS / np.sqrt(hets)))

@@ -9,7 +9,7 @@ import xarray as xr
 
 from kinxr.checks import check_positive, check_whole
 from kinxr.cohorts.cohort import contig_names
-from kinxr.cohorts.contigs import bare_name
+from kinxr.cohorts.contigs import is_placed
 from kinxr.execution.reader import read_small
 from kinxr.io.files import TableSource
 from kinxr.io.maps import read_map
@@ -19,7 +19,6 @@ from kinxr.models.schema import settings_of
 
 MAX_CHROMOSOMES = 10_000
 
-_UNPLACED = frozenset(["", ".", "0", "NA", "U", "UN", "UNK", "UNKNOWN", "UNPLACED"])
 # An assembly is a map if this few contigs hold this share of the loci, and span this many bases.
 _MOST_CHROMOSOMES, _PLACED_SHARE, _LEAST_SPAN = 64, 0.9, 5e6
 
@@ -82,7 +81,7 @@ def map_variables(
         raise KinxrError("A genome stands in for positions, so it goes with no map or rate in cM.")
     names: pd.Index | np.ndarray
     contig, names = pd.factorize(places["chrom"])
-    placed = places[~np.isin([bare_name(name) for name in names], list(_UNPLACED))[contig]]
+    placed = places[is_placed(places["chrom"].to_numpy())]
     found = None if genome else _centimorgans(placed, len(places), stated, cm_per_mb)
     if found is not None:
         cm, source = found[0].reindex(places.index).to_numpy(), found[1]

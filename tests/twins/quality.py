@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections import Counter
 from fractions import Fraction
 
@@ -71,3 +72,13 @@ def king_sharing(first, second, frequencies):
     both_het = sum(sum(a) == sum(b) == 1 for a, b in zip(first, second, strict=True))
     opposite = sum(abs(sum(a) - sum(b)) == 2 for a, b in zip(first, second, strict=True))
     return 4 * (both_het - 2 * opposite) / sum(4 * p * q for p, q in frequencies)
+
+
+def repeated_loci(dosages, information, limit):
+    """Each locus's highest r² with a better one that is kept. It is kept unless over the limit."""
+    rows, kept, highest = dosages.tolist(), [], {}
+    for own in sorted(range(len(rows)), key=lambda own: -information[own]):
+        squares = [statistics.correlation(rows[own], rows[other]) ** 2 for other in kept]
+        highest[own] = max(squares, default=0)
+        kept += [own] * (highest[own] <= limit)
+    return [highest[own] for own in range(len(rows))]

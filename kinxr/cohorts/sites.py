@@ -1,0 +1,67 @@
+"""Loci that their names or positions show to be one site: a DArT tag, or a split multiallelic."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from kinxr.cohorts.cohort import contig_names
+from kinxr.cohorts.contigs import is_placed
+from kinxr.execution.reader import read_small, read_text
+from kinxr.messages import counted, notice
+
+# As DArT writes an id, 9000|F|0-8:A>G-8:A>G, and as dartR does, 9000-8-A/G.
+_TAG = re.compile(r"[^|]+(?=\|[FR]\|)|\d+(?=-\d+-[ACGT]/[ACGT])")
+_OTHER_BASES = 3
+
+
+def sites_of(cohort: xr.Dataset) -> np.ndarray:
+    """For each locus, the first that shares its tag or else its position. Most are their own."""
+    tags = _first_on_tag(cohort)
+    return _first_at_position(cohort)[tags]
+
+
+def report_sites(cohort: xr.Dataset) -> dict[str, int]:
+    """Give notice of loci that share a site, and count the sites."""
+    n_loci, counts = cohort.sizes["variants"], {}
+    for name, firsts, words in (
+        ("tag", _first_on_tag(cohort), "SNPs lie on"),
+        ("position", _first_at_position(cohort), "loci lie at"),
+    ):
+        if (n_sites := int((firsts == np.arange(n_loci)).sum())) < n_loci:
+            counts[f"{name}s"] = n_sites
+            notice(
+                f"{n_loci:,} {words} {counted(n_sites, name)}. Those that share a {name} are "
+                "tightly linked, so a fitted model keeps only the most informative of them."
+            )
+    return counts
+
+
+def _first_on_tag(cohort: xr.Dataset) -> np.ndarray:
+    matches = map(_TAG.match, read_text(cohort, "variant_id"))
+    tags = np.array([found and found[0] for found in matches], dtype=object)
+    return _firsts(pd.factorize(tags)[0])
+
+
+def _first_at_position(cohort: xr.Dataset) -> np.ndarray:
+    apart = np.arange(cohort.sizes["variants"])
+    names = ("variant_position", "variant_allele")
+    if any(name not in cohort for name in names) or (contigs := contig_names(cohort)) is None:
+        return apart
+    bases = read_small(cohort["variant_position"]).astype(np.int64)
+    is_known = is_placed(contigs) & (bases > 0)
+    firsts = _firsts(np.where(is_known, pd.factorize(contigs)[0] * (bases.max() + 1) + bases, -1))
+    # A converter may give unmapped loci a few made-up positions. They are more crowded than the
+    # alternatives to one base can be, or hold the same alleles twice.
+    if is_known.sum() > _OTHER_BASES * (is_known & (firsts == apart)).sum():
+        return apart
+    shared = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    records = pd.DataFrame(read_text(cohort, "variant_allele")[shared]).assign(site=firsts[shared])
+    return np.where(np.isin(firsts, records["site"][records.duplicated()]), apart, firsts)
+
+
+def _firsts(keys: np.ndarray) -> np.ndarray:
+    """Where each key first stands. A negative key is like no other."""
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(keys < 0, np.arange(len(keys)), firsts[inverse])
