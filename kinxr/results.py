@@ -97,6 +97,8 @@ LONG_NAMES: dict[Hashable, str] = {
     "pair_probability": "chance of two observed genotypes, given the copies shared",
     "pattern_called": "called in this pattern of missing calls",
     "pattern_samples": "samples with this pattern of missing calls",
+    "pattern_worth": "typical calls that one of this pattern's is worth",
+    "pattern_ancestry": "ancestry of the sample with this pattern",
     "posterior_prior": "prior inside the posteriors",
     "evidence_class_probability": "chance of each class of evidence, given the genotype",
 }

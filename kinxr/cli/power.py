@@ -98,7 +98,7 @@ def power(
     By default they are given at the threshold for comparing all the samples of INPUT. With
     --frequencies, INPUT may be left out. `kinxr pairs --help` lists the relationships.
     """
-    from kinxr.fitting.fit import report_misfit
+    from kinxr.fitting.misfit import report_misfit
     from kinxr.report.rates_plots import power_figure
 
     output.check_picture(plot)

@@ -12,14 +12,13 @@ import numpy as np
 
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
-from kinxr.fitting.families import check_search_families
-from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
+from kinxr.fitting.patterns import sample_patterns
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, pair_patterns, representatives
+from kinxr.models.missingness import pair_patterns
 from kinxr.models.ratios import Hypothesis, Ratio
-from kinxr.models.schema import FrequencySource
-from kinxr.rates.chromosomes import SimulatedChromosomes, lazy_chromosomes
+from kinxr.rates.chromosomes import lazy_chromosomes
 from kinxr.rates.conditions import Conditions
+from kinxr.rates.empirical_null import THEORY, EmpiricalNull
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.pair_model import Linkage, PairModel, Summable
 from kinxr.rates.tails import Rate, TailQuery
@@ -44,36 +43,36 @@ _AFFORDABLE = 0.002
 
 
 def lazy_pair_models(
-    scorer: Lazy[PairScorer], blocks: list[PairBlock], n_called: np.ndarray, linkage: Linkage
+    scorer: Lazy[PairScorer],
+    blocks: list[PairBlock],
+    n_called: np.ndarray,
+    linkage: Linkage,
+    null: EmpiricalNull = THEORY,
 ) -> list[Lazy[PairModel]]:
     """That of each population's blocks, given each sample's number of calls."""
-    return [
-        call(_pair_model, scorer, own, n_called, linkage) for own in by_population(blocks).values()
-    ]
+    populations = by_population(blocks).values()
+    return [call(_pair_model, scorer, own, n_called, linkage, null) for own in populations]
 
 
 def _pair_model(
-    scorer: PairScorer, blocks: list[PairBlock], n_called: np.ndarray, linkage: Linkage
+    scorer: PairScorer,
+    blocks: list[PairBlock],
+    n_called: np.ndarray,
+    linkage: Linkage,
+    null: EmpiricalNull,
 ) -> PairModel:
     population, outcomes = blocks[0].population, scorer.outcomes
-    chosen = [
-        (side[places], weights)
-        for block in blocks
-        for side in block.sides
-        for places, weights in [
-            representatives(n_called[side], np.ones(len(side)), SAMPLE_PATTERNS)
-        ]
-    ]
-    samples = np.unique(np.concatenate([own for own, _ in chosen]))
-    called = scorer.patterns(population, samples)
-    patterns = (Patterns(called[np.searchsorted(samples, own)], weights) for own, weights in chosen)
+    sides = [side for block in blocks for side in block.sides]
+    patterns = iter(sample_patterns(scorer, population, sides, n_called))
     groups = [(next(patterns), None if block.triangle else next(patterns)) for block in blocks]
     if scorer.morgans is not None:  # its loci are pruned, and in map order
         linkage = replace(linkage, order=np.arange(scorer.n_loci), morgans=scorer.morgans)
     cells, kappas = outcomes.pair_probability[population], scorer.model.kappas
+    strangers = pair_patterns(groups, scorer.typical.overlap) if scorer.typical else None
     return PairModel(
-        outcomes.sizes, cells, cells, kappas, linkage, pair_patterns(groups), outcomes.are_classes
-    )
+        outcomes.sizes, cells, cells, kappas, linkage, pair_patterns(groups), outcomes.are_classes,
+        strangers, null,
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,6 @@ class Calibration:
     fpr: float
     fnr: float
     linkage: str
-    fit: ModelFit
     n_comparisons: int
     are_bounds: bool
     """Whether the rates are those of a share of the loci, and so too high."""
@@ -122,34 +120,29 @@ def calibrate(
     ratio: Ratio,
     blocks: list[PairBlock],
     n_called: np.ndarray,
+    null: EmpiricalNull,
     seed: int,
 ) -> Calibration:
     """The lowest threshold, of at least 0, that keeps the expected false pairs to 0.01."""
     sizes = list(map(count_pairs, by_population(blocks).values()))
-    fit = lazy_fit(scorer, blocks, seed, fewest_pairs=1)
-    # Frequencies from the samples themselves lower the ordinary Λ of kin and strangers alike.
-    is_lowered = aligned.settings.frequency_source != FrequencySource.GIVEN and not aligned.linked
 
     def solve(step: int) -> Calibration:
         model = aligned.model.isel(variants=aligned.model_loci[::step])
         linkage = Conditions(linked=aligned.linked).linkage(model, ratio.numerator.names, [ratio])
         used = scorer if step == 1 else call(PairScorer.thinned, scorer, step)
-        models = lazy_pair_models(used, blocks, n_called, linkage)
+        models = lazy_pair_models(used, blocks, n_called, linkage, null.on_share(1 / step))
         sources: Sequence[Lazy[Summable]] = models
         if linkage.changes(ratio):
             sources = [lazy_chromosomes(own, linkage.every_chain, DRAWS, [seed]) for own in models]
         # The two sides are prepared at once; the FNR then waits only for the threshold.
         fpr, fnr = (
-            call(_rate, gather(sources), gather(models), own, query, _RatePlan(sizes, seed, step))
-            for query, own in (
-                (TailQuery(ratio, ratio.denominator, True), fit),
-                (TailQuery(ratio, ratio.numerator, False), fit if is_lowered else None),
-            )
+            call(_rate, gather(sources), TailQuery(ratio, *own), _RatePlan(sizes, seed, step))
+            for own in ((ratio.denominator, True), (ratio.numerator, False))
         )
         threshold = call(_choose, fpr, count_pairs(blocks))
         rates = [call(_rate_at, own, threshold) for own in (fpr, fnr)]
-        found, above, below, measured = compute("Choosing a threshold", threshold, *rates, fit)
-        return Calibration(found, above, below, linkage.description, measured, sum(sizes), step > 1)
+        found, above, below = compute("Choosing a threshold", threshold, *rates)
+        return Calibration(found, above, below, linkage.description, sum(sizes), step > 1)
 
     # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
     step = len(aligned.loci) // _AMPLE_LOCI
@@ -158,9 +151,6 @@ def calibrate(
     calibration = solve(max(step, 1) if aligned.scorer_type is CallScorer else 1)
     if calibration.are_bounds and calibration.threshold > 0:
         calibration = solve(1)
-    if list(ratio.numerator.names) != ["MZ"]:  # duplicates stand out even within a family
-        check_search_families(aligned, calibration.fit.nulls)
-    name_structure(calibration.fit.subpopulations, aligned, refuse=True)
     calibration.report(ratio)
     return calibration
 
@@ -173,24 +163,12 @@ class _RatePlan(NamedTuple):
     """The models have one locus in so many."""
 
 
-def _rate(
-    sources: list[Summable],
-    models: list[PairModel],
-    fit: ModelFit | None,
-    query: TailQuery,
-    plan: _RatePlan,
-) -> Callable[[float], Rate]:
+def _rate(sources: list[Summable], query: TailQuery, plan: _RatePlan) -> Callable[[float], Rate]:
     sizes, seed, step = plan
     simulation = Simulation("importance", DRAWS, seed)
     engines = [best_engine(source, query, "auto", simulation) for source in sources]
     if step > 1:
         engines = [functools.partial(_on_every, step, engine) for engine in engines]
-    for number, null in enumerate(fit.nulls.values() if fit else ()):
-        engine = engines[number]
-        if isinstance(sources[number], SimulatedChromosomes):  # its patterns are not the model's
-            engine = pooled([engine], [1])
-        adjust = null.applied_to if query.above else null.lowering
-        engines[number] = adjust(engine, models[number])
     rate = pooled(engines, sizes)
     rate(0.0)  # the usual answer, and it fills the caches
     return rate
@@ -220,6 +198,7 @@ def choose_screen(
     blocks: list[PairBlock],
     n_called: np.ndarray,
     *,
+    null: EmpiricalNull,
     stated: float | None,
     threshold: float,
     seed: int,
@@ -228,7 +207,7 @@ def choose_screen(
     model = aligned.model.isel(variants=aligned.model_loci)
     linkage = Linkage.of(model, itertools.chain(*ratio.terms), True)
     sizes = list(map(count_pairs, by_population(blocks).values()))
-    models = gather(lazy_pair_models(scorer, blocks, n_called, linkage))
+    models = gather(lazy_pair_models(scorer, blocks, n_called, linkage, null))
     lazy = call(_level, models, (ratio, sizes), stated, threshold, seed)
     [(level, lost)] = compute("Choosing a screen", lazy)
     notice(

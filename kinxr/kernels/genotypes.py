@@ -24,7 +24,9 @@ def hardy_weinberg(frequencies: np.ndarray) -> np.ndarray:
     return frequencies[:, low] * frequencies[:, high] * np.where(low == high, 1, 2)
 
 
-def pair_probabilities(frequencies: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def pair_probabilities(
+    frequencies: np.ndarray, errors: np.ndarray, inbreeding: float = 0.0
+) -> np.ndarray:
     """P(two observed genotypes | 0, 1, 2 shared copies), as (loci, genotypes, genotypes, 3).
 
     ``errors[locus, true, observed]`` is the error matrix.
@@ -35,6 +37,10 @@ def pair_probabilities(frequencies: np.ndarray, errors: np.ndarray) -> np.ndarra
     given_allele = np.zeros((n_loci, n_alleles, len(low)))
     given_allele[:, low, np.arange(len(low))] = frequencies[:, high]
     given_allele[:, high, np.arange(len(low))] = frequencies[:, low]
+    if inbreeding:
+        doubled = np.eye(len(low))[low == high]
+        genotypes = (1 - inbreeding) * genotypes + inbreeding * frequencies @ doubled
+        given_allele = (1 - inbreeding) * given_allele + inbreeding * doubled
 
     # Given what they share, the two observations are independent.
     def joint(prior: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -59,17 +65,16 @@ def table_starts(sizes: np.ndarray) -> np.ndarray:
 
 
 def pair_probabilities_with_null(
-    visible: np.ndarray, null: np.ndarray, errors: np.ndarray
+    visible: np.ndarray, null: np.ndarray, errors: np.ndarray, inbreeding: float = 0.0
 ) -> np.ndarray:
     """As ``pair_probabilities``, given that both members have a call.
 
     ``visible`` is the (loci, alleles) frequencies among the alleles that can be seen, which is what
     counting calls estimates. A carrier of the null reads as a homozygote, and two nulls as no call.
     """
-    n_alleles, n_genotypes = visible.shape[1], errors.shape[1]
-    low, high = genotype_alleles(n_alleles)
-    no_call = np.zeros((len(errors), 1, n_genotypes))
+    low, high = genotype_alleles(visible.shape[1])
+    no_call = np.zeros((len(errors), 1, errors.shape[2]))
     reads = np.concatenate([errors, errors[:, low == high], no_call], axis=1)
     frequencies = np.column_stack([visible * (1 - null[:, None]), null])
-    joint = pair_probabilities(frequencies, reads)
+    joint = pair_probabilities(frequencies, reads, inbreeding)
     return joint / np.maximum(joint.sum(axis=(1, 2), keepdims=True), 1e-300)

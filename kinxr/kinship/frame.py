@@ -11,13 +11,14 @@ import xarray as xr
 from kinxr.checks import check_number
 from kinxr.execution.lazy import Given, call, node
 from kinxr.execution.reader import read_text
-from kinxr.fitting.fit import ModelFit, lazy_fit
 from kinxr.fitting.inputs import checked_scorer
+from kinxr.fitting.misfit import lazy_null
 from kinxr.kinship.listing import PairColumns
 from kinxr.kinship.request import Request
 from kinxr.messages import import_extra
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import as_model
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.exact import Exact
 from kinxr.scoring.pair_sets import Group, PairBlock, oriented
@@ -75,7 +76,9 @@ def pair_frame(
         tiles, batching = plan_tiles(aligned, blocks, len(ratios[0].terms)), Batching.of(aligned)
     has_p_values = ratios[0].is_against_unrelated
     scorer = checked_scorer(aligned, ratios, for_rates=has_p_values)
-    fit: Given[ModelFit | None] = lazy_fit(scorer, blocks, seed) if has_p_values else None
+    null: Given[EmpiricalNull | None] = None
+    if has_p_values:
+        null = lazy_null(aligned, scorer, blocks, seed)
     columns = PairColumns(read_text(pair_set.cohort, "sample_id"), ratios, linked)
     is_linked = aligned.is_linked(ratios[0])
     screen = screen if is_linked and screen is not None else -np.inf
@@ -83,7 +86,7 @@ def pair_frame(
     plan = node(_Plan(columns, batching, *sides, stages, threshold, screen))
     n_partitions = min(len(tiles), _MOST_PARTITIONS)
     parts = [
-        call(_find_pairs, scorer, fit, plan, tiles[first::n_partitions])
+        call(_find_pairs, scorer, null, plan, tiles[first::n_partitions])
         for first in range(n_partitions)
     ]
     meta = _as_frame(columns, PairTable.unscored(np.empty((0, 2), int), ratios))
@@ -102,10 +105,10 @@ class _Plan:
 
 
 def _find_pairs(
-    scorer: PairScorer, fit: ModelFit | None, plan: _Plan, tiles: list[PairBlock]
+    scorer: PairScorer, null: EmpiricalNull | None, plan: _Plan, tiles: list[PairBlock]
 ) -> pd.DataFrame:
     search = Search(scorer, plan.stages, [Above(np.full(len(scorer.ranges), plan.threshold))])
-    exact = Exact(scorer.ratios, None if fit is None else fit.nulls)
+    exact = Exact(scorer.ratios, null)
     tables = [PairTable.unscored(np.empty((0, 2), int), scorer.ratios)]
     for tile in tiles:
         [candidates] = search.scan_tile(tile)

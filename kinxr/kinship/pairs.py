@@ -11,26 +11,26 @@ from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.execution.spill import PIECE
-from kinxr.fitting.fit import ModelFit, lazy_fit, name_structure
 from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.samples import OutlierPairs
+from kinxr.fitting.misfit import lazy_null, report_null
 from kinxr.fitting.thresholds import calibrate, choose_screen, needs_screen, require_unrelated
 from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table
 from kinxr.io.staging import well_chunked
+from kinxr.kinship.contaminated import set_aside_contaminated
 from kinxr.kinship.listing import Listing, PairColumns
 from kinxr.kinship.request import Request, SearchOptions
 from kinxr.messages import counted, notice
 from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
 from kinxr.models.schema import as_model
+from kinxr.rates.empirical_null import THEORY, EmpiricalNull
 from kinxr.results import provenance
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.exact import Exact
 from kinxr.scoring.pair_sets import (
     Group,
-    PairBatch,
     PairBlock,
     PairSet,
     count_pairs,
@@ -79,12 +79,13 @@ def pairs(
     tests
         One test, such as ``"PO/U"``, or several. The first decides which pairs are kept.
     model
-        From ``model`` or ``open_model``.
+        From ``fit_model``, ``model`` or ``open_model``. It is used as it is.
     threshold
         Keep the pairs whose Λ is greater. For a test against U, the default allows 0.01 expected
         false pairs and is never below 0; the attributes then hold its ``fpr`` and ``fnr``. It
-        follows the observed spread where that is wider than theory, refuses pooled populations,
-        and sets aside the distant pairs that contaminated samples make.
+        follows the observed spread where that is wider than theory. It sets aside the pairs of
+        samples that a fitted model found contaminated, and refuses an unfitted model by which
+        strangers would seem to be kin.
     best
         Keep a pair if it is among this many best of either member, and passes any threshold given.
     between
@@ -194,16 +195,20 @@ class _Comparison:
         listing.attrs |= report_calls(aligned, counts, samples)
         return cls(aligned, scorer, ratios, blocks, counts.n_called)
 
-    def following_spread(self, listing: Listing, seed: int) -> Exact:
-        """The last stage, with the p-values that a search choosing its threshold would give."""
+    def null(self, listing: Listing, seed: int, chooses_threshold: bool) -> EmpiricalNull | None:
+        """How unrelated pairs really score, if the first test is against them."""
         if not self.ratios[0].is_against_unrelated:
-            return Exact(self.ratios)
-        [fit] = compute("Checking the model", lazy_fit(self.scorer, self.blocks, seed))
-        listing.attrs |= fit.attrs() | {"seed": seed}
-        fit.report(self.aligned, "p_unrelated uses the observed one")
-        return Exact(self.ratios, fit.nulls)
+            return None
+        lazy = lazy_null(self.aligned, self.scorer, self.blocks, seed, chooses_threshold)
+        [null] = compute("Checking the model", lazy)
+        listing.attrs |= null.attrs | {"seed": seed}
+        users = "the threshold, its rates and p_unrelated" if chooses_threshold else "p-values"
+        report_null(null, f"{users} follow the observed spread")
+        return null
 
-    def screen(self, request: Request, threshold: float | None) -> dict[str, float]:
+    def screen(
+        self, request: Request, threshold: float | None, null: EmpiricalNull
+    ) -> dict[str, float]:
         """The attributes of any screen that comes before the linked likelihood."""
         test, pair_loci = self.ratios[0], count_pairs(self.blocks) * self.n_called.max()
         if not self.aligned.is_linked(test) or request.screen == -np.inf:
@@ -213,14 +218,8 @@ class _Comparison:
             return {}
         return choose_screen(
             self.aligned, self.scorer, test, self.blocks, self.n_called,
-            stated=request.screen, threshold=limit, seed=request.seed,
+            null=null, stated=request.screen, threshold=limit, seed=request.seed,
         )  # fmt: skip
-
-    def refuse_subpopulations(self, fit: ModelFit, pairs: np.ndarray) -> None:
-        population = self.aligned.population[pairs[:, 0]]
-        batches = [PairBatch(number, pairs[population == number]) for number in fit.populations]
-        groups = fit.subpopulations_among(self.scorer, batches, count_pairs(self.blocks))
-        name_structure(groups, self.aligned, refuse=True)
 
 
 def _find(
@@ -233,29 +232,23 @@ def _find(
     blocks = pair_set.comparable(aligned.population)
     limits = request.limits(len(pair_set.samples), count_pairs(blocks), len(ratios))
     own = _Comparison.of(listing, aligned, ratios, blocks, pair_set.samples)
-    threshold, fit = request.threshold, None
-    if request.chooses_threshold:
-        calibration = calibrate(aligned, own.scorer, ratios[0], blocks, own.n_called, request.seed)
-        threshold, fit = calibration.threshold, calibration.fit
-        listing.attrs |= calibration.attrs() | fit.attrs() | {"seed": request.seed}
-        fit.report(aligned, "the threshold, the FPR and p_unrelated use the observed one")
-        exact = Exact(ratios, fit.nulls)
-    else:
-        exact = own.following_spread(listing, request.seed)
+    threshold, null = request.threshold, own.null(listing, request.seed, request.chooses_threshold)
+    if null and request.chooses_threshold:
+        calibration = calibrate(
+            aligned, own.scorer, ratios[0], blocks, own.n_called, null, request.seed
+        )
+        threshold = calibration.threshold
+        listing.attrs |= calibration.attrs()
     listing.attrs |= provenance(
         threshold=threshold, best=request.best, comparisons=count_pairs(blocks)
     )
-    listing.attrs |= (screened := own.screen(request, threshold))
-    screen = screened.get("screen", -np.inf)
-    outliers = fit and OutlierPairs(aligned, fit.nulls, listing.attrs["loci"])
+    listing.attrs |= (screened := own.screen(request, threshold, null or THEORY))
+    screen, exact = screened.get("screen", -np.inf), Exact(ratios, null)
     for pairs in _candidates(listing, own, threshold, screen, request.histogram, *limits):
         table = exact.run(aligned, own.scorer, oriented(pairs, pair_set.first, pair_set.second))
-        listing.pairs.add(table := table.passing(threshold, screen))
-        if fit and outliers:
-            own.refuse_subpopulations(fit, table.pairs)
-            outliers.add(table)
-    if outliers:
-        listing.attrs |= outliers.set_aside(listing.pairs, own.scorer)
+        listing.pairs.add(table.passing(threshold, screen))
+    if request.chooses_threshold:
+        listing.attrs |= set_aside_contaminated(aligned, listing.pairs)
 
 
 def _candidates(
@@ -295,7 +288,7 @@ def _score_list(
         notice(f"Not scored: {counted(across, 'listed pair')} whose members share no population.")
     blocks = pair_set.blocks(aligned.population)
     own = _Comparison.of(listing, aligned, ratios, blocks, np.unique(listed))
-    exact = own.following_spread(listing, seed)
+    exact = Exact(ratios, own.null(listing, seed, chooses_threshold=False))
     listing.attrs["comparisons"] = len(listed)
     for piece in np.array_split(listed, len(listed) // PIECE + 1):
         listing.pairs.add(exact.run(aligned, own.scorer, piece))

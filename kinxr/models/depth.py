@@ -115,6 +115,19 @@ def equivalent_calls(
     return called
 
 
+def depth_shares(
+    weights: GenotypeWeights, outcomes: Outcomes, population: int, samples: np.ndarray
+) -> np.ndarray:
+    """How many calls of average quality one of each sample's is worth."""
+    typical = outcomes.information[population] * weights.heterozygosity[population]
+    sums = np.zeros((2, len(samples)))
+    for block in weights.likelihoods.blocks(_BLOCK_LOCI):
+        for strip in weights.strips(population, block, samples):
+            sums += [weights.information(population, strip), typical[strip.loci] @ strip.called]
+    found, expected = sums.round(6)  # so that no result depends on the order of the sums
+    return found / np.maximum(expected, 1e-6)
+
+
 def with_depth(
     model: xr.Dataset, cohort: xr.Dataset, loci: np.ndarray, population: np.ndarray
 ) -> xr.Dataset:

@@ -12,6 +12,7 @@ import numpy as np
 from kinxr.cohorts.counts import CallCounts, Tally
 from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import BlockReader
+from kinxr.models.ancestry_overlap import AncestryOverlap
 from kinxr.models.genotypes import LazyGenotypes
 
 Representatives = tuple[np.ndarray, np.ndarray]
@@ -28,10 +29,20 @@ class Patterns:
 
     called: np.ndarray
     weights: np.ndarray
+    worth: np.ndarray | None = None
+    """How many typical calls one of each sample's is worth, if samples differ."""
+    ancestry: np.ndarray | None = None
+    """The (patterns, components) ancestry of such samples."""
 
     @classmethod
     def complete(cls, n_loci: int) -> "Patterns":
         return cls(np.ones((1, n_loci), dtype=bool), np.ones(1))
+
+
+def thinned(called: np.ndarray, share: float | np.ndarray) -> np.ndarray:
+    """An even share of the calls in each row."""
+    reached = np.floor(np.cumsum(called, axis=-1) * np.minimum(share, 1) + 0.5)
+    return np.diff(reached, axis=-1, prepend=0) > 0
 
 
 def representatives(
@@ -59,8 +70,13 @@ def representatives(
     return order[middles], np.diff(bounds)
 
 
-def pair_patterns(groups: list[tuple[Patterns, Patterns | None]]) -> Patterns:
-    """The patterns of the pairs between two sets of samples, or within one, for several groups."""
+def pair_patterns(
+    groups: list[tuple[Patterns, Patterns | None]], overlap: AncestryOverlap | None = None
+) -> Patterns:
+    """The patterns of the pairs between two sets of samples, or within one, for several groups.
+
+    With an ``overlap``, pairs of unlike ancestry have fewer loci.
+    """
     listed: list[tuple[np.ndarray, np.ndarray]] = []
     counts, weights = [], []
     for first, second in groups:
@@ -69,7 +85,8 @@ def pair_patterns(groups: list[tuple[Patterns, Patterns | None]]) -> Patterns:
         n_pairs = np.outer(first.weights, other.weights) if second else _pairs_within(first)
         rows, columns = np.nonzero(n_pairs)
         listed += [(first.called[a], other.called[b]) for a, b in zip(rows, columns, strict=True)]
-        counts.append(shared[rows, columns])
+        worth = _worth_of_pairs(first, other, rows, columns, overlap)
+        counts.append(np.minimum(np.rint(shared[rows, columns] * worth), len(first.called.T)))
         weights.append(n_pairs[rows, columns])
     n_loci = groups[0][0].called.shape[1]
     if not listed:
@@ -81,7 +98,9 @@ def pair_patterns(groups: list[tuple[Patterns, Patterns | None]]) -> Patterns:
         limit = int(np.clip(_PATTERN_LOCI // n_loci, _FEWEST_PAIR_PATTERNS, _PAIR_PATTERNS))
     partial = np.flatnonzero(~is_complete)
     chosen, chosen_weights = representatives(n_shared[partial], weight[partial], limit)
-    called = [np.logical_and(*listed[pair]) for pair in partial[chosen]]
+    called = [
+        _with_so_many(np.logical_and(*listed[pair]), n_shared[pair]) for pair in partial[chosen]
+    ]
     if is_complete.any():
         called.append(np.ones(n_loci, dtype=bool))
         chosen_weights = np.append(chosen_weights, weight[is_complete].sum())
@@ -89,6 +108,29 @@ def pair_patterns(groups: list[tuple[Patterns, Patterns | None]]) -> Patterns:
         np.packbits(called, axis=1), axis=0, return_index=True, return_inverse=True
     )
     return Patterns(np.array(called)[firsts], np.bincount(same, chosen_weights))
+
+
+def _worth_of_pairs(
+    first: Patterns,
+    second: Patterns,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    overlap: AncestryOverlap | None,
+) -> np.ndarray:
+    worth = np.ones(len(rows))
+    if first.worth is not None and second.worth is not None:
+        worth = first.worth[rows] * second.worth[columns]
+    if overlap and first.ancestry is not None and second.ancestry is not None:
+        both = np.vstack([first.ancestry, second.ancestry])
+        worth *= overlap.of_pairs(both, np.array([rows, len(first.ancestry) + columns]))
+    return worth
+
+
+def _with_so_many(called: np.ndarray, count: float) -> np.ndarray:
+    """A pattern with some of its calls taken away, or some of its gaps filled."""
+    if count <= (n_called := called.sum()):
+        return thinned(called, count / max(n_called, 1))
+    return called | thinned(~called, (count - n_called) / (len(called) - n_called))
 
 
 def _count_shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:

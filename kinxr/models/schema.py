@@ -41,6 +41,8 @@ OPTIONAL = {
     "allele_count": ("variants", "alleles"),
     "pattern_called": ("variants", "patterns"),
     "pattern_samples": ("patterns",),
+    "pattern_worth": ("patterns",),
+    "pattern_ancestry": ("patterns", "components"),
     INDEPENDENT: ("variants",),
     NULL_FREQUENCY: ("variants",),
     PRIOR: ("variants", "genotypes"),

@@ -45,6 +45,10 @@ class SimulatedChromosomes:
     def parts(self) -> list["SimulatedChromosomes"]:
         return [replace(self, batches=[batch]) for batch in self.batches]
 
+    def for_truth(self, *names: str) -> "SimulatedChromosomes":
+        """One pool serves every truth. It is drawn as unrelated pairs arise."""
+        return self
+
     def sum_under(
         self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True
     ) -> tuple[LogLRDistribution, np.ndarray]:
@@ -71,6 +75,7 @@ class _Drawer:
     """Draws chromosomes from each relationship in turn, and scores them under all."""
 
     def __init__(self, pair_model: PairModel, names: list[str], draws: int) -> None:
+        pair_model = pair_model.for_truth("U")
         self._names, linkage = names, pair_model.linkage
         self._chains = [
             IBDChain.along(linkage.every_chain[name], linkage.morgans) for name in names
@@ -79,7 +84,7 @@ class _Drawer:
         pure = np.eye(3)[[[0, 0], [1, 0], [2, 0]]][:, :, None].repeat(len(linkage.order), axis=2)
         self._starts, scores, self._chances = pair_model.outcomes(pure)
         ratios = [np.exp(scores.T)]
-        if not np.array_equal(pair_model.actual, pair_model.assumed):
+        if pair_model.weight != 1 or not np.array_equal(pair_model.actual, pair_model.assumed):
             ratios.append(self._chances / self._chances[:, :1])
         # A missing call is one outcome past the last.
         self._ratios = [np.vstack([own, np.ones(3)]).copy(order="C") for own in ratios]

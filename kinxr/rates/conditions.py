@@ -8,20 +8,30 @@ import numpy as np
 import xarray as xr
 
 from kinxr.checks import check_whole
-from kinxr.execution.lazy import Given, Lazy, call, gather, gather_named, node
+from kinxr.execution.lazy import Array, Lazy, call, gather_named, node
 from kinxr.execution.reader import read_text
 from kinxr.kernels.genotypes import count_genotypes
 from kinxr.labels import count_alleles
 from kinxr.messages import KinxrError
+from kinxr.models.ancestry_overlap import AncestryOverlap
 from kinxr.models.depth import FEWEST_SAMPLES, Outcomes
 from kinxr.models.disequilibrium import report_pruning
 from kinxr.models.errors import Error
 from kinxr.models.missingness import Patterns, pair_patterns
-from kinxr.models.null_alleles import refuse_null_alleles
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus
-from kinxr.models.schema import EVIDENCE_CLASSES, INDEPENDENT, settings_of
-from kinxr.models.tables import lazy_pair_probability, with_tables
+from kinxr.models.schema import (
+    EVIDENCE_CLASSES,
+    INDEPENDENT,
+    NULL_FREQUENCY,
+    OPTIONAL,
+    REQUIRED,
+    SLOPES,
+    settings_of,
+)
+from kinxr.models.tables import lazy_cells, lazy_pair_probability, with_tables
+from kinxr.models.typical import typical_outcomes
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.rates.monte_carlo import DRAWS, MAX_DRAWS
 from kinxr.rates.pair_model import Linkage, PairModel
 
@@ -66,49 +76,68 @@ class Conditions:
         self, model: xr.Dataset, names: Iterable[str], linkage: Linkage
     ) -> list[Lazy[PairModel]]:
         """A lazy ``PairModel`` for each population, with the kappas of the named relationships."""
-        loci = np.arange(model.sizes["variants"])
-        if is_of_classes := not self.complete and EVIDENCE_CLASSES in model:
-            outcomes = _lazy_classes(model, self.true_error)
-            tables = call(_Tables, outcomes.sizes, *[outcomes.pair_probability] * 2)
-        else:
-            sizes = count_genotypes(count_alleles(read_text(model, "variant_allele")))
-            actual = assumed = lazy_pair_probability(model, loci)
-            if self.true_error is not None:
-                actual = lazy_pair_probability(with_tables(model, self.true_error), loci)
-            tables = call(_Tables, sizes, assumed, actual)
+        is_of_classes = not self.complete and EVIDENCE_CLASSES in model
+        actual = assumed = _lazy_outcomes(model, is_of_classes)
+        if self.true_error is not None:
+            if is_of_classes:
+                raise KinxrError(
+                    "A true error rate is for hard calls; likelihoods state their own errors."
+                )
+            actual = _lazy_outcomes(with_tables(model, self.true_error), False)
         kappas = gather_named({name: kappa_by_locus(model, name) for name in sorted(names)})
-        patterns: Given[list[np.ndarray] | None] = None
+        arrays: dict[str, Array] = {}
         if not self.complete and "pattern_called" in model:
-            called = model["pattern_called"].transpose(..., "patterns", "variants")
-            patterns = gather([called.data, model["pattern_samples"].data])
+            arrays = _arrays(model, "pattern_called", "pattern_samples")
+            if "pattern_worth" in model:
+                arrays |= _arrays(model, "pattern_worth", "pattern_ancestry")
+                arrays |= _arrays(model, "allele_frequency", SLOPES)
         along = node(linkage)
         if linkage.every_chain and INDEPENDENT in model:
             along = call(_pruned, along, model[INDEPENDENT].data)
+        parts = call(_Parts, assumed, actual, kappas, along, gather_named(arrays))
+        null = EmpiricalNull.of(model)
         return [
-            call(_pair_model, tables, kappas, along, patterns, number, is_of_classes)
+            call(_pair_model, parts, number, null)
             for number in range(model.sizes.get("populations", 1))
         ]
 
 
-class _Tables(NamedTuple):
-    n_genotypes: np.ndarray
-    assumed: np.ndarray
-    actual: np.ndarray
+def _arrays(model: xr.Dataset, *names: str) -> dict[str, Array]:
+    """Those of some variables that a model has, each with the populations first."""
+    present = {name: model[name].variable for name in names if name in model}
+    sizes = {"populations": model.sizes.get("populations", 1)}
+    declared = REQUIRED | OPTIONAL
+    return {
+        name: own.set_dims(sizes | {dim: own.sizes[dim] for dim in declared[name]}).data
+        for name, own in present.items()
+    }
 
 
-def _lazy_classes(model: xr.Dataset, true_error: Error | None) -> Lazy[Outcomes]:
-    if true_error is not None:
-        raise KinxrError("A true error rate is for hard calls; likelihoods state their own errors.")
-    refuse_null_alleles(model)
-    if (settings_of(model).smallest_population or 0) < FEWEST_SAMPLES:
+def _lazy_outcomes(model: xr.Dataset, is_of_classes: bool) -> Lazy[Outcomes]:
+    loci, settings = np.arange(model.sizes["variants"]), settings_of(model)
+    n_alleles = count_alleles(read_text(model, "variant_allele"))
+    if not is_of_classes and not settings.has_individuals:
+        return call(Outcomes, count_genotypes(n_alleles), lazy_pair_probability(model, loci))
+    if is_of_classes and (settings.smallest_population or 0) < FEWEST_SAMPLES:
         raise KinxrError(
             f"Fewer than {FEWEST_SAMPLES} samples do not show how good the evidence at each locus "
             "is. Use a larger cohort, or --complete for the rates of complete hard calls."
         )
-    both = model[["allele_frequency", EVIDENCE_CLASSES]]
-    both = both if "populations" in both.dims else both.expand_dims("populations")
-    tables = (own.transpose("populations", "variants", ...).data for own in both.data_vars.values())
-    return call(Outcomes.of_classes, *tables)
+    if is_of_classes:
+        errors = node(_arrays(model, EVIDENCE_CLASSES)[EVIDENCE_CLASSES])
+    else:
+        errors = lazy_cells(model, "error_matrix", loci)[..., 0]
+    names = ("allele_frequency", NULL_FREQUENCY, "sample_dropout", "sample_inbreeding")
+    return call(_typical, gather_named(_arrays(model, *names)), n_alleles, errors)
+
+
+def _typical(arrays: dict[str, np.ndarray], n_alleles: np.ndarray, errors: np.ndarray) -> Outcomes:
+    null, dropout, inbreeding = (
+        arrays[name][0] if name in arrays else np.zeros(len(n_alleles))
+        for name in (NULL_FREQUENCY, "sample_dropout", "sample_inbreeding")
+    )
+    frequencies = arrays["allele_frequency"]
+    return typical_outcomes(frequencies, n_alleles, errors, null, dropout, inbreeding)
 
 
 def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:
@@ -116,27 +145,31 @@ def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:
     return linkage.only(kept)
 
 
-def _pair_model(
-    tables: _Tables,
-    kappas: dict[str, np.ndarray],
-    linkage: Linkage,
-    sample_patterns: list[np.ndarray] | None,
-    population: int,
-    is_of_classes: bool,
-) -> PairModel:
-    n_genotypes, assumed, actual = tables
-    patterns = Patterns.complete(len(n_genotypes))
-    if sample_patterns is not None:
-        called, weights = sample_patterns
-        if weights.ndim == 2:
-            called, weights = called[population], weights[population]
-        patterns = pair_patterns([(Patterns(called[weights > 0], weights[weights > 0]), None)])
+class _Parts(NamedTuple):
+    assumed: Outcomes
+    actual: Outcomes
+    kappas: dict[str, np.ndarray]
+    linkage: Linkage
+    arrays: dict[str, np.ndarray]
+    """The model's variables that give its patterns, if there are any."""
+
+
+def _pair_model(parts: _Parts, population: int, null: EmpiricalNull) -> PairModel:
+    assumed, actual, kappas, linkage, arrays = parts
+    own = {name: values[population] for name, values in arrays.items()}
+    patterns, strangers = Patterns.complete(len(assumed.sizes)), None
+    if own:
+        used = own["pattern_samples"] > 0
+        samples = Patterns(
+            own["pattern_called"].T[used], own["pattern_samples"][used],
+            own.get("pattern_worth"), own.get("pattern_ancestry"),
+        )  # fmt: skip
+        patterns = pair_patterns([(samples, None)])
+        if SLOPES in own:
+            overlap = AncestryOverlap.of(np.nan_to_num(own["allele_frequency"]), own[SLOPES])
+            strangers = pair_patterns([(samples, None)], overlap)
+    tables = (side.pair_probability[population] for side in (assumed, actual))
     return PairModel(
-        n_genotypes,
-        assumed[population],
-        actual[population],
-        kappas,
-        linkage,
-        patterns,
-        is_of_classes,
-    )
+        assumed.sizes, next(tables), next(tables), kappas, linkage, patterns, assumed.are_classes,
+        strangers, null,
+    )  # fmt: skip

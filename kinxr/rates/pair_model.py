@@ -13,11 +13,12 @@ from kinxr.kernels.jit import read_only
 from kinxr.kernels.rates.outcomes import list_outcomes
 from kinxr.messages import notice, some
 from kinxr.models.maps import map_order, require_real_map
-from kinxr.models.missingness import Patterns
+from kinxr.models.missingness import Patterns, thinned
 from kinxr.models.pedigree import SharingChain
 from kinxr.models.ratios import Ratio
 from kinxr.models.relationships import required_chain, sharing_chain
 from kinxr.rates.distribution import IBDChain, LogLRDistribution
+from kinxr.rates.empirical_null import THEORY, EmpiricalNull, with_sharing
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Summable(Protocol):
     @property
     def log_weights(self) -> np.ndarray: ...
 
+    def for_truth(self, *names: str) -> "Summable": ...
+
     def sum_under(
         self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True
     ) -> tuple[LogLRDistribution, np.ndarray]: ...
@@ -93,6 +96,33 @@ class PairModel:
     patterns: Patterns
     is_of_classes: bool = False
     """Whether classes of evidence stand in for the genotypes."""
+    strangers: Patterns | None = None
+    """The patterns of unrelated pairs, which unlike kin may be of two ancestries."""
+    null: EmpiricalNull = THEORY
+    """It takes effect in ``for_truth``."""
+    weight: float = 1.0
+    """How many times each locus's score counts."""
+
+    def for_truth(self, *names: str) -> "PairModel":
+        """As pairs of these relationships really arise, by the empirical null."""
+        unrelated = set(names) == {"U"}
+        patterns = (unrelated and self.strangers) or self.patterns
+        own = replace(self, patterns=patterns, strangers=None, null=THEORY)
+        own = replace(own, actual=with_sharing(self.actual, self.null.sharing(unrelated)))
+        # Pruning leaves each locus fewer neighbours.
+        scale = self.null.on_share(len(self.linkage.order) / len(self.n_genotypes)).scale
+        return own if scale == 1 else own._in_groups_of(scale**2)
+
+    def _in_groups_of(self, size: float) -> "PairModel":
+        """The same information in fewer loci, which are taken evenly from poor to rich."""
+        unshared, shared, _ = self.assumed.T
+        parts = np.divide(shared**2, unshared, out=np.zeros_like(shared), where=unshared > 0)
+        information = np.add.reduceat(parts, table_starts(self.n_genotypes)).round(9)
+        order = self.linkage.order[np.argsort(information[self.linkage.order], kind="stable")]
+        called, weights = np.zeros_like(self.patterns.called), self.patterns.weights
+        called[:, order] = thinned(self.patterns.called[:, order], 1 / size)
+        before, after = (weights @ own.sum(axis=1) for own in (self.called, called))
+        return replace(self, patterns=Patterns(called, weights), weight=before / max(after, 1e-9))
 
     @functools.cached_property
     def called(self) -> np.ndarray:
@@ -107,7 +137,10 @@ class PairModel:
         """``list_outcomes`` for the loci in map order."""
         order, cells = self.linkage.order, (read_only(self.assumed), read_only(self.actual))
         first_cells = table_starts(self.n_genotypes)[order]
-        return list_outcomes(*cells, first_cells, self.n_genotypes[order], kappas)
+        starts, scores, chances = list_outcomes(
+            *cells, first_cells, self.n_genotypes[order], kappas
+        )
+        return starts, scores * self.weight, chances
 
     def sum_under(
         self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True

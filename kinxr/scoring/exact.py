@@ -1,6 +1,6 @@
 """The last stage of a search: listed pairs, scored in double precision."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.runner import Shared, run_tasks
 from kinxr.models.ratios import Ratio, combine_all, terms_of
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.linked import linked_sums
-from kinxr.scoring.p_values import Null, NullPValues
+from kinxr.scoring.p_values import NullPValues
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.scorer import PairScorer
 from kinxr.scoring.table import EFFECTIVE_LOCI, LOG_P, ORDINARY, PAIR_COUNTS, PairTable
@@ -22,18 +23,18 @@ class Exact:
     """Scores every test."""
 
     ratios: list[Ratio]
-    nulls: Mapping[int, Null] | None = None
-    """Given, it adds p-values. They follow theory in any population that this lacks."""
+    null: EmpiricalNull | None = None
+    """Given, it adds p-values."""
 
     def score(self, scorer: PairScorer, batch: PairBatch) -> PairTable:
         table, terms = PairTable.unscored(batch.pairs, self.ratios), terms_of(self.ratios)
-        p_values = None if self.nulls is None else NullPValues(scorer, batch)
+        p_values = None if self.null is None else NullPValues(scorer, batch)
         sums, counts, quality = scorer.pairs(batch, terms, p_values.add if p_values else None)
         scores = np.where(counts[0] > 0, combine_all(self.ratios, sums), np.nan)
         columns = dict(zip(PAIR_COUNTS, counts, strict=True))
         columns |= {ORDINARY: scores[0], EFFECTIVE_LOCI: counts[0] * quality}
-        if p_values and self.nulls is not None:
-            columns[LOG_P] = p_values.logs(scores[0], quality, self.nulls.get(batch.population))
+        if p_values and self.null:
+            columns[LOG_P] = p_values.logs(scores[0], quality, self.null)
         if scorer.chains:
             scores = combine_all(self.ratios, linked_sums(scorer, batch, terms)[0])
         columns |= {ratio.column: own for ratio, own in zip(self.ratios, scores, strict=True)}

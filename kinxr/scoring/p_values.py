@@ -1,13 +1,12 @@
 """The chance that an unrelated pair would score as high as a listed pair, on the loci it shares."""
 
-from typing import Protocol
-
 import numpy as np
 from scipy.special import logsumexp
 
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.rates.outcomes import add_where_missing, list_outcomes, locus_cumulants
 from kinxr.rates.distribution import TIE, IBDChain, LogLRDistribution
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.rates.saddlepoint import TILTS, saddlepoint_tails
 from kinxr.rates.tails import Tails
 from kinxr.scoring.pair_sets import PairBatch
@@ -17,12 +16,6 @@ _TILTS = TILTS[(TILTS >= -0.25) | np.isin(TILTS, [-0.5, -1, -2, -8])]
 # Below this log of the number of ways to fill the shared loci, Λ is too lumpy for a saddlepoint.
 _SMOOTH = 70
 _MOST_VALUES = 2**14
-
-
-class Null(Protocol):
-    """How a population's unrelated pairs depart from theory."""
-
-    def in_theory(self, edges: np.ndarray, means: np.ndarray) -> np.ndarray: ...
 
 
 class NullPValues:
@@ -44,7 +37,7 @@ class NullPValues:
             self._totals, self._lost, np.column_stack([*values, variety]), called, columns
         )
 
-    def logs(self, scores: np.ndarray, quality: np.ndarray, null: Null | None) -> np.ndarray:
+    def logs(self, scores: np.ndarray, quality: np.ndarray, null: EmpiricalNull) -> np.ndarray:
         """The log of P(Λ ≥ score) for each pair, whose loci each count ``quality`` times.
 
         For a mixture it is an upper bound: one of its parts must score as high as the whole.
@@ -54,8 +47,8 @@ class NullPValues:
         finite = np.isfinite(scores)
         edges = np.where(finite, scores, 0) - TIE
         curves = kept[:, :-1].reshape(len(kept), len(self._terms), 3, len(_TILTS))
-        if null:
-            edges = null.in_theory(edges, curves[:, :, 1, np.argmax(_TILTS == 0)].max(axis=1))
+        if sharing := null.sharing(unrelated=True):
+            edges = edges - sharing * self._slopes(curves)
         tails = np.array(
             [saddlepoint_tails(_TILTS, own, edges)[1] for own in curves.swapaxes(0, 1)]
         )
@@ -68,7 +61,14 @@ class NullPValues:
             tails[:] = 0
         # Markov's inequality holds for any ratio against its own denominator.
         bounded = np.minimum(logsumexp(tails, axis=0), np.minimum(-edges, 0))
+        bounded = null.widened(bounded)
         return np.where(finite, bounded, np.where(np.isnan(scores), np.nan, 0.0))
+
+    def _slopes(self, curves: np.ndarray) -> np.ndarray:
+        """How much each pair's Λ rises with its sharing. A tilt of 1 gives the numerator's mean."""
+        rises = curves[:, :, 1, _TILTS == 1] - curves[:, :, 1, _TILTS == 0]
+        kappas = self._scorer.kappas(self._terms, slice(None))[:, 0].mean(axis=1)
+        return (rises[:, :, 0] / np.maximum(kappas @ np.arange(3), 1e-9)).min(axis=1)
 
     def _distributions(self, loci: np.ndarray) -> list[LogLRDistribution]:
         outcomes, kappas = self._scorer.outcomes, self._scorer.kappas(self._terms, loci)

@@ -21,6 +21,7 @@ from kinxr.models.maps import gaps_between
 from kinxr.models.pedigree import SharingChain
 from kinxr.models.ratios import Ratio, Term
 from kinxr.models.tables import gather_cells
+from kinxr.models.typical import TypicalPairs
 from kinxr.rates.distribution import IBDChain
 from kinxr.schema import MAX_ALLELES
 from kinxr.scoring.pair_sets import PairBatch, PairBlock
@@ -155,6 +156,11 @@ class PairScorer(ABC):
     @abstractmethod
     def outcomes(self) -> Outcomes:
         """What can be observed at each locus, from which error rates follow."""
+
+    @property
+    def typical(self) -> TypicalPairs | None:
+        """How samples differ from the typical ones that have those outcomes, if they do."""
+        return None
 
     def knows_outcomes(self, population: int) -> bool:
         return True
