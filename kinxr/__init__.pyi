@@ -19,6 +19,7 @@ from .io.samples import with_samples as with_samples
 from .io.saving import save as save
 from .kinship.classification import Classification as Classification
 from .kinship.classification import classify as classify
+from .kinship.coefficients import kinship_matrix as kinship_matrix
 from .kinship.contributions import contributions as contributions
 from .kinship.frame import pair_frame as pair_frame
 from .kinship.matrix import log_lr as log_lr

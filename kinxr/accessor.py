@@ -9,10 +9,13 @@ import kinxr
 
 
 class _Method:
-    """The kinxr function of the same name, with the dataset as its first argument."""
+    """A kinxr function, by default of the same name, with the dataset as its first argument."""
+
+    def __init__(self, name: str = "") -> None:
+        self._name = name
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._name = self._name or name
 
     def __get__(self, accessor: "KinAccessor | None", owner: type) -> Any:
         function = getattr(kinxr, self._name)
@@ -37,6 +40,7 @@ class KinAccessor:
     export = _Method()
     model = _Method()
     log_lr = _Method()
+    kinship = _Method("kinship_matrix")  # kinxr.kinship is a package
     pairs = _Method()
     pair_frame = _Method()
     write_pairs = _Method()

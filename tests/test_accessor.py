@@ -13,7 +13,8 @@ METHODS = [name for name in dir(KinAccessor) if not name.startswith("_")]
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_shows_its_functions_signature_and_docstring(name):
-    method, function = getattr(xr.Dataset().kin, name), getattr(kinxr, name)
+    method = getattr(xr.Dataset().kin, name)
+    function = getattr(kinxr, {"kinship": "kinship_matrix"}.get(name, name))
     parameters = list(inspect.signature(function).parameters.values())
     assert list(inspect.signature(method).parameters.values()) == parameters[1:]
     assert inspect.getdoc(method) == inspect.getdoc(function)

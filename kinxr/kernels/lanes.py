@@ -48,6 +48,33 @@ def load(typing_context: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
+def store(typing_context: Any, array: Any, start: Any, vector: Any) -> Any:
+    """``array[start : start + LANES] = vector``, for contiguous doubles."""
+    if array.layout != "C" or array.dtype != types.float64:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+        builder.store(arguments[2], place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, _LANES), generate
+
+
+@intrinsic
+def spread(typing_context: Any, value: Any) -> Any:
+    """One value in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        blank, index = _VECTOR(ir.Undefined), ir.IntType(32)
+        first = builder.insert_element(blank, arguments[0], index(0))
+        return builder.shuffle_vector(first, blank, ir.VectorType(index, LANES)(None))
+
+    return _LANES(types.float64), generate
+
+
+@intrinsic
 def add(typing_context: Any, left: Any, right: Any) -> Any:
     return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fadd(*pair)
 
@@ -55,6 +82,24 @@ def add(typing_context: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def multiply(typing_context: Any, left: Any, right: Any) -> Any:
     return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fmul(*pair)
+
+
+@intrinsic
+def subtract(typing_context: Any, left: Any, right: Any) -> Any:
+    return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fsub(*pair)
+
+
+@intrinsic
+def divide(typing_context: Any, left: Any, right: Any) -> Any:
+    return _LANES(_LANES, _LANES), lambda context, builder, _, pair: builder.fdiv(*pair)
+
+
+@intrinsic
+def least(typing_context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *pair), *pair)
+
+    return _LANES(_LANES, _LANES), generate
 
 
 @intrinsic
@@ -70,14 +115,24 @@ def fma(typing_context: Any, left: Any, right: Any, addend: Any) -> Any:
     return kind(kind, kind, kind), generate
 
 
-@intrinsic
-def fold(typing_context: Any, vector: Any) -> Any:
-    """The sum of a vector's lanes."""
-
+def _folding(operation: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b, c, d = (
             builder.extract_element(arguments[0], ir.IntType(32)(n)) for n in range(LANES)
         )
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        join = getattr(builder, operation)
+        return join(join(a, c), join(b, d))
 
     return types.float64(_LANES), generate
+
+
+@intrinsic
+def fold(typing_context: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes."""
+    return _folding("fadd")
+
+
+@intrinsic
+def fold_product(typing_context: Any, vector: Any) -> Any:
+    """The product of a vector's lanes."""
+    return _folding("fmul")

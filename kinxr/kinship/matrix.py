@@ -1,6 +1,7 @@
-"""The lazy matrix of Λ."""
+"""Lazy matrices of pairs, and that of Λ."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.columns import sample_columns
-from kinxr.execution.lazy import node, task_name
+from kinxr.execution.lazy import Lazy, node, task_name
 from kinxr.execution.reader import read_small, read_text
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.models.ratios import parse_ratio
@@ -71,27 +72,48 @@ def log_lr(
     edge = tile_edge(
         aligned, n_pairs, 24 + pair_bytes(aligned, len(ratio.terms)), 512 if linked else 2048
     )
-    rows, columns = (da.from_array(side, chunks=edge) for side in (pair_set.first, pair_set.second))
     scorer = checked_scorer(aligned, [ratio])
+    matrix = PairMatrix(pair_set, aligned, scorer, edge)
+    scores = matrix.lazy(_score_pairs, np.float64, choose_stages(aligned.is_linked(ratio)))
+    if not diagonal:
+        rows, others = (da.from_array(own, edge) for own in (pair_set.first, pair_set.identities()))
+        scores = da.where(rows[:, None] == others, np.nan, scores)
+    attrs = provenance(model, test=str(ratio), **aligned.attrs)
+    result = matrix.labelled(scores, ratio.column, attrs)
+    if linked:
+        result = result.assign_coords(loci_pruned=((), aligned.lazy_pruned(scorer)))
+    return with_long_names(result, [ratio])
 
-    def lazy(function: Callable[..., np.ndarray], dtype: type, *shared: object) -> da.Array:
-        nodes = [
-            own for value in (scorer, aligned.population, *shared) for own in (node(value), None)
-        ]
+
+@dataclass(frozen=True)
+class PairMatrix:
+    """The first samples of a set of pairs against the second, in square chunks."""
+
+    pair_set: PairSet
+    aligned: AlignedCohort
+    scorer: Lazy[PairScorer]
+    edge: int
+
+    def lazy(
+        self,
+        function: Callable[..., np.ndarray],
+        dtype: type,
+        *shared: object,
+        columns: np.ndarray | None = None,
+    ) -> da.Array:
+        """Each chunk is ``function(rows, columns, scorer, population, *shared)``."""
+        sides = (self.pair_set.first, self.pair_set.second if columns is None else columns)
+        first, second = (da.from_array(side, chunks=self.edge) for side in sides)
+        values = (self.scorer, self.aligned.population, *shared)
+        nodes = [own for value in values for own in (node(value), None)]
         return da.blockwise(
-            function, "ij", rows, "i", columns, "j", *nodes,
+            function, "ij", first, "i", second, "j", *nodes,
             token=task_name(function), align_arrays=False, meta=np.empty((0, 0), dtype),
         )  # fmt: skip
 
-    scores = lazy(_score_pairs, np.float64, choose_stages(aligned.is_linked(ratio)))
-    if not diagonal:
-        others = da.from_array(pair_set.identities(), chunks=edge)
-        scores = da.where(rows[:, None] == others, np.nan, scores)
-    coords = _labels(pair_set) | {"n_loci": (_DIMS, lazy(_count_loci, np.int32))}
-    if linked:
-        coords["loci_pruned"] = ((), aligned.lazy_pruned(scorer))
-    attrs = provenance(model, test=str(ratio), **aligned.attrs)
-    return with_long_names(xr.DataArray(scores, coords, _DIMS, ratio.column, attrs), [ratio])
+    def labelled(self, values: da.Array, name: str, attrs: dict[str, Any]) -> xr.DataArray:
+        coords = _labels(self.pair_set) | {"n_loci": (_DIMS, self.lazy(_count_loci, np.int32))}
+        return xr.DataArray(values, coords, _DIMS, name, attrs)
 
 
 def _labels(pair_set: PairSet) -> dict[str, Any]:
@@ -108,9 +130,10 @@ def _labels(pair_set: PairSet) -> dict[str, Any]:
     return labels
 
 
-def _by_population(
+def by_population(
     rows: np.ndarray, columns: np.ndarray, population: np.ndarray
 ) -> Iterator[tuple[EllipsisType | tuple[np.ndarray, ...], PairBlock]]:
+    """The parts of a chunk in which both members are of one population, and their pairs."""
     for number in np.intersect1d(population[rows], population[columns]):
         if number >= 0:
             own_rows, own_columns = population[rows] == number, population[columns] == number
@@ -127,7 +150,7 @@ def _score_pairs(
     stages: list[Stage],
 ) -> np.ndarray:
     block = np.full((len(rows), len(columns)), np.nan)
-    for place, tile in _by_population(rows, columns, population):
+    for place, tile in by_population(rows, columns, population):
         values = block[place]
         for first, strip in score_tile(scorer, tile, stages).strips():
             values[first : first + strip.shape[1]] = strip.T
@@ -139,6 +162,6 @@ def _count_loci(
     rows: np.ndarray, columns: np.ndarray, scorer: PairScorer, population: np.ndarray
 ) -> np.ndarray:
     block = np.zeros((len(rows), len(columns)), dtype=np.int32)
-    for place, tile in _by_population(rows, columns, population):
+    for place, tile in by_population(rows, columns, population):
         block[place] = count_shared_loci(scorer, tile)
     return block

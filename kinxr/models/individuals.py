@@ -108,11 +108,16 @@ class IndividualGenotypes:
         )
 
     def strips(
-        self, population: int, block: slice, samples: np.ndarray, most_cells: int = _STRIP_CELLS
+        self,
+        population: int,
+        block: slice,
+        samples: np.ndarray,
+        most_cells: int = _STRIP_CELLS,
+        run: int | None = None,
     ) -> Iterator[Strip]:
-        """Every locus of a block once, with the fewest alleles first."""
+        """Every locus of a block once: in each ``run`` of so many, the fewest alleles first."""
         ancestry = self.individuals.ancestry[samples]
-        for places, values, called in self._evidence(population, block, samples, most_cells):
+        for places, values, called in self._evidence(population, block, samples, most_cells, run):
             width = self.n_alleles[places[0]]
             means, slopes = (
                 self.frequencies[population, places, :width],
@@ -123,7 +128,7 @@ class IndividualGenotypes:
             )
 
     def _evidence(
-        self, population: int, block: slice, samples: np.ndarray, most_cells: int
+        self, population: int, block: slice, samples: np.ndarray, most_cells: int, run: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         genotypes, sizes = self.genotypes, self.genotypes.n_genotypes[block]
         if isinstance(genotypes, CalledGenotypes):
@@ -143,8 +148,10 @@ class IndividualGenotypes:
                 own, called = np.array([values[row][:size] for row in rows]), is_called[rows]
                 return np.where(called[:, None], own, 1.0), called
 
-        for size in np.unique(sizes).tolist():
-            alike, step = np.flatnonzero(sizes == size), most_cells // (size * len(samples)) + 1
+        runs = np.arange(len(sizes)) // (run or len(sizes))
+        for number, size in np.unique(np.column_stack([runs, sizes]), axis=0).tolist():
+            alike = np.flatnonzero((runs == number) & (sizes == size))
+            step = most_cells // (size * len(samples)) + 1
             for first in range(0, len(alike), step):
                 rows = alike[first : first + step]
                 yield block.start + rows, *read(rows, size)

@@ -14,3 +14,7 @@ loci it can be measured, but it changes no label."""
 FREQUENCY_FLOOR = 0.1
 """A sample's own frequency of an allele is at least this share of the cohort's. A straight line
 through the ancestries can reach 0, where one shared allele would prove kinship."""
+
+SCREEN_LOSS = 1e-6
+"""The most chance that a pair above a search's threshold is lost to the linear screen. It is far
+below any false negative rate that a study could notice."""

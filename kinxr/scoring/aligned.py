@@ -26,16 +26,20 @@ from kinxr.models.depth import lazy_classes
 from kinxr.models.disequilibrium import lazy_pruning, report_pruning
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.individuals import has_individuals, lazy_individual_genotypes
 from kinxr.models.likelihood_fits import likelihoods_for
 from kinxr.models.maps import map_order, require_real_map
-from kinxr.models.null_alleles import refuse_null_alleles
+from kinxr.models.null_alleles import has_null_alleles
+from kinxr.models.placing import lazy_individuals
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus, required_chain
 from kinxr.models.schema import INDEPENDENT, Settings, settings_of
 from kinxr.models.tables import lazy_pair_probability
 from kinxr.scoring.calls import CallScorer
+from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.likelihoods import LikelihoodScorer
 from kinxr.scoring.scorer import LinkageMap, PairScorer, Tables
+from kinxr.scoring.strips import strip_bytes
 
 _MAP = ["variant_contig", "variant_cm"]
 
@@ -55,9 +59,14 @@ class AlignedCohort:
     """Each sample's population in the model, or -1."""
     linked: bool = False
     """Whether pairs are scored by the linked likelihood. The loci are then in map order."""
+    individual: bool = False
+    """Whether pairs are scored by an ``IndividualScorer``."""
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, model: xr.Dataset, linked: bool = False) -> "AlignedCohort":
+    def of(
+        cls, cohort: xr.Dataset, model: xr.Dataset, linked: bool = False, individual: bool = False
+    ) -> "AlignedCohort":
+        """``individual`` asks for that scorer even if the model's tables would do."""
         ids, known = read_text(cohort, "variant_id"), read_text(model, "variant_id")
         found = positions(ids, known)
         loci = np.flatnonzero(found >= 0)
@@ -67,8 +76,8 @@ class AlignedCohort:
                 f"the model has {some(known, 3)}."
             )
         loci = diploid_loci(cohort, passing_variants(cohort, loci))
-        if is_uncertain(cohort):
-            refuse_null_alleles(model)
+        # Likelihoods are not looked up in the tables that hold null alleles.
+        individual |= has_individuals(model) or (is_uncertain(cohort) and has_null_alleles(model))
         if not (settings := settings_of(model)).keep_sex_chromosomes:
             # A model that was built from a cohort has judged its numbered contigs already.
             unjudged = None if settings.comparisons else cohort
@@ -89,9 +98,8 @@ class AlignedCohort:
                 f"The cohort and the model have no allele in common. At {ids[loci[0]]} the cohort "
                 f"has {own}; the model has {other}."
             )
-        return cls(
-            cohort, model, loci, found[loci], allele_map, _populations(cohort, model), linked
-        )
+        population = _populations(cohort, model)
+        return cls(cohort, model, loci, found[loci], allele_map, population, linked, individual)
 
     @functools.cached_property
     def n_genotypes(self) -> np.ndarray:
@@ -105,6 +113,10 @@ class AlignedCohort:
 
     @functools.cached_property
     def scorer_type(self) -> type[PairScorer]:
+        return IndividualScorer if self.individual else self._textbook_type
+
+    @property
+    def _textbook_type(self) -> type[PairScorer]:
         return LikelihoodScorer if is_uncertain(self.cohort) else CallScorer
 
     @functools.cached_property
@@ -117,18 +129,21 @@ class AlignedCohort:
 
     @functools.cached_property
     def block_loci(self) -> int:
-        return dask.config.get("kinxr.block_loci", self.scorer_type.BLOCK_LOCI)
+        return dask.config.get("kinxr.block_loci", self._textbook_type.BLOCK_LOCI)
 
     @property
     def block_bytes(self) -> int:
         """Roughly the memory that one sample takes in a block of loci."""
-        return self.scorer_type.call_bytes(self.reader) * min(self.block_loci, len(self.loci))
+        calls = self.scorer_type.call_bytes(self.reader) * min(self.block_loci, len(self.loci))
+        return calls + (strip_bytes(self.n_genotypes) if self.individual else 0)
 
     @property
     def shared_bytes(self) -> int:
         """Roughly the memory that a scorer takes in each process."""
         cells = int((self.n_genotypes**2).sum()) * self.n_populations
-        return 24 * cells + self.scorer_type.LOCUS_BYTES * len(self.loci)
+        return 24 * cells * (2 if self.individual else 1) + self.scorer_type.LOCUS_BYTES * len(
+            self.loci
+        )
 
     @property
     def n_populations(self) -> int:
@@ -161,16 +176,22 @@ class AlignedCohort:
         cells = lazy_pair_probability(self.model, self.model_loci)
         tables = call(_tables, cells, kappas, self.model_loci, places)
         scorer: Lazy[PairScorer]
-        if self.scorer_type is CallScorer:
+        if self._textbook_type is CallScorer:
             scorer = call(CallScorer.of, genotypes, tables, list(ratios), self.block_loci)
         else:
             classes = None
-            if for_rates:
+            if for_rates or self.individual:
                 source = likelihoods_for(self.cohort, self.loci, self.model, self.model_loci)
                 classes = node(lazy_classes(source, genotypes, self.population, self.n_populations))
             sizes = np.bincount(self.population[self.population >= 0])
             settings = (list(ratios), self.block_loci)
             scorer = call(LikelihoodScorer.of, genotypes, tables, *settings, classes, sizes)
+        if self.individual:
+            individuals = lazy_individuals(self.cohort, self.loci, self.model, self.model_loci)
+            own = lazy_individual_genotypes(
+                self.genotypes, self.model, self.model_loci, individuals
+            )
+            scorer = call(IndividualScorer.of, scorer, own)
         if self.linked and self.settings.prune:
             return call(_pruned, scorer, self._independent_loci(), self.model_loci)
         return scorer

@@ -101,7 +101,8 @@ class Tables:
 
 @dataclass(frozen=True)
 class PairScorer(ABC):
-    """Scores pairs in blocks of loci. There is one kind for calls, and one for likelihoods."""
+    """Scores pairs in blocks of loci. There is one kind for calls, one for likelihoods, and one for
+    either when the model tells samples apart."""
 
     genotypes: Genotypes
     model: Tables
@@ -161,6 +162,11 @@ class PairScorer(ABC):
     def typical(self) -> TypicalPairs | None:
         """How samples differ from the typical ones that have those outcomes, if they do."""
         return None
+
+    def sums(self, batch: PairBatch, terms: Sequence[Term]) -> np.ndarray:
+        """Only the (terms, pairs) Λ of ``pairs``, with NaN for a pair that shares no locus."""
+        sums, (n_loci, *_), _ = self.pairs(batch, terms, None)
+        return np.where(n_loci > 0, sums, np.nan)
 
     def knows_outcomes(self, population: int) -> bool:
         return True

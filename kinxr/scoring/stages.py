@@ -104,8 +104,7 @@ class Linked:
 
 
 def _ordinary_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
-    sums, (n_loci, *_), _ = scorer.pairs(batch, scorer.test.terms, None)
-    return np.where(n_loci > 0, sums, np.nan)
+    return scorer.sums(batch, scorer.test.terms)
 
 
 def _linked_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:

@@ -171,11 +171,6 @@ def test_two_cohorts_each_lose_their_own_prior(reads):
         halves[0].kin.log_lr("FS/U", model, against=halves[1].drop_vars("variant_genotype_prior"))
 
 
-def test_null_alleles_are_refused_rather_than_ignored(reads):
-    with pytest.raises(kinxr.KinxrError, match="hard calls only"):
-        reads.kin.pairs("PO/U", reads.kin.model().kin.with_null_alleles(0.3), pair_list=LISTED)
-
-
 def test_alleles_are_joined_by_label(reads):
     model = reads.kin.model()
     swapped = reads.isel(alleles=[1, 0], genotypes=[2, 1, 0])

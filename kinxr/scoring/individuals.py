@@ -1,0 +1,263 @@
+"""Λ for samples that each have their own frequencies, dropout and inbreeding."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kinxr.execution.progress import steps
+from kinxr.execution.reader import BlockReader
+from kinxr.kernels.scoring.coupling import add_pair_products
+from kinxr.kernels.scoring.listed_pairs import add_pair_counts
+from kinxr.kernels.scoring.sharing import Strangers
+from kinxr.models.depth import Outcomes
+from kinxr.models.individuals import IndividualGenotypes
+from kinxr.models.likelihoods import STRIP_LOCI
+from kinxr.models.ratios import Term, differences, related_names
+from kinxr.models.typical import TypicalPairs
+from kinxr.scoring.likelihoods import LikelihoodScorer
+from kinxr.scoring.pair_sets import PairBatch, PairBlock
+from kinxr.scoring.scorer import (
+    STATE_ALLELES,
+    OnBlock,
+    PairScorer,
+    PairSums,
+    blank_non_pairs,
+)
+from kinxr.scoring.strips import WeighedStrip, locus_ratios, mixed_logs, weighed_strips
+
+_LANES = 64
+
+
+class Surface(NamedTuple):
+    """Listed pairs' likelihoods over many relationships."""
+
+    logs: np.ndarray
+    """(relationships, pairs) Λ against U."""
+    score: np.ndarray
+    """The product of the members' residuals."""
+    information: np.ndarray
+    """The variance of that in strangers. The score over this estimates sharing."""
+    counts: np.ndarray
+    """(3, pairs): the loci that are shared, mismatched and incompatible."""
+
+
+@dataclass(frozen=True)
+class IndividualScorer(PairScorer):
+    textbook: PairScorer
+    """The scorer that takes all samples to be alike, which says what was observed."""
+    individual: IndividualGenotypes
+
+    LOCUS_BYTES, TERM_BYTES, TILE_PAIRS = 1200, 32, 2
+
+    @classmethod
+    def of(cls, textbook: PairScorer, individual: IndividualGenotypes) -> Self:
+        return cls(
+            textbook.genotypes, textbook.model, textbook.ratios, textbook.block_loci, textbook.used,
+            textbook, replace(individual, genotypes=textbook.genotypes),
+        )  # fmt: skip
+
+    @staticmethod
+    def call_bytes(reader: BlockReader) -> int:
+        return 12 + LikelihoodScorer.call_bytes(reader) * (reader.dtype.kind == "f")
+
+    def only(self, places: np.ndarray) -> Self:
+        return self.of(self.textbook.only(places), self.individual.only(places))
+
+    def tile(self, tile: PairBlock, precise: bool) -> "_TileOfIndividuals":
+        return _TileOfIndividuals(self, tile)
+
+    def sums(self, batch: PairBatch, terms: Sequence[Term]) -> np.ndarray:
+        sums, n_loci = self._sums(batch, terms, None)
+        return np.where(n_loci > 0, sums, np.nan)
+
+    def pairs(self, batch: PairBatch, terms: Sequence[Term], on_block: OnBlock | None) -> PairSums:
+        sums, n_loci = self._sums(batch, terms, on_block)
+        quality = self.typical.quality(batch.population, batch.samples, batch.columns)
+        return PairSums(sums, self._counts(batch, n_loci), quality)
+
+    def surface(self, batch: PairBatch, kappas: np.ndarray) -> Surface:
+        """For (relationships, 3) kappas."""
+        logs, (score, information) = np.zeros((len(batch), len(kappas))), np.zeros((2, len(batch)))
+        n_loci, variances = np.zeros(len(batch), np.int32), self.variances[batch.population]
+        worth = Worth(self, batch.population, batch.samples)
+        for block in steps(self.blocks):
+            for strip in weighed_strips(self.individual, batch.population, block, batch.samples):
+                strip.add_logs(logs, batch.columns, kappas[:, None])
+                n_loci += strip.count_shared(batch.columns)
+                roots = strip.called * np.sqrt(variances[strip.places, None])
+                worth.add(strip, residuals := strip.residuals(float))
+                for total, features in ((score, residuals), (information, roots)):
+                    rows = np.ascontiguousarray(features.reshape(-1, len(batch.samples)).T)
+                    add_pair_products(total, rows, batch.columns)
+        information *= worth.total()[batch.columns].prod(axis=0)
+        return Surface(logs.T, score, information, self._counts(batch, n_loci))
+
+    def _sums(
+        self, batch: PairBatch, terms: Sequence[Term], on_block: OnBlock | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (terms, pairs) Λ, and how many loci each pair shares."""
+        names = related_names(terms)
+        logs, n_loci = np.zeros((len(batch), len(names))), np.zeros(len(batch), np.int32)
+        for block in steps(self.blocks):
+            called = np.empty((block.stop - block.start, len(batch.samples)), np.uint16)
+            for strip in weighed_strips(self.individual, batch.population, block, batch.samples):
+                strip.add_logs(logs, batch.columns, self.kappas_of(names, strip.places))
+                n_loci += strip.count_shared(batch.columns)
+                called[strip.places - block.start] = strip.called
+            if on_block:
+                on_block(block, called, batch.columns)
+        return differences(dict(zip(names, logs.T, strict=True)), terms, n_loci.shape), n_loci
+
+    def _counts(self, batch: PairBatch, n_loci: np.ndarray) -> np.ndarray:
+        counts = np.zeros((3, len(batch)), np.int32)
+        for _, states in self.states_in_batch(batch):
+            add_pair_counts(counts, states, batch.columns, STATE_ALLELES)
+        counts[0] = n_loci
+        return counts
+
+    def kappas_of(self, names: Sequence[str], loci: np.ndarray | slice) -> np.ndarray:
+        """(relationships, loci, 3)."""
+        return np.array([self.model.kappas[name][loci] for name in names])
+
+    def emissions(
+        self, population: int, block: slice, samples: np.ndarray, copies: Sequence[int]
+    ) -> Iterator["_EmissionsOfIndividuals"]:
+        strips = weighed_strips(self.individual, population, block, samples, STRIP_LOCI)
+        for _, run in itertools.groupby(
+            strips, lambda strip: (strip.places[0] - block.start) // STRIP_LOCI
+        ):
+            yield _EmissionsOfIndividuals(list(run), 2 in copies)
+
+    def parts(self, batch: PairBatch, block: slice, terms: Sequence[Term]) -> np.ndarray:
+        ratios = locus_ratios(
+            self.individual, batch.population, block, batch.samples, batch.columns
+        )
+        logs = {
+            name: mixed_logs(ratios, self.model.kappas[name][block]).T
+            for name in related_names(terms)
+        }
+        return differences(logs, terms, ratios[0].T.shape)
+
+    def states(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
+        return self.textbook.states(population, block, samples)
+
+    def called(self, population: int, block: slice, samples: np.ndarray) -> np.ndarray:
+        return self.textbook.called(population, block, samples)
+
+    @functools.cached_property
+    def typical(self) -> TypicalPairs:
+        own = self.textbook
+        return TypicalPairs(
+            self.individual, own.classes if isinstance(own, LikelihoodScorer) else None
+        )
+
+    def patterns(self, population: int, samples: np.ndarray) -> np.ndarray:
+        if not self.knows_outcomes(population):
+            return self.textbook.patterns(population, samples)  # which says why there are none
+        return self.typical.patterns(population, samples)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return self.typical.outcomes
+
+    @functools.cached_property
+    def variances(self) -> np.ndarray:
+        """(populations, loci): the variance of a typical unrelated pair's ratio for one copy."""
+        none, one, _ = np.moveaxis(self.outcomes.pair_probability, 2, 0)
+        cells = (one - none) ** 2 / np.maximum(none, 1e-300)
+        return np.add.reduceat(cells, self.outcomes.first_cells, axis=1)
+
+    @functools.cached_property
+    def squares(self) -> np.ndarray:
+        """(populations, loci): the expected square of a typical sample's residuals."""
+        freedom = np.maximum((self.individual.frequencies > 0).sum(axis=2) - 1, 0)
+        return np.sqrt(self.variances * freedom)
+
+    def knows_outcomes(self, population: int) -> bool:
+        return self.textbook.knows_outcomes(population)
+
+    def is_in_doubt(self, population: int) -> bool:
+        return self.textbook.is_in_doubt(population)
+
+
+class Worth:
+    """How many typical calls one of each sample's is worth, strip by strip.
+
+    A model says so for hard calls. The depth behind likelihoods shows only in their residuals, at
+    loci that count by their heterozygosity so that rare alleles do not decide it.
+    """
+
+    def __init__(self, scorer: IndividualScorer, population: int, samples: np.ndarray) -> None:
+        self._stated = scorer.typical.worth[samples] if scorer.typical.classes is None else None
+        self._frequencies = scorer.individual.frequencies[population]
+        self._squares, self._sums = scorer.squares[population], np.zeros((2, len(samples)))
+
+    def add(self, strip: WeighedStrip, residuals: np.ndarray) -> None:
+        if self._stated is None:
+            frequencies = self._frequencies[strip.places]
+            weights = (frequencies * (1 - frequencies)).sum(axis=1)
+            self._sums[0] += weights @ np.square(residuals).sum(axis=1)
+            self._sums[1] += (weights * self._squares[strip.places]) @ strip.called
+
+    def total(self) -> np.ndarray:
+        found, typical = self._sums.round(6)  # so that no result depends on the order of the sums
+        return (
+            np.maximum(found / np.maximum(typical, 1e-6), 1e-3)
+            if self._stated is None
+            else self._stated
+        )
+
+
+class _EmissionsOfIndividuals:
+    """Neighbouring loci, in a strip for each number of alleles."""
+
+    period = 2
+
+    def __init__(self, strips: list[WeighedStrip], both_copies: bool) -> None:
+        self._strips, self._both_copies = strips, both_copies
+        places = np.concatenate([strip.places for strip in strips])
+        self.loci = slice(int(places.min()), int(places.max()) + 1)
+        called = np.vstack([strip.called for strip in strips])
+        self.called = called[np.argsort(places)].astype(np.uint16)
+
+    def fill(self, emissions: np.ndarray, columns: np.ndarray) -> None:
+        for strip in self._strips:
+            rows = strip.places - self.loci.start
+            emissions[1:, rows, : columns.shape[1]] = strip.ratios(columns, self._both_copies)[1:]
+
+
+class _TileOfIndividuals:
+    """Every pair of a tile by the kernel for listed pairs, a few queries at a time."""
+
+    margin = 1e-9
+
+    def __init__(self, scorer: IndividualScorer, tile: PairBlock) -> None:
+        self._tile, self._ratio = tile, scorer.test
+        self._names = related_names(scorer.test.terms)
+        self._strangers, n_queries, samples = Strangers(), len(tile.queries), tile.samples
+        targets = np.arange(len(samples) - len(tile.targets), len(samples), dtype=np.uint32)
+        self._logs = {
+            first: np.zeros((len(targets), min(_LANES, n_queries - first), len(self._names)))
+            for first in range(0, n_queries, _LANES)
+        }
+        for block in steps(scorer.blocks):
+            for strip in weighed_strips(scorer.individual, tile.population, block, samples):
+                kappas = scorer.kappas_of(self._names, strip.places)
+                for first, logs in self._logs.items():
+                    own = slice(first if tile.triangle else 0, None)
+                    columns = np.empty((2, *logs[own].shape[:2]), np.uint32)
+                    columns[0], columns[1] = first + np.arange(logs.shape[1]), targets[own, None]
+                    columns = columns.reshape(2, -1)
+                    strip.add_logs(logs[own].reshape(columns.shape[1], -1), columns, kappas)
+                called = strip.called.astype(np.uint16)
+                self._strangers.add(called[:, :n_queries].copy(), called.take(targets, axis=1))
+
+    def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:
+        for first, logs in self._logs.items():
+            by_name = dict(zip(self._names, np.moveaxis(logs, 2, 0), strict=True))
+            values = self._ratio.combine(differences(by_name, self._ratio.terms, logs.shape[:2]))
+            yield first, blank_non_pairs(values, self._tile, first, self._strangers)

@@ -1,0 +1,160 @@
+"""The sharing of every pair of a tile, from one matrix product of the samples' residuals.
+
+A pair's *score* is the product of its members' residuals, and its *information* is the variance of
+that in strangers. Their ratio estimates its *sharing*, κ1 + 2 κ2.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinxr.execution.progress import steps
+from kinxr.kernels.scoring.lookup import PairTotals
+from kinxr.kernels.scoring.sharing import Strangers
+from kinxr.scoring.individuals import IndividualScorer, Worth
+from kinxr.scoring.pair_sets import PairBlock
+from kinxr.scoring.scorer import PairScorer, TileScores, blank_non_pairs
+from kinxr.scoring.strips import weighed_strips
+
+_PRODUCT_FEATURES = 1024
+_LOCI_PER_PASS = 128
+
+
+class Products:
+    """For every target and query, the product of their features, in single precision."""
+
+    def __init__(self, tile: PairBlock) -> None:
+        self._tile, self._filled = tile, 0
+        self._waiting = np.empty((_PRODUCT_FEATURES, len(tile.samples)), np.float32)
+        self._total: np.ndarray | None = None
+
+    def add(self, features: np.ndarray) -> None:
+        """Take (..., samples) features of the tile's ``samples``."""
+        rows = features.reshape(-1, features.shape[-1])
+        if self._filled + len(rows) > _PRODUCT_FEATURES:
+            self._multiply()
+        self._waiting[self._filled : self._filled + len(rows)] = rows
+        self._filled += len(rows)
+
+    def _multiply(self) -> None:
+        rows, self._filled = self._waiting[: self._filled], 0
+        product = rows[:, -len(self._tile.targets) :].T @ rows[:, : len(self._tile.queries)]
+        self._total = product if self._total is None else np.add(self._total, product, out=product)
+
+    def total(self) -> np.ndarray:
+        """(targets, queries)."""
+        self._multiply()
+        assert self._total is not None
+        return self._total
+
+
+class TileSums:
+    """The score and the information of a tile's pairs, whichever loci each pair shares."""
+
+    def __init__(self, scorer: IndividualScorer, tile: PairBlock) -> None:
+        self._tile, samples, n_queries = tile, tile.samples, len(tile.queries)
+        variances = scorer.variances[tile.population]
+        most = max(_LOCI_PER_PASS * variances.mean(), variances.max(), variances.sum() / 2**15)
+        self._unit = max(most, 1e-300) / 30_000
+        units = np.maximum(np.rint(variances / self._unit), variances > 0).astype(np.int16)
+        self._shared = PairTotals(n_queries, len(tile.targets), np.int16, tile.triangle)
+        products, worth = Products(tile), Worth(scorer, tile.population, samples)
+        for block in steps(scorer.blocks):
+            called = np.empty((block.stop - block.start, len(samples)), np.uint16)
+            for strip in weighed_strips(scorer.individual, tile.population, block, samples):
+                products.add(residuals := strip.residuals(np.float32))
+                worth.add(strip, residuals)
+                called[strip.places - block.start] = strip.called
+            self._add_shared(units[block], called)
+        self._scores = products.total()
+        self._worth = worth.total()
+
+    def _add_shared(self, units: np.ndarray, called: np.ndarray) -> None:
+        """Loci count where both are called. The look-up kernel sums eight in one addition."""
+        is_complete = called.all(axis=1)
+        self._shared.totals += int(units[is_complete].sum())
+        if len(loci := np.flatnonzero(~is_complete)):
+            tables = np.outer(units[loci], np.array([0, 0, 0, 1], np.int16)).ravel()
+            sides = (
+                called[loci, : len(self._tile.queries)],
+                called[loci, -len(self._tile.targets) :],
+            )
+            self._shared.add(tables, np.full(len(loci), 2), *map(np.ascontiguousarray, sides))
+
+    def strips(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """The first query of each strip, and its (targets, queries) score and information.
+
+        The information is NaN for what is no pair, or shares no locus that tells anything.
+        """
+        tile, lanes = self._tile, self._shared.lanes
+        of_targets = self._unit * self._worth[-len(tile.targets) :, None]
+        for strip, first in enumerate(range(0, len(tile.queries), lanes)):
+            own = slice(first, min(first + lanes, len(tile.queries)))
+            shared = self._shared.totals[strip, :, : own.stop - first]
+            information = shared * of_targets * self._worth[own]
+            information[information == 0] = np.nan
+            yield (
+                first,
+                self._scores[:, own],
+                blank_non_pairs(information, tile, first, Strangers()),
+            )
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """A stage whose values are each pair's sharing, less what estimated frequencies give it."""
+
+    value: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """A function of the sharing and the information, to take the sharing's place."""
+
+    def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
+        assert isinstance(scorer, IndividualScorer)
+        return _TileOfSharing(self, scorer, tile, TileSums(scorer, tile))
+
+
+@dataclass(frozen=True)
+class _TileOfSharing:
+    stage: Sharing
+    scorer: IndividualScorer
+    tile: PairBlock
+    sums: TileSums
+    margin: float = 0.0
+
+    def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:
+        individuals, value = self.scorer.individual.individuals, self.stage.value
+        for first, score, information in self.sums.strips():
+            queries = self.tile.queries[first : first + score.shape[1]]
+            sharing = score / information - individuals.bias(self.tile.targets[:, None], queries)
+            yield first, sharing if value is None else value(sharing, information)
+
+
+def kinship_of_tile(scorer: PairScorer, tile: PairBlock) -> np.ndarray:
+    """The (targets, queries) kinship coefficients, on the loci that each pair shares.
+
+    Loci count by each member's own heterozygosity, as in PC-Relate (Conomos and others, 2016), so
+    that neither rare alleles nor loci that are fixed in one ancestry sway them.
+    """
+    assert isinstance(scorer, IndividualScorer)
+    samples, variances = tile.samples, scorer.variances[tile.population]
+    worth = Worth(scorer, tile.population, samples)
+    above, below, (squares, expected) = Products(tile), Products(tile), np.zeros((2, len(samples)))
+    for block in steps(scorer.blocks):
+        for strip in weighed_strips(scorer.individual, tile.population, block, samples):
+            weights = (strip.frequencies * (1 - strip.frequencies)).sum(axis=1) * strip.called
+            worth.add(strip, residuals := strip.residuals(float))
+            residuals *= np.sqrt(weights)[:, None]
+            above.add(residuals)
+            below.add(np.sqrt(weights * variances[strip.places, None]))
+            squares += np.square(residuals).sum(axis=(0, 1))
+            expected += scorer.squares[tile.population, strip.places] @ weights
+    individuals, n_queries = scorer.individual.individuals, len(tile.queries)
+    # A copy shared with an inbred sample is more often both of its own.
+    factors = (1 + individuals.inbreeding[samples]) / worth.total()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        kinship = np.outer(factors[-len(tile.targets) :], factors[:n_queries] / 4)
+        kinship *= above.total() / below.total()
+        # A sample shares its errors with itself, so its square has an expectation of its own.
+        own = np.nonzero(tile.targets[:, None] == tile.queries)
+        kinship[own] = (factors * squares / expected / 2)[own[1]]
+    return kinship - individuals.bias(tile.targets[:, None], tile.queries) / 4
