@@ -1,0 +1,41 @@
+"""The clear relatives among the reference samples, and weights that keep families from counting."""
+
+import numpy as np
+
+from kinxr.fitting.residuals import Residuals
+from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
+
+_WEIGHING_STEPS = 8
+
+
+def clear_kinship(
+    residuals: Residuals, ancestry: np.ndarray | None = None, robust: bool = False
+) -> np.ndarray:
+    """The (samples, samples) kinship of clear relatives, and 0 for every other pair.
+
+    ``ancestry`` are components that the residuals still hold. Any other ancestry makes two samples
+    alike only as far as it makes each homozygous, and ``robust`` kin are more alike than that.
+    """
+    kinship, homozygosity = residuals.kinship, residuals.deficits.share
+    if ancestry is not None:
+        kinship, homozygosity = kinship - ancestry @ ancestry.T, homozygosity - (ancestry**2).sum(1)
+    # Frequencies counted in a few families hide kinship, and show as extra heterozygotes.
+    hidden = min(float(np.median(homozygosity)), 0.0)
+    unexplained = np.sqrt(np.maximum(homozygosity - hidden, 0) * robust, dtype="f4")
+    factors = np.column_stack([unexplained, STANDARD_ERRORS**0.5 * residuals.noise])
+    links = (kinship - hidden) * (kinship - hidden > factors @ factors.T) / (1 - hidden)
+    np.fill_diagonal(links, 0)
+    return links
+
+
+def family_weights(links: np.ndarray) -> np.ndarray:
+    """What each sample should count for in frequencies. Any number of full sibs count as two.
+
+    All count as 1 unless some family outweighs a sample twice over and lowers its own kinship.
+    """
+    weights = np.ones(len(links), np.float32)
+    if links.sum(axis=1).max() > max(1, NEGLIGIBLE * len(links) / 2):
+        # Each step nears the weights of least variance, and keeps them positive.
+        for _ in range(_WEIGHING_STEPS):
+            weights /= weights + 2 * (links @ weights)
+    return weights.astype(float)

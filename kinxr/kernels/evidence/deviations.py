@@ -1,0 +1,75 @@
+"""How each call departs from what a sample's own frequencies and random mating predict.
+
+A genotype's *pairing* is the product of its two alleles' deviations from their frequencies, summed
+over weighted alleles. It is 0 on average, whatever the sample's relatives. Dropout, inbreeding,
+null alleles and ancestry that the frequencies lack all raise it, and contamination lowers it.
+An uncertain call gives the expectation of each measure, so less evidence gives smaller values.
+"""
+
+import numpy as np
+
+from kinxr.kernels.jit import jit
+
+MEASURES = ("reliability", "pairing", "sensitivity", "variance")
+"""The variance of the copies that a call removes; its pairing; the mean pairing of such a call if
+all heterozygotes were missing; and the variance of that pairing if none were."""
+
+
+@jit
+def call_deviations(
+    likelihoods: np.ndarray, called: np.ndarray, frequencies: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (loci, alleles, samples) residual copies, and the (``MEASURES``, loci, samples)."""
+    n_loci, n_alleles, n = frequencies.shape
+    residuals = np.empty((n_loci, n_alleles, n), np.float32)
+    measures = np.empty((len(MEASURES), n_loci, n), np.float32)
+    copies, sums = np.empty((n_alleles, n)), np.empty((9, n))
+    total, first, second, prior, twice = sums[0], sums[1], sums[2], sums[3], sums[4]
+    base, most, doubt, chances = sums[5], sums[6], sums[7], sums[8]
+    for locus in range(n_loci):
+        own, weight = frequencies[locus], weights[locus]
+        sums.fill(0.0)
+        copies.fill(0.0)
+        for allele in range(n_alleles):
+            p, w = own[allele], weight[allele]
+            for i in range(n):
+                base[i] += w * p[i] * p[i]
+                most[i] += w * p[i] * (1 - p[i])
+        for high in range(n_alleles):
+            for low in range(high + 1):
+                row, p, q = likelihoods[locus, high * (high + 1) // 2 + low], own[high], own[low]
+                same, w, v = 1.0 * (low == high), weight[high], weight[low]
+                for i in range(n):
+                    pairing = base[i] - w * p[i] - v * q[i] + same * w
+                    expected = (2 - same) * p[i] * q[i]
+                    chances[i] = expected * row[i]
+                    first[i] += chances[i] * pairing
+                    second[i] += chances[i] * pairing * pairing
+                    prior[i] += expected * pairing * pairing
+                total += chances
+                if same:
+                    twice += chances
+                for allele in (high, low):
+                    out = copies[allele]
+                    out += chances
+        counts = called[locus]
+        for i in range(n):
+            chances[i] = 1.0 if counts[i] and total[i] > 0 else 0.0
+            total[i] = chances[i] / max(total[i], 1e-300)
+        for allele in range(n_alleles):
+            kept, p, found = residuals[locus, allele], own[allele], copies[allele]
+            for i in range(n):
+                mean = found[i] * total[i]
+                kept[i] = mean - 2 * p[i] * chances[i]
+                doubt[i] += mean * (1 - mean) - 2 * p[i] * (1 - p[i]) * chances[i]
+        reliability, paired = measures[0, locus], measures[1, locus]
+        sensitivity, variance = measures[2, locus], measures[3, locus]
+        for i in range(n):
+            reliability[i] = -doubt[i] - 2 * twice[i] * total[i]
+            paired[i] = first[i] * total[i]
+        for i in range(n):
+            removed = prior[i] * chances[i] - second[i] * total[i] + (first[i] * total[i]) ** 2
+            # Unbounded, a few doubtful homozygotes for rare alleles would cancel all the rest.
+            variance[i] = removed = max(removed, -prior[i])
+            sensitivity[i] = removed * most[i] / max(prior[i], 1e-300)
+    return residuals, measures
