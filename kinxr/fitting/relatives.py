@@ -39,3 +39,11 @@ def family_weights(links: np.ndarray) -> np.ndarray:
         for _ in range(_WEIGHING_STEPS):
             weights /= weights + 2 * (links @ weights)
     return weights.astype(float)
+
+
+def connected_sets(pairs: np.ndarray, n_samples: int) -> np.ndarray:
+    """A number for each sample, the same for all that a chain of these pairs joins."""
+    from scipy.sparse import coo_array, csgraph  # slow to load
+
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_samples, n_samples))
+    return csgraph.connected_components(links, directed=False)[1]

@@ -18,3 +18,11 @@ through the ancestries can reach 0, where one shared allele would prove kinship.
 SCREEN_LOSS = 1e-6
 """The most chance that a pair above a search's threshold is lost to the linear screen. It is far
 below any false negative rate that a study could notice."""
+
+FAMILY_HOMOZYGOSITY = 0.5
+"""The homozygosity that goes with a component of families, as a share of what ancestry would give.
+It is 0 for half sibs, and more for full sibs and in a small population."""
+
+PEDIGREE_REACH = 8.0
+"""A component this many times as strong as the clear relatives along it is not made by a pedigree,
+in which each further degree adds about as much as the one before."""

@@ -68,8 +68,10 @@ def call_deviations(
             reliability[i] = -doubt[i] - 2 * twice[i] * total[i]
             paired[i] = first[i] * total[i]
         for i in range(n):
-            removed = prior[i] * chances[i] - second[i] * total[i] + (first[i] * total[i]) ** 2
-            # Unbounded, a few doubtful homozygotes for rare alleles would cancel all the rest.
-            variance[i] = removed = max(removed, -prior[i])
+            square = (first[i] * total[i]) ** 2
+            # Doubt about a surprising call is judged against that call, or a few homozygotes for
+            # rare alleles would cancel all the rest.
+            left = (second[i] * total[i] - square) / max(prior[i], square, 1e-300)
+            variance[i] = removed = max(1 - left, -1) * prior[i] * chances[i]
             sensitivity[i] = removed * most[i] / max(prior[i], 1e-300)
     return residuals, measures
