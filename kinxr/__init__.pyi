@@ -10,6 +10,7 @@ from .association.surfaces import mixture_terms as mixture_terms
 from .cohorts.summary import info as info
 from .execution.budget import resources as resources
 from .fitting.filters import Filters as Filters
+from .fitting.fitted import fit_model as fit_model
 from .io.checkpoints import checkpoint as checkpoint
 from .io.converting import append as append
 from .io.converting import convert as convert

@@ -53,7 +53,7 @@ def _are_ancestry(residuals: Residuals, weights: np.ndarray, components: np.ndar
     left = share[:, None] - np.cumsum(squares, axis=1) + (1 - FAMILY_HOMOZYGOSITY) * squares
     is_possible = (stakes * left).sum(axis=0) > -2 * np.sqrt(se**2 @ stakes**2)
     is_possible |= (stakes * squares).sum(axis=0) < NEGLIGIBLE * strengths
-    is_possible &= np.abs(slopes) + 2 * errors > FAMILY_HOMOZYGOSITY
+    is_possible &= np.maximum(slopes + 2 * errors, -slopes) > FAMILY_HOMOZYGOSITY
 
     sizes = np.abs(components) * weights[:, None]
     links = clear_kinship(residuals, components)
@@ -63,7 +63,6 @@ def _are_ancestry(residuals: Residuals, weights: np.ndarray, components: np.ndar
     pooled = np.cumsum(evidence / errors) / np.sqrt(np.cumsum(errors**-2))
     is_shown = evidence > STANDARD_ERRORS
     is_shown[: pooled.argmax() + 1] |= pooled.max() > STANDARD_ERRORS
-    print('      '+'  '.join('%d%d%d r%.1f %.2f±%.2f'%k for k in list(zip(is_possible,is_beyond_kin,is_shown,strengths**2/(sizes * (links @ sizes)).sum(axis=0),slopes,errors))[:7]))
     return is_possible & (is_beyond_kin | is_shown)
 
 
@@ -76,7 +75,9 @@ def _outsiders(
     own = residuals.deficits.share - (ancestry**2).sum(axis=1)
     own -= max(float(np.median(own)), 0)
     kinship, errors = links[*pairs.T], residuals.deficits.se[pairs]
-    is_level = np.abs(own[pairs] - kinship[:, None]) < STANDARD_ERRORS * errors + kinship[:, None] / 4
+    is_level = (
+        np.abs(own[pairs] - kinship[:, None]) < STANDARD_ERRORS * errors + kinship[:, None] / 4
+    )
     pairs = pairs[(is_level & (own[pairs] > STANDARD_ERRORS * errors)).all(axis=1)]
     if not len(pairs):
         return
@@ -85,14 +86,17 @@ def _outsiders(
     for number in np.argsort(-sizes, kind="stable")[: min((sizes > 1).sum(), _MOST_GROUPS)]:
         members = np.flatnonzero(sets == number)
         alike = links[np.ix_(members, members)][np.triu_indices(len(members), 1)]
-        if not np.median(alike) > 0:
+        # Inbred sibs are alike and homozygous too, but more alike than that.
+        most = own[members].mean() + 2 * np.linalg.norm(residuals.deficits.se[members]) / len(
+            members
+        )
+        if not 0 < np.median(alike) < most:
             continue
         component = (sets == number) * np.sqrt(np.median(alike), dtype="f4")
         slope, error = homozygosity_slope(residuals, weights, component)
         # How many sets of relatives would by chance be of samples that are all this homozygous.
         by_chance = np.count_nonzero(links) / 2 * np.mean(own >= own[members].min()) ** len(members)
         evidence = (slope - FAMILY_HOMOZYGOSITY) / error
-        print('      group',len(members),np.median(alike),slope,error,by_chance)
         if evidence > (-2 if by_chance < LEVEL else STANDARD_ERRORS):
             yield component
 
@@ -111,7 +115,11 @@ def homozygosity_slope(
     pulls = (own * x / ((own * quality) @ x**2)).astype(np.float32)
     stakes = (own * quality**2 * ((1 - bell) * x**2 + bell * mean_square)).astype(np.float32)
 
-    locus, sensitivity, copies = residuals.locus, residuals.sensitivity, residuals.copies[:, members]
+    locus, sensitivity, copies = (
+        residuals.locus,
+        residuals.sensitivity,
+        residuals.copies[:, members],
+    )
     loadings = copies @ pulls
     # A locus that lacks heterozygotes has large loadings on anything, so they are standardised.
     spread = np.einsum("rs,rs,s->r", residuals.copies, residuals.copies, shares)

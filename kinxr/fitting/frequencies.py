@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinxr.execution.chunks import split_along_chunks
-from kinxr.execution.lazy import Given, call
 from kinxr.execution.runner import run_tasks
 from kinxr.models.deviations import allele_weights, blocks_of, copy_variance, deviations
 from kinxr.models.individuals import IndividualGenotypes
@@ -15,20 +14,21 @@ _RUN_SAMPLES = 4096
 
 @dataclass(frozen=True)
 class Design:
-    """Each sample's weight, and components with weighted mean 0, variance 1 and no correlation."""
+    """Each sample's weight, and components with mean 0, variance 1 and no correlation."""
 
     weights: np.ndarray
     ancestry: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, columns: np.ndarray | None = None) -> "Design":
-        """Each column adds what the earlier ones lack, if anything."""
-        kept, shares = np.ones((len(weights), 1)), weights / weights.sum()
-        for column in [] if columns is None else columns.T.astype(float):
-            own = column - kept @ (shares * column @ kept)
+    def of(cls, weights: np.ndarray, quality: np.ndarray, columns: np.ndarray) -> "Design":
+        """Each column adds what the earlier ones lack, if anything. Good samples count for more."""
+        shares = weights * quality / (weights @ quality)
+        kept, n_kept = np.ones((columns.shape[1] + 1, len(weights))), 1
+        for column in columns.T.astype(float):
+            own = column - kept[:n_kept] @ (shares * column) @ kept[:n_kept]
             if shares @ own**2 > 1e-8 * (shares @ column**2):
-                kept = np.column_stack([kept, own / np.sqrt(shares @ own**2)])
-        return cls(weights, kept[:, 1:])
+                kept[n_kept], n_kept = own / np.sqrt(shares @ own**2), n_kept + 1
+        return cls(weights, kept[1:n_kept].T.copy())
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,15 @@ class Regression:
         )
 
 
-def regress(source: IndividualGenotypes, design: Design) -> Regression:
-    """``source`` has the frequencies of all its samples pooled."""
+def regress(source: IndividualGenotypes, design: Design, is_stated: bool) -> Regression:
+    """``source`` has the frequencies of all its samples pooled, or stated ones that are kept."""
     pooled, blocks = source.frequencies[0], blocks_of(source)
     shifts = np.zeros((*pooled.shape, design.ancestry.shape[1] + 1))
     sureness = np.zeros(len(pooled))
     for at, part in run_tasks("Fitting frequencies", _regress_block, (source, design), blocks):
         shifts[blocks[at]], sureness[blocks[at]] = part
     total = design.weights.sum()
-    if design.weights.min() == 1:
+    if is_stated or design.weights.min() == 1:
         means = pooled
     else:  # an allele that was seen keeps a frequency
         means = np.maximum(pooled + shifts[..., 0], np.minimum(pooled, 1 / (2 * total)) / 2)
@@ -63,7 +63,9 @@ def regress(source: IndividualGenotypes, design: Design) -> Regression:
     observed = np.einsum("la,lak->k", weights, shifts[..., 1:] ** 2)
     noise = (allele_weights(pooled) * copy_variance(pooled))[sureness > 0].sum() / (4 * total)
     signal = np.maximum(1 - noise / np.maximum(observed, 1e-300), 0)
-    return Regression(means, shifts[..., 1:] * signal, np.append(1, signal) / total)
+    worth = total * np.average(sureness, weights=copy_variance(pooled).sum(axis=1) + 1e-12)
+    leverage = np.append(not is_stated, signal) / max(worth, 1)
+    return Regression(means, shifts[..., 1:] * signal, leverage)
 
 
 def _regress_block(

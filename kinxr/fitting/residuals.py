@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.models.deviations import Deficits, allele_weights, copy_variance, deviations
+from kinxr.models.deficits import Deficits
+from kinxr.models.deviations import allele_weights, copy_variance, deviations
 from kinxr.models.individuals import IndividualGenotypes
 
 
@@ -29,15 +30,17 @@ class Residuals:
     deficits: Deficits
 
     @classmethod
-    def of(cls, source: IndividualGenotypes, samples: np.ndarray) -> "Residuals":
+    def of(
+        cls, source: IndividualGenotypes, samples: np.ndarray, population: int = 0
+    ) -> "Residuals":
         n_loci, n = len(source.n_alleles), len(samples)
         widths = np.where(source.n_alleles == 2, 1, source.n_alleles)
         starts, locus = np.cumsum(widths) - widths, np.repeat(np.arange(n_loci), widths)
         copies, variance = np.empty((len(locus), n), np.float32), np.empty(len(locus))
         pairing, sureness = np.empty((n_loci, n), np.float32), np.empty(n_loci)
         sensitivity, by_sample, sums = np.empty(n_loci), np.zeros(n), np.zeros((4, n))
-        for own in deviations(source, samples):
-            means = source.frequencies[0, own.places, : own.residuals.shape[1]]
+        for own in deviations(source, samples, None, population):
+            means = source.frequencies[population, own.places, : own.residuals.shape[1]]
             weights, spread = allele_weights(means), copy_variance(means)
             sureness[own.places] = own.reliability.mean(axis=1) / (spread.sum(axis=1) + 1e-12)
             by_sample += own.reliability.sum(axis=0)

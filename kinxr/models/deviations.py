@@ -32,33 +32,20 @@ class Deviations(NamedTuple):
         return np.array([own @ weights.astype(np.float32) for own in parts], dtype=float)
 
 
-class Deficits(NamedTuple):
-    """The share of its heterozygotes that each sample or locus lacks. An excess is negative."""
-
-    share: np.ndarray
-    se: np.ndarray
-
-    @classmethod
-    def of(cls, sums: np.ndarray) -> "Deficits":
-        pairing, sensitivity, variance, squares = sums
-        is_known = sensitivity > 0
-        sensitivity = np.where(is_known, sensitivity, 1)
-        # One homozygote for a rare allele is far out by theory, but tells little.
-        spread = np.sqrt(np.maximum(np.maximum(variance, squares), 1e-12))
-        return cls(pairing / sensitivity * is_known, np.where(is_known, spread / sensitivity, 1e3))
-
-
 def blocks_of(source: IndividualGenotypes) -> list[slice]:
     genotypes = source.genotypes
     return slices_along_chunks(genotypes.loci, genotypes.reader.chunks[0], _BLOCK_LOCI)
 
 
 def deviations(
-    source: IndividualGenotypes, samples: np.ndarray, block: slice | None = None
+    source: IndividualGenotypes,
+    samples: np.ndarray,
+    block: slice | None = None,
+    population: int = 0,
 ) -> Iterator[Deviations]:
     for own in [block] if block else blocks_of(source):
-        for strip in source.strips(0, own, samples, 2**17):
-            weights = allele_weights(source.frequencies[0, strip.places])
+        for strip in source.strips(population, own, samples, 2**17):
+            weights = allele_weights(source.frequencies[population, strip.places])
             residuals, others = call_deviations(*strip[1:], weights)
             yield Deviations(strip.places, residuals, *others)
 

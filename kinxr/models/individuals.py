@@ -46,6 +46,10 @@ class Individuals:
         none, zeros = np.zeros(n_samples, bool), np.zeros(n_samples)
         return cls(np.zeros((n_samples, 0)), zeros, zeros, zeros, none, ~none, np.zeros(1))
 
+    def only(self, samples: np.ndarray) -> "Individuals":
+        names = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated", "counted")
+        return replace(self, **{name: getattr(self, name)[samples] for name in names})
+
     @functools.cached_property
     def levers(self) -> np.ndarray:
         """(samples, 1 + components), whose product for two samples is their leverage."""

@@ -16,10 +16,10 @@ from kinxr.labels import count_alleles, positions
 from kinxr.messages import KinxrError, some
 from kinxr.models.schema import NULL_FREQUENCY, as_model
 
+NullFrequency = float | Mapping[str, float] | pd.Series | np.ndarray
 
-def with_null_alleles(
-    model: xr.Dataset, frequency: float | Mapping[str, float] | pd.Series
-) -> xr.Dataset:
+
+def with_null_alleles(model: xr.Dataset, frequency: NullFrequency) -> xr.Dataset:
     """A model in which loci also have an allele that is inherited but never seen.
 
     A carrier reads as a homozygote, so a parent and its offspring may share no visible allele.
@@ -53,7 +53,9 @@ def with_null_alleles(
     ).assign_attrs(loci_with_null_alleles=int((null > 0).sum()))
 
 
-def _by_locus(frequency: float | Mapping[str, float] | pd.Series, loci: np.ndarray) -> np.ndarray:
+def _by_locus(frequency: NullFrequency, loci: np.ndarray) -> np.ndarray:
+    if isinstance(frequency, np.ndarray):
+        frequency = pd.Series(frequency, loci)[frequency != 0]
     if not isinstance(frequency, Mapping | pd.Series):
         check_rate("null-allele frequency", frequency, 0.9)
         return np.full(len(loci), float(frequency))

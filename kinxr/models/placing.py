@@ -1,23 +1,184 @@
 """Finding a cohort's samples in a model, and placing those of a new batch by their genotypes."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.lazy import Lazy, node
+from kinxr.cohorts.columns import sample_groups
+from kinxr.execution.chunks import split_along_chunks
+from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import positions
-from kinxr.models.individuals import Individuals
+from kinxr.models.deficits import Deficits, outlying
+from kinxr.models.deviations import allele_weights, copy_variance, deviations
+from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_individual_genotypes
 from kinxr.models.schema import settings_of
+
+MARKERS = 48
+RUN_SAMPLES = 2048
+_TERMS = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated")
+# Strangers differ at about half of the markers, and one sample called twice at very few.
+_SAME_SAMPLE = 0.2
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The (samples, components) mean and variance of ancestry, before genotypes are seen."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def among(cls, ancestry: np.ndarray, known: np.ndarray, labels: np.ndarray) -> "Prior":
+        """That of the ``known`` samples with each of these labels, or else of them all."""
+        mean, variance = (
+            np.tile(own, (len(labels), 1)) for own in (ancestry.mean(0), ancestry.var(0))
+        )
+        for label in set(labels) & set(known) - {""}:
+            own = ancestry[known == label]
+            mean[labels == label], variance[labels == label] = own.mean(axis=0), own.var(axis=0)
+        return cls(mean, variance)
+
+    def only(self, rows: np.ndarray) -> "Prior":
+        return Prior(self.mean[rows], self.variance[rows])
+
+
+def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> np.ndarray:
+    """For each sample, its ancestry, its share of the evidence there could be, and deficit sums."""
+    n_components, means = source.slopes.shape[2], source.frequencies[0]
+    ancestry = np.zeros((len(source.individuals.counted), n_components))
+    source = replace(source, individuals=replace(source.individuals, ancestry=ancestry))
+    weighted = source.slopes * allele_weights(means)[:, :, None]
+    scores, quality, sums = np.zeros((n_components, len(samples))), np.zeros(len(samples)), 0.0
+    for own in deviations(source, samples):
+        scores += np.tensordot(
+            weighted[own.places, : own.residuals.shape[1]], own.residuals, ((0, 1), (0, 1))
+        )
+        quality += own.reliability.sum(axis=0) / max(copy_variance(means).sum(), 1e-12)
+        sums = sums + own.deficit_sums()
+    if n_components:
+        information = 2 * np.tensordot(weighted, source.slopes, ((0, 1), (0, 1)))
+        for sample, score, worth, mean, variance in zip(
+            samples, scores.T, quality.clip(0), prior.mean, prior.variance + 1e-12, strict=True
+        ):
+            precision = worth * information + np.diag(1 / variance)
+            ancestry[sample] = np.linalg.solve(precision, score + mean / variance)
+        sums = sum(own.deficit_sums() for own in deviations(source, samples))
+    return np.column_stack([ancestry[samples], quality, np.transpose(sums)])
+
+
+def with_deficits(
+    source: IndividualGenotypes,
+    individuals: Individuals,
+    deficits: Deficits,
+    of_loci: float,
+    inbreeding_share: float,
+) -> Individuals:
+    """Samples with the dropout, inbreeding and contamination that their heterozygotes show."""
+    # Frequencies that lean towards a sample make it seem less homozygous, and others more.
+    leverage = (individuals.levers**2).sum(axis=1) * np.where(individuals.counted, 0.5, -0.5)
+    deficits = Deficits(deficits.share + leverage, deficits.se)
+    own = deficits.beyond(of_loci).shrunk()
+    # A hybrid has extra heterozygotes too, by as much as its parents' ancestries differ.
+    weights, means = allele_weights(source.frequencies[0]), source.frequencies[0]
+    strengths = 2 * np.einsum("la,lak->k", weights, source.slopes**2)
+    drift = individuals.ancestry**2 @ strengths / max((weights * copy_variance(means)).sum(), 1e-12)
+    lowest = min(float(np.median(deficits.share)), 0) - drift - 2 * drift.mean()
+    contaminated = deficits.share < lowest - outlying(len(own)) * deficits.calibrated().se
+    inbreeding = own * inbreeding_share
+    return replace(
+        individuals,
+        homozygosity=deficits.share,
+        dropout=(own - inbreeding) / (1 - inbreeding) * ~contaminated,
+        inbreeding=inbreeding * ~contaminated,
+        contaminated=contaminated,
+    )
+
+
+def runs_of(source: IndividualGenotypes, samples: np.ndarray) -> list[np.ndarray]:
+    return split_along_chunks(samples, source.genotypes.reader.chunks[1], RUN_SAMPLES)
+
+
+def fingerprints(source: IndividualGenotypes, samples: np.ndarray) -> np.ndarray:
+    """The (samples, loci) likeliest genotypes, or -1, by which a sample is known again."""
+    n_loci, parts = len(source.n_alleles), []
+    for run in runs_of(source, samples):
+        parts.append(found := np.empty((len(run), n_loci), np.int16))
+        for strip in source.strips(0, slice(0, n_loci), run):
+            found[:, strip.places] = np.where(strip.called, strip.likelihoods.argmax(axis=1), -1).T
+    return np.vstack(parts)
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A model's samples, and where a cohort's namesakes stand among them."""
+
+    individuals: Individuals
+    rows: np.ndarray
+    markers: np.ndarray
+    """Where those of the ``fingerprints`` stand among the reference loci."""
+    fingerprints: np.ndarray
+    prior: Prior
+    of_loci: float
+    inbreeding_share: float
 
 
 def lazy_individuals(
     cohort: xr.Dataset, loci: np.ndarray, model: xr.Dataset, model_loci: np.ndarray
 ) -> Lazy[Individuals]:
     """For a cohort whose loci stand at these positions in a model."""
-    if not (settings := settings_of(model)).fitted:
-        return node(Individuals.alike(cohort.sizes["samples"]))
-    rows = positions(read_text(cohort, "sample_id"), read_text(model, "sample_id"))
-    names = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated")
-    known = [read_small(model[f"sample_{name}"])[rows] for name in names]
-    leverage = np.append(settings.mean_leverage, read_small(model["component_leverage"]))
-    return node(Individuals(*known, rows >= 0, leverage, settings.null_location))  # type: ignore[call-arg]
+    settings, n_samples = settings_of(model), cohort.sizes["samples"]
+    if not settings.fitted:
+        return node(Individuals.alike(n_samples))
+    known = Individuals(
+        **{name: read_small(model[f"sample_{name}"]) for name in _TERMS},
+        counted=read_small(model["sample_weight"]) > 0,
+        leverage=np.append(settings.mean_leverage, read_small(model["component_leverage"])),
+        location=settings.null_location,
+    )
+    places = np.flatnonzero(read_small(model["variant_reference"])[model_loci])
+    places = places if len(places) else np.arange(len(loci))
+    ids = read_text(model, "variant_id")[model_loci[places]]
+    markers = positions(read_text(model, "marker_id"), ids)
+    labels = np.full(n_samples, "", object)
+    if settings.ancestry_labels in cohort:
+        labels = sample_groups(cohort, str(settings.ancestry_labels))
+    looked_up = _Known(
+        known,
+        positions(read_text(cohort, "sample_id"), read_text(model, "sample_id")),
+        markers[markers >= 0],
+        read_small(model["sample_fingerprint"])[:, markers >= 0],
+        Prior.among(known.ancestry, read_text(model, "sample_population"), labels),
+        settings.locus_deficit,
+        settings.inbreeding_share,
+    )
+    blank = replace(Individuals.alike(n_samples), ancestry=np.zeros_like(looked_up.prior.mean))
+    genotypes = LazyGenotypes.of(cohort, loci[places], model, model_loci[places])
+    return call(
+        _find, lazy_individual_genotypes(genotypes, model, model_loci[places], blank), looked_up
+    )
+
+
+def _find(source: IndividualGenotypes, known: _Known) -> Individuals:
+    """A sample is known if it has both the name and the genotypes of one of the model's."""
+    rows = known.rows.copy()
+    if len(named := np.flatnonzero(rows >= 0)) and len(known.markers):
+        own, stored = (
+            fingerprints(source.only(known.markers), named),
+            known.fingerprints[rows[named]],
+        )
+        both = (own >= 0) & (stored >= 0)
+        rows[named[(both & (own != stored)).sum(axis=1) > _SAME_SAMPLE * both.sum(axis=1)]] = -1
+    found = known.individuals.only(rows)
+    if len(new := np.flatnonzero(rows < 0)):
+        placed = np.vstack(
+            [place(source, run, known.prior.only(run)) for run in runs_of(source, new)]
+        )
+        batch = replace(found, ancestry=placed[:, :-5], counted=np.zeros(len(new), bool))
+        deficits = Deficits.of(placed[:, -4:].T)
+        batch = with_deficits(source, batch, deficits, known.of_loci, known.inbreeding_share)
+        for name in (*_TERMS, "counted"):
+            getattr(found, name)[new] = getattr(batch, name)
+    return found

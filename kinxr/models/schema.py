@@ -109,8 +109,14 @@ class Settings:
     fitted: bool = False
     has_individuals: bool = False
     """Whether its samples differ in ancestry, dropout or inbreeding."""
+    ancestry_labels: str | None = None
+    """The sample column whose groups are among the components."""
     mean_leverage: float = 0.0
     """One over the number of independent samples in which the frequencies were counted."""
+    locus_deficit: float = 0.0
+    """The share of a sample's heterozygotes that null alleles take."""
+    inbreeding_share: float = 0.0
+    """The part of the rest that is inbreeding, and not dropout."""
     null_location: float = 0.0
     """The sharing of unrelated pairs that leverage leaves unexplained."""
     null_scale: float = 1.0

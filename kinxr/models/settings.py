@@ -23,6 +23,10 @@ FAMILY_HOMOZYGOSITY = 0.5
 """The homozygosity that goes with a component of families, as a share of what ancestry would give.
 It is 0 for half sibs, and more for full sibs and in a small population."""
 
-PEDIGREE_REACH = 8.0
+PEDIGREE_REACH = 16.0
 """A component this many times as strong as the clear relatives along it is not made by a pedigree,
 in which each further degree adds about as much as the one before."""
+
+FEWEST_FOUNDERS = 5
+"""Frequencies cannot be estimated from the alleles of fewer animals than this. One or two families
+of full sibs have fewer, and so has one of half sibs in effect."""

@@ -1,0 +1,155 @@
+"""What clear duplicates and parents show: genotyping error, and dropout as against inbreeding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from kinxr.fitting.residuals import Residuals
+from kinxr.kernels.genotypes import table_starts
+from kinxr.models.deficits import outlying
+from kinxr.models.deviations import blocks_of
+from kinxr.models.individuals import IndividualGenotypes
+from kinxr.models.likelihoods import GenotypeWeights
+from kinxr.models.settings import STANDARD_ERRORS
+from kinxr.scoring.pair_sets import PairBatch
+from kinxr.scoring.strips import weighed_strips
+
+_FIRST_DEGREE = 2**-2.5
+_SOME_PAIRS, _MANY_PAIRS, _SOME_LOCI = 128, 1024, 2048
+_RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), np.array([0, 0.5, 0.8, 1])
+# Each kind of close kin, by the share of the genome that it has in common through either parent.
+_SIDES = np.array(
+    [[1, 1], [1, 0], [1, 0.5], [0.4, 0.4], [0.5, 0.5], [0.6, 0.6], [0.75, 0.75], [0.6, 0]]
+)
+_KAPPAS = np.array([[(1 - m) * (1 - f), m + f - 2 * m * f, m * f] for m, f in _SIDES])
+_DUPLICATE, _PARENT = 0, 1
+# Pairs are told apart under a high rate, so that those with many errors are not lost.
+_GENEROUS = _RATES[4]
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """A TGIE rate, which is NaN if the pairs are too few."""
+
+    rate: float = np.nan
+    se: float = np.nan
+    n_duplicates: int = 0
+    n_parent_offspring: int = 0
+
+
+def close_pairs(residuals: Residuals, links: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """(pairs, 2) that are beyond doubt of the first degree or closer."""
+    pairs = np.argwhere(np.triu(links > _FIRST_DEGREE))
+    deviates = links[*pairs.T] / residuals.noise[pairs].prod(axis=1)
+    return pairs[(deviates > outlying(len(links) ** 2)) & usable[pairs].all(axis=1)]
+
+
+def _evenly(values: np.ndarray, most: int) -> np.ndarray:
+    return values[:: len(values) // most + 1]
+
+
+def _some_loci(source: IndividualGenotypes) -> IndividualGenotypes:
+    return source.only(_evenly(np.arange(len(source.n_alleles)), _SOME_LOCI))
+
+
+def _logs(source: IndividualGenotypes, pairs: np.ndarray) -> np.ndarray:
+    """The (pairs, kinds) Λ against U."""
+    batch, logs = PairBatch(0, pairs), np.zeros((len(pairs), len(_KAPPAS)))
+    for block in blocks_of(source):
+        for strip in weighed_strips(source, 0, block, batch.samples):
+            strip.add_logs(logs, batch.columns, _KAPPAS[:, None])
+    return np.maximum(logs, -1e6)
+
+
+def _at_rate(source: IndividualGenotypes, assumed: float, rate: float) -> IndividualGenotypes:
+    """TGIE's matrices are linear in the rate."""
+    sizes, errors = source.genotypes.n_genotypes, source.errors * (rate / assumed)
+    genotype = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    right = np.repeat(table_starts(sizes), sizes) + genotype * np.repeat(sizes + 1, sizes)
+    errors[:, right] += (1 - rate / assumed) * (source.errors[:, right] > 0)
+    genotypes = source.genotypes
+    if isinstance(genotypes, GenotypeWeights):
+        genotypes = replace(genotypes, errors=errors)
+    return replace(source, genotypes=genotypes, errors=errors)
+
+
+def inbreeding_share(source: IndividualGenotypes, pairs: np.ndarray) -> float:
+    """How much of what ``source`` takes for dropout is inbreeding, which excludes no parent.
+
+    Dropout is the safer guess, so it stands unless close kin clearly show otherwise.
+    """
+    lacking = source.individuals.dropout
+    if not len(pairs := pairs[lacking[pairs].max(axis=1, initial=0) > 0]):
+        return 0.0
+    source, pairs, logs = _some_loci(source), _evenly(pairs, _SOME_PAIRS), []
+    for share in _SHARES:
+        inbred = share * lacking
+        own = replace(
+            source.individuals, inbreeding=inbred, dropout=(lacking - inbred) / (1 - inbred)
+        )
+        logs.append(logsumexp(_logs(replace(source, individuals=own), pairs), axis=1))
+    # Loci are linked and no kind of kin fits exactly, so the pairs' own scatter measures the doubt.
+    gains = np.array(logs) - logs[0]
+    best = gains.sum(axis=1).argmax()
+    doubt = gains[best].std() * len(pairs) ** 0.5 + STANDARD_ERRORS
+    return float(_SHARES[best]) if gains[best].sum() > 2 * doubt else 0.0
+
+
+def estimate_error(
+    source: IndividualGenotypes, pairs: np.ndarray, assumed: float
+) -> tuple[ErrorEstimate, np.ndarray | None]:
+    """The rate; and one for each locus, if they are clearly higher than the ``assumed`` one."""
+    from scipy.interpolate import make_interp_spline  # slow to load
+
+    some, pairs = _some_loci(source), _evenly(pairs, _MANY_PAIRS)
+    if len(pairs) < 2 or not assumed:
+        return ErrorEstimate(), None
+    logs = _logs(_at_rate(some, assumed, max(_GENEROUS, assumed)), pairs)
+    rival = np.sort(logs, axis=1)[:, -2]
+    is_clear = (logs.argmax(axis=1) <= _PARENT) & (logs.max(axis=1) - rival > STANDARD_ERRORS)
+    pairs, kinds = pairs[is_clear], logs.argmax(axis=1)[is_clear]
+    counts = int((kinds == _DUPLICATE).sum()), int((kinds == _PARENT).sum())
+    if len(pairs) < 2:
+        return ErrorEstimate(np.nan, np.nan, *counts), None
+    rates, rows = (
+        np.geomspace(_RATES[0], _RATES[-1], 600),
+        _evenly(np.arange(len(pairs)), _SOME_PAIRS),
+    )
+    curve = make_interp_spline(
+        np.log(_RATES), _by_locus(some, assumed, pairs[rows], kinds[rows]).sum(1)
+    )
+    chances = softmax(curve(np.log(rates)) + np.log(rates))
+    rate = float(chances @ rates)
+    estimate = ErrorEstimate(rate, float(np.sqrt(chances @ (rates - rate) ** 2)), *counts)
+    gain = curve(np.log(rate)) - curve(np.log(max(assumed, _RATES[0])))
+    if rate < assumed or gain < STANDARD_ERRORS**2 / 2:
+        return estimate, None
+    by_locus = make_interp_spline(np.log(_RATES), _by_locus(source, assumed, pairs, kinds))
+    return estimate, _locus_rates(rates[::20], by_locus(np.log(rates[::20])).T, rate)
+
+
+def _by_locus(
+    source: IndividualGenotypes, assumed: float, pairs: np.ndarray, kinds: np.ndarray
+) -> np.ndarray:
+    """The (rates, loci) Λ of duplicates and parents."""
+    batch, logs = PairBatch(0, pairs), np.zeros((len(_RATES), len(source.n_alleles)))
+    for out, rate in zip(logs, _RATES, strict=True):
+        own = _at_rate(source, assumed, rate)
+        for block in blocks_of(own):
+            for strip in weighed_strips(own, 0, block, batch.samples):
+                _, one, both = strip.ratios(batch.columns)
+                out[strip.places] = np.log(np.where(kinds == _DUPLICATE, both, one) + 1e-300).sum(1)
+    return logs
+
+
+def _locus_rates(rates: np.ndarray, logs: np.ndarray, overall: float) -> np.ndarray:
+    """From the (loci, rates) Λ: each locus's expected rate, if they clearly differ."""
+    likelihoods, prior = softmax(logs, axis=1) + 1e-100, np.ones(len(rates))
+    for _ in range(200):
+        prior = prior * (1 / (likelihoods @ prior) @ likelihoods) + 1 / len(rates)
+    mixed = likelihoods @ prior
+    gain = np.log(mixed / prior.sum()).sum() - np.log(likelihoods).sum(axis=0).max()
+    if gain < STANDARD_ERRORS**2:
+        return np.full(len(logs), overall)
+    return likelihoods @ (prior * rates) / mixed

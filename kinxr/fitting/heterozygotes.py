@@ -1,0 +1,49 @@
+"""Whether missing heterozygotes belong to the loci, as null alleles, or to the samples."""
+
+import numpy as np
+
+from kinxr.execution.runner import run_tasks
+from kinxr.models.deficits import Deficits
+from kinxr.models.deviations import blocks_of, deviations
+from kinxr.models.individuals import IndividualGenotypes
+
+
+def locus_deficits(
+    source: IndividualGenotypes, samples: np.ndarray, weights: np.ndarray
+) -> Deficits:
+    """Among some samples, each with its weight."""
+    sums, blocks = np.zeros((4, len(source.n_alleles))), blocks_of(source)
+    shared = (source, samples, weights)
+    for at, part in run_tasks("Looking for null alleles", _sum_block, shared, blocks):
+        sums[:, blocks[at]] = part
+    found = Deficits.of(sums)
+    leverage = np.average((source.individuals.levers[samples] ** 2).sum(axis=1), weights=weights)
+    return Deficits(found.share + leverage / 2, found.se)
+
+
+def _sum_block(
+    shared: tuple[IndividualGenotypes, np.ndarray, np.ndarray], block: slice
+) -> np.ndarray:
+    source, samples, weights = shared
+    sums = np.zeros((4, block.stop - block.start))
+    for own in deviations(source, samples, block):
+        sums[:, own.places - block.start] = own.deficit_sums(weights)
+    return sums
+
+
+def split_deficit(of_samples: Deficits, of_loci: Deficits) -> tuple[float, float]:
+    """The mean shares of heterozygotes that are missing through the samples, and through the loci.
+
+    Neither can be negative, so each has a mean about as large as its spread. What all samples and
+    all loci lack alike is the samples'.
+    """
+    of_samples, of_loci = of_samples.calibrated(), of_loci.calibrated()
+    total = max(of_samples.mean, of_loci.mean)
+    nulls = of_loci.spread * min(total / max(of_samples.spread + of_loci.spread, 1e-12), 1)
+    return (total - nulls) / (1 - nulls), nulls
+
+
+def null_frequencies(deficits: Deficits, through_samples: float) -> np.ndarray:
+    """A null allele of frequency r hides 2r / (1 + r) of the heterozygotes among the calls."""
+    shares = deficits.beyond(through_samples).shrunk()
+    return np.minimum(shares / (2 - shares), 0.9)

@@ -1,0 +1,88 @@
+"""Missing heterozygotes in samples or at loci, and how much of what is measured to believe."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from kinxr.models.settings import LEVEL, NEGLIGIBLE, STANDARD_ERRORS
+
+_FEWEST_FOR_SPREAD, _MOST_FOR_PRIOR = 10, 4096
+# A sample that could have no heterozygote would make one impossible.
+_MOST = 0.98
+
+
+class Deficits(NamedTuple):
+    """The share of its heterozygotes that each sample or locus lacks. An excess is negative."""
+
+    share: np.ndarray
+    se: np.ndarray
+
+    @classmethod
+    def of(cls, sums: np.ndarray) -> "Deficits":
+        pairing, sensitivity, variance, squares = sums
+        is_known = sensitivity > 0
+        sensitivity = np.where(is_known, sensitivity, 1)
+        # One homozygote for a rare allele is far out by theory, but tells little.
+        spread = np.sqrt(np.maximum(np.maximum(variance, squares), 1e-12))
+        return cls(pairing / sensitivity * is_known, np.where(is_known, spread / sensitivity, 1e3))
+
+    def beyond(self, share: float) -> "Deficits":
+        """What is left when so many are missing for another reason."""
+        return Deficits((self.share - share) / (1 - share), self.se / (1 - share))
+
+    def calibrated(self) -> "Deficits":
+        """With errors as large as the lower half shows, which linkage and relatives widen."""
+        known = self.se < 1
+        gaps = (min(float(np.median(self.share[known])), 0) if known.any() else 0) - self.share
+        lower = (gaps / self.se)[known & (gaps > 0)]
+        if len(lower) < _FEWEST_FOR_SPREAD:
+            return self
+        return Deficits(self.share, self.se * max(np.median(lower) / ndtri(0.75), 1))
+
+    @property
+    def mean(self) -> float:
+        """It is 0 unless it is clearly above that."""
+        weights = 1 / np.maximum(self.se, np.median(self.se)) ** 2
+        mean = weights @ self.share / weights.sum()
+        return float(mean * (mean > max(STANDARD_ERRORS / weights.sum() ** 0.5, NEGLIGIBLE)))
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of the true shares, or 0 unless they clearly differ."""
+        weights = 1 / np.maximum(self.se, np.median(self.se)) ** 2
+        excess = (self.share - weights @ self.share / weights.sum()) ** 2 - self.se**2
+        variance, error = weights**2 @ excess, np.linalg.norm(weights**2 * self.se**2) * 2**0.5
+        return (
+            float(np.sqrt(variance / (weights @ weights)))
+            if variance > STANDARD_ERRORS * error
+            else 0.0
+        )
+
+    def shrunk(self) -> np.ndarray:
+        """Each true share's expectation, given all the others. In a textbook cohort they are 0."""
+        own = self.calibrated()
+        share, se = own.share.clip(max=_MOST), own.se
+        if not own.mean:
+            return share * (share > np.maximum(outlying(len(se)) * se, NEGLIGIBLE))
+        grid = _MOST * np.linspace(0, 1, 50) ** 1.5
+
+        def likelihoods(rows: slice) -> np.ndarray:
+            errors = np.hypot(se[rows, None], np.gradient(grid) / 2)
+            return softmax(-(((share[rows, None] - grid) / errors) ** 2) / 2, axis=1) + 1e-100
+
+        # The distribution of the shares, by Kiefer and Wolfowitz's maximum likelihood.
+        prior, some = (
+            np.ones(len(grid)),
+            likelihoods(slice(None, None, len(se) // _MOST_FOR_PRIOR + 1)),
+        )
+        for _ in range(100):
+            prior = prior * (1 / (some @ prior) @ some) + 1 / len(grid)
+        runs = (likelihoods(slice(first, first + 2**15)) for first in range(0, len(se), 2**15))
+        means = np.concatenate([run @ (prior * grid) / (run @ prior) for run in runs])
+        return means * (means > NEGLIGIBLE)
+
+
+def outlying(n_tested: int) -> float:
+    """The standard errors that none of so many sound values is likely to be out by."""
+    return float(max(-ndtri(LEVEL / n_tested), STANDARD_ERRORS))
