@@ -1,4 +1,4 @@
-"""From a stated model to the one population that a fit starts with, and from its terms to a model."""
+"""From a stated model to the one population that a fit starts with, and back to a model."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any

@@ -15,15 +15,13 @@ from kinxr.models.settings import STANDARD_ERRORS
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.strips import weighed_strips
 
-_FIRST_DEGREE = 2**-2.5
+FIRST_DEGREE = 2**-2.5
 _SOME_PAIRS, _MANY_PAIRS, _SOME_LOCI = 128, 1024, 2048
 _RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), np.array([0, 0.5, 0.8, 1])
 # Each kind of close kin, by the share of the genome that it has in common through either parent.
-_SIDES = np.array(
-    [[1, 1], [1, 0], [1, 0.5], [0.4, 0.4], [0.5, 0.5], [0.6, 0.6], [0.75, 0.75], [0.6, 0]]
-)
+_SIDES = [(1, 1), (1, 0), (1, 0.5), *((n / 10, n / 10) for n in range(4, 9)), (0.65, 0), (0.8, 0)]
 _KAPPAS = np.array([[(1 - m) * (1 - f), m + f - 2 * m * f, m * f] for m, f in _SIDES])
-_DUPLICATE, _PARENT = 0, 1
+_DUPLICATE, _PARENT, _SELFED = range(3)
 # Pairs are told apart under a high rate, so that those with many errors are not lost.
 _GENEROUS = _RATES[4]
 
@@ -40,7 +38,7 @@ class ErrorEstimate:
 
 def close_pairs(residuals: Residuals, links: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """(pairs, 2) that are beyond doubt of the first degree or closer."""
-    pairs = np.argwhere(np.triu(links > _FIRST_DEGREE))
+    pairs = np.argwhere(np.triu(links > FIRST_DEGREE))
     deviates = links[*pairs.T] / residuals.noise[pairs].prod(axis=1)
     return pairs[(deviates > outlying(len(links) ** 2)) & usable[pairs].all(axis=1)]
 
@@ -88,11 +86,15 @@ def inbreeding_share(source: IndividualGenotypes, pairs: np.ndarray) -> float:
         own = replace(
             source.individuals, inbreeding=inbred, dropout=(lacking - inbred) / (1 - inbred)
         )
-        logs.append(logsumexp(_logs(replace(source, individuals=own), pairs), axis=1))
+        logs.append(_logs(replace(source, individuals=own), pairs))
     # Loci are linked and no kind of kin fits exactly, so the pairs' own scatter measures the doubt.
-    gains = np.array(logs) - logs[0]
+    is_lineal = np.max(logs, axis=0).argmax(axis=1) <= _SELFED
+    if not is_lineal.any():
+        return 0.0
+    gains = logsumexp(logs, axis=2)[:, is_lineal]
+    gains -= gains[0]
     best = gains.sum(axis=1).argmax()
-    doubt = gains[best].std() * len(pairs) ** 0.5 + STANDARD_ERRORS
+    doubt = gains[best].std() * is_lineal.sum() ** 0.5 + STANDARD_ERRORS
     return float(_SHARES[best]) if gains[best].sum() > 2 * doubt else 0.0
 
 
@@ -134,12 +136,14 @@ def _by_locus(
 ) -> np.ndarray:
     """The (rates, loci) Λ of duplicates and parents."""
     batch, logs = PairBatch(0, pairs), np.zeros((len(_RATES), len(source.n_alleles)))
+    is_duplicate: np.ndarray = kinds == _DUPLICATE
     for out, rate in zip(logs, _RATES, strict=True):
         own = _at_rate(source, assumed, rate)
         for block in blocks_of(own):
             for strip in weighed_strips(own, 0, block, batch.samples):
-                _, one, both = strip.ratios(batch.columns)
-                out[strip.places] = np.log(np.where(kinds == _DUPLICATE, both, one) + 1e-300).sum(1)
+                ratios = strip.ratios(batch.columns)
+                own_kind = np.where(is_duplicate, ratios[2], ratios[1])
+                out[strip.places] = np.log(own_kind + 1e-300).sum(axis=1)
     return logs
 
 

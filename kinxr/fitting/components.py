@@ -24,7 +24,7 @@ def principal_components(
 
 
 def _largest_eigenvalues(matrix: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """By block Lanczos, which is exact for those that stand apart, and does not wait on the rest."""
+    """By block Lanczos, which is exact for those that stand apart and quick for the rest."""
     blocks = [np.random.default_rng(seed).standard_normal((len(matrix), k + 4), np.float32)]
     for _ in range(_LANCZOS_STEPS):
         blocks.append(np.linalg.qr(matrix @ blocks[-1]).Q)

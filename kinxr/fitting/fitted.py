@@ -18,7 +18,13 @@ from kinxr.cohorts.life_records import SexCodes, read_sexes
 from kinxr.execution.reader import read_small
 from kinxr.execution.runner import compute, run_tasks
 from kinxr.fitting.assembly import Terms, assemble, pool, source_of
-from kinxr.fitting.close_kin import ErrorEstimate, close_pairs, estimate_error, inbreeding_share
+from kinxr.fitting.close_kin import (
+    FIRST_DEGREE,
+    ErrorEstimate,
+    close_pairs,
+    estimate_error,
+    inbreeding_share,
+)
 from kinxr.fitting.components import MOST_COMPONENTS
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.frequencies import Design, regress
@@ -251,13 +257,15 @@ class _Fitter:
         """Their frequencies, and the share of a sample's heterozygotes that they take."""
         null = source.null
         if self.filters.null_alleles:
-            deficits = locus_deficits(held, np.arange(len(samples)), reference.weights)
+            # Only full sibs and duplicates have whole genotypes in common.
+            weights = 1 / (
+                1 + np.square(2 * reference.links * (reference.links > FIRST_DEGREE)).sum(axis=1)
+            )
+            deficits = locus_deficits(held, np.arange(len(samples)), weights)
             through_samples, _ = split_deficit(reference.residuals.deficits, deficits)
             found = null_frequencies(deficits, through_samples)
             if found.any() and len(found) < len(null):
-                found = null_frequencies(
-                    locus_deficits(source, samples, reference.weights), through_samples
-                )
+                found = null_frequencies(locus_deficits(source, samples, weights), through_samples)
             null = np.where(null > 0, null, found) if found.any() else null
         means = source.frequencies[0]
         return null, float(

@@ -25,7 +25,7 @@ class Deviations(NamedTuple):
     variance: np.ndarray
 
     def deficit_sums(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """For ``Deficits.of``: sums for each sample, or with the samples' weights for each locus."""
+        """For ``Deficits.of``: by sample, or with the samples' weights by locus."""
         parts = (self.pairing, self.sensitivity, self.variance, self.pairing**2)
         if weights is None:
             return np.array([own.sum(axis=0, dtype=float) for own in parts])

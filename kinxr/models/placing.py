@@ -65,7 +65,7 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> np.
         ):
             precision = worth * information + np.diag(1 / variance)
             ancestry[sample] = np.linalg.solve(precision, score + mean / variance)
-        sums = sum(own.deficit_sums() for own in deviations(source, samples))
+        sums = np.sum([own.deficit_sums() for own in deviations(source, samples)], axis=0)
     return np.column_stack([ancestry[samples], quality, np.transpose(sums)])
 
 

@@ -30,7 +30,7 @@ def with_frequencies(model: xr.Dataset, frequencies: np.ndarray) -> xr.Dataset:
         loci, size = np.flatnonzero(n_alleles == width), int(count_genotypes(width))
         places, own = starts[loci, None] + np.arange(size**2), frequencies[loci, :width]
         matrices = stored[places].reshape(-1, size, size)
-        # A genotype of two populations' private alleles is in no one's matrix, and is read as it is.
+        # A genotype of two private alleles is in no population's matrix, and is read as it is.
         possible = np.logical_and(*(own[:, side] > 0 for side in genotype_alleles(width)))
         matrices += np.eye(size) * (possible & ~matrices.any(axis=2))[:, :, None]
         matrices /= np.maximum(matrices.sum(axis=2, keepdims=True), 1e-300)
