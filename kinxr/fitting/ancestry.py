@@ -123,7 +123,7 @@ def homozygosity_slope(
     loadings = copies @ pulls
     # A locus that lacks heterozygotes has large loadings on anything, so they are standardised.
     spread = np.einsum("rs,rs,s->r", residuals.copies, residuals.copies, shares)
-    spread = np.bincount(locus, spread - mean_square * loadings**2 * residuals.sureness)
+    spread = np.bincount(locus, spread - mean_square * loadings**2)
     spread = np.maximum(spread, spread.mean() / 2)
     scale = 2 * spread * max(residuals.sureness.mean(), 1e-6)
     squares = np.bincount(locus, loadings**2) / scale

@@ -217,7 +217,7 @@ class _Fitter:
                 (source, Prior.among(ancestry, labels[samples], labels)),
                 runs_of(source, others),
             )
-            usual = np.average(residuals.sureness, weights=residuals.variance + 1e-12)
+            usual = max(residuals.sureness.mean(), 1e-12)
             for at, rows in run_tasks("Placing samples", _place_run, shared, runs, resumable=True):
                 quality = np.maximum(rows[:, -5] / usual, 1e-6)
                 found[runs[at]] = np.column_stack(

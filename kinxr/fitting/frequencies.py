@@ -84,6 +84,7 @@ def _regress_block(
             flat = own.residuals.reshape(-1, len(run))
             sums[rows, :width] += (flat @ weighted).reshape(len(rows), width, -1)
             sureness[rows] += own.reliability @ weighted[:, 0]
-    sureness = (sureness / (copy_variance(pooled).sum(axis=1) + 1e-12)).clip(0, 1)
+    most = (allele_weights(pooled) * copy_variance(pooled)).sum(axis=1)
+    sureness = (sureness / (most + 1e-12)).clip(0, 1)
     # One sample's worth of doubt keeps a locus with hardly any evidence where it is.
     return sums / (2 * np.minimum(sureness + 1 / design.weights.sum(), 1))[:, None, None], sureness

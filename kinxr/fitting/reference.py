@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinxr.fitting.ancestry import find_ancestry
+from kinxr.fitting.components import MOST_COMPONENTS
 from kinxr.fitting.frequencies import Design, regress
 from kinxr.fitting.relatives import clear_kinship, family_weights
 from kinxr.fitting.residuals import Residuals
@@ -14,7 +15,7 @@ from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS
 
 MOST_SAMPLES = 2048
 _MOST_VALUES, _MOST_LOCI = 10_000_000, 16_384
-_WEIGHING_ROUNDS = 3
+_WEIGHING_ROUNDS, _ANCESTRY_ROUNDS = 3, 3
 
 
 def reference_loci(
@@ -79,9 +80,14 @@ class Reference:
             if stated.means or _are_alike(weights, earlier):
                 break
             residuals = Residuals.of(source := refit(np.zeros((len(everyone), 0))), everyone)
-        components = find_ancestry(residuals, weights, stated.n_components, seed)
-        columns = stated.columns(components)
-        if columns.size:
+        # Strong ancestry hides what is weaker, so what it leaves is searched again.
+        components = np.zeros((len(everyone), 0))
+        for _ in range(_ANCESTRY_ROUNDS if stated.n_components is None else 1):
+            more = find_ancestry(residuals, weights, stated.n_components, seed)
+            components = np.column_stack([components, more])[:, :MOST_COMPONENTS]
+            columns = stated.columns(components)
+            if not more.size and (source.slopes.size or not columns.size):
+                break
             residuals = Residuals.of(source := refit(columns), everyone)
         for _ in range(_WEIGHING_ROUNDS):
             earlier, weights = weights, family_weights(links := clear_kinship(residuals))

@@ -19,6 +19,7 @@ class Deviations(NamedTuple):
 
     places: np.ndarray
     residuals: np.ndarray
+    diversity: np.ndarray
     reliability: np.ndarray
     pairing: np.ndarray
     sensitivity: np.ndarray

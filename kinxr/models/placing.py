@@ -50,13 +50,14 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> np.
     n_components, means = source.slopes.shape[2], source.frequencies[0]
     ancestry = np.zeros((len(source.individuals.counted), n_components))
     source = replace(source, individuals=replace(source.individuals, ancestry=ancestry))
+    most = max((allele_weights(means) * copy_variance(means)).sum(), 1e-12)
     weighted = source.slopes * allele_weights(means)[:, :, None]
     scores, quality, sums = np.zeros((n_components, len(samples))), np.zeros(len(samples)), 0.0
     for own in deviations(source, samples):
         scores += np.tensordot(
             weighted[own.places, : own.residuals.shape[1]], own.residuals, ((0, 1), (0, 1))
         )
-        quality += own.reliability.sum(axis=0) / max(copy_variance(means).sum(), 1e-12)
+        quality += own.reliability.sum(axis=0) / most
         sums = sums + own.deficit_sums()
     if n_components:
         information = 2 * np.tensordot(weighted, source.slopes, ((0, 1), (0, 1)))

@@ -10,9 +10,9 @@ import numpy as np
 
 from kinxr.kernels.jit import jit
 
-MEASURES = ("reliability", "pairing", "sensitivity", "variance")
-"""The variance of the copies that a call removes; its pairing; the mean pairing of such a call if
-all heterozygotes were missing; and the variance of that pairing if none were."""
+MEASURES = ("diversity", "reliability", "pairing", "sensitivity", "variance")
+"""The weighted variance of a sample's copies; the part of it that its call removes; the call's
+pairing; its mean if all heterozygotes were missing; and its variance if none were."""
 
 
 @jit
@@ -23,9 +23,9 @@ def call_deviations(
     n_loci, n_alleles, n = frequencies.shape
     residuals = np.empty((n_loci, n_alleles, n), np.float32)
     measures = np.empty((len(MEASURES), n_loci, n), np.float32)
-    copies, sums = np.empty((n_alleles, n)), np.empty((9, n))
+    copies, sums = np.empty((n_alleles, n)), np.empty((10, n))
     total, first, second, prior, twice = sums[0], sums[1], sums[2], sums[3], sums[4]
-    base, most, doubt, chances = sums[5], sums[6], sums[7], sums[8]
+    base, most, doubt, chances, spread = sums[5], sums[6], sums[7], sums[8], sums[9]
     for locus in range(n_loci):
         own, weight = frequencies[locus], weights[locus]
         sums.fill(0.0)
@@ -35,6 +35,7 @@ def call_deviations(
             for i in range(n):
                 base[i] += w * p[i] * p[i]
                 most[i] += w * p[i] * (1 - p[i])
+                spread[i] += 2 * p[i] * (1 - p[i])
         for high in range(n_alleles):
             for low in range(high + 1):
                 row, p, q = likelihoods[locus, high * (high + 1) // 2 + low], own[high], own[low]
@@ -61,11 +62,13 @@ def call_deviations(
             for i in range(n):
                 mean = found[i] * total[i]
                 kept[i] = mean - 2 * p[i] * chances[i]
-                doubt[i] += mean * (1 - mean) - 2 * p[i] * (1 - p[i]) * chances[i]
-        reliability, paired = measures[0, locus], measures[1, locus]
-        sensitivity, variance = measures[2, locus], measures[3, locus]
+                doubt[i] += mean * (1 - mean)
+        diversity, reliability, paired = measures[0, locus], measures[1, locus], measures[2, locus]
+        sensitivity, variance = measures[3, locus], measures[4, locus]
         for i in range(n):
-            reliability[i] = -doubt[i] - 2 * twice[i] * total[i]
+            left = (doubt[i] + 2 * twice[i] * total[i]) / max(spread[i], 1e-300)
+            diversity[i] = 2 * most[i]
+            reliability[i] = max(1 - left, -1) * 2 * most[i] * chances[i]
             paired[i] = first[i] * total[i]
         for i in range(n):
             square = (first[i] * total[i]) ** 2
