@@ -49,6 +49,7 @@ from .models.pedigree import Pedigree as Pedigree
 from .models.schema import open_model as open_model
 from .models.simulate import planted_pairs as planted_pairs
 from .models.simulate import simulate_cohort as simulate_cohort
+from .models.summary import describe_model as describe_model
 from .models.tables import locus_tables as locus_tables
 from .rates.design import locus_information as locus_information
 from .rates.design import power_by_loci as power_by_loci

@@ -39,6 +39,7 @@ class KinAccessor:
     info = _Method()
     export = _Method()
     model = _Method()
+    fit_model = _Method()
     log_lr = _Method()
     kinship = _Method("kinship_matrix")  # kinxr.kinship is a package
     pairs = _Method()
@@ -59,6 +60,7 @@ class KinAccessor:
     likelihood_profile = _Method()
 
     # Of a model
+    describe_model = _Method()
     frequency_table = _Method()
     locus_tables = _Method()
     with_null_alleles = _Method()

@@ -12,6 +12,7 @@ import click
 from kinxr.cli.assoc import assoc
 from kinxr.cli.classification import classify, demo, qc
 from kinxr.cli.data import append, convert, export, info
+from kinxr.cli.fit import fit
 from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
 from kinxr.cli.power import design, power
@@ -21,7 +22,7 @@ from kinxr.version import __version__
 
 _SECTIONS = {
     "Start here": [demo, info],
-    "Kin": [classify, qc, pairs, relate, matrix],
+    "Kin": [classify, qc, fit, pairs, relate, matrix],
     "Error rates and panels": [power, design, frequencies, prune],
     "Association": [assoc],
     "Files": [convert, append, export],

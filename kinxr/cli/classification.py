@@ -5,41 +5,17 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.groups import Decorator, command, given, option, option_group, stacked
-from kinxr.cli.model_options import RELATIONSHIPS, model_options, seed_option
+from kinxr.cli.groups import Decorator, command, stacked
+from kinxr.cli.model_options import (
+    RELATIONSHIPS,
+    Modelling,
+    check_options,
+    fitting_options,
+    seed_option,
+)
 from kinxr.cli.reading_options import inputs_argument, reading_options
 from kinxr.cli.resuming import command_settings, resumes
 from kinxr.cli.running_options import overwrite_option, resource_options
-
-_CHECKS = {
-    "sex": option(
-        "--sex", metavar="COLUMN", help="Recorded sexes, or none.  [default: a column named sex]"
-    ),
-    "sex_codes": option(
-        "--sex-codes", metavar="CODES", help="What numbered sexes mean, such as 1=F,2=M,3=U."
-    ),
-    "min_locus_call_rate": option(
-        "--min-locus-call-rate", metavar="RATE", type=float,
-        help="Set aside loci called less often.  [default: half the median]",
-    ),
-    "min_sample_call_rate": option(
-        "--min-sample-call-rate", metavar="RATE", type=float,
-        help="Set aside samples called less often.  [default: half the median]",
-    ),
-    "max_r2": option("--max-r2", default=0.5, show_default=True, help="The most LD that is kept."),
-    "keep_loci": option("--keep-loci", is_flag=True, help="Set no locus aside."),
-    "keep_samples": option(
-        "--keep-samples", is_flag=True, help="Set aside only duplicates and empty samples."
-    ),
-    "null_alleles": option(
-        "--null-alleles/--no-null-alleles", default=True,
-        help="Model a null allele at loci that lack heterozygotes.  [default: yes]",
-    ),
-    "revise_error": option(
-        "--revise-error/--no-revise-error", default=True,
-        help="Raise --error if close kin show that it is too low.  [default: yes]",
-    ),
-}  # fmt: skip
 
 
 def _folder_option(help: str) -> Decorator:
@@ -51,8 +27,8 @@ _workflow_options = stacked(
     seed_option,
     _folder_option("The folder for the tables and report.html.  [default: print the findings]"),
     overwrite_option,
-    option_group("checks", given, {"Checks": _CHECKS}),
-    model_options(*RELATIONSHIPS, "stated_prior"),
+    check_options,
+    fitting_options(*RELATIONSHIPS, "stated_prior"),
     reading_options,
     resource_options,
     resumes(),
@@ -64,7 +40,7 @@ def _run(
     sources: tuple[str, ...],
     path: str | None,
     overwrite: bool,
-    modelling: dict[str, Any],
+    modelling: Modelling,
     reading: dict[str, Any],
     checks: dict[str, Any],
     **options: Any,
@@ -74,7 +50,8 @@ def _run(
     if path is not None:
         check_folder(path, QC_FILES if name == "qc" else KIN_FILES, overwrite)
     cohort = kinxr.open_dataset(sources, **reading)
-    result = getattr(kinxr, name)(cohort, kinxr.model(cohort, **modelling), **checks, **options)
+    options |= {"fit": modelling.fit, "ancestry": modelling.ancestry}
+    result = getattr(kinxr, name)(cohort, modelling.stated(cohort), **checks, **options)
     result.attrs.update(command_settings())
     click.echo("\n".join(kinxr.findings(result)))
     if path is not None:
@@ -109,7 +86,10 @@ def qc(**arguments: Any) -> None:
     "--hs-threshold", type=float,
     help="What HS/HAN must exceed. Raise it to admit fewer third-degree pairs.  [default: about 0]",
 )  # fmt: skip
-@click.option("--allow-structure", is_flag=True, help="Go on though populations seem to be pooled.")
+@click.option(
+    "--max-false-share", metavar="X", type=float,
+    help="List only the surest pairs of each class, so that at most this share is false.",
+)  # fmt: skip
 @_workflow_options
 def classify(**arguments: Any) -> None:
     """Check the data, then find and classify kin, with a report."""
@@ -130,7 +110,7 @@ def demo(path: str | None, seed: int, overwrite: bool) -> None:
     if path is not None:
         check_folder(path, ["cohort.vcz", "planted.csv", *KIN_FILES], overwrite)
     cohort = demo_cohort(seed)
-    result = kinxr.classify(cohort, kinxr.model(cohort), seed=seed)
+    result = kinxr.classify(cohort, seed=seed)
     click.echo(describe_demo(cohort, result))
     if path is not None:
         kinxr.write_results(result, path, overwrite=overwrite)

@@ -1,5 +1,6 @@
 """Commands that describe, convert and export genotype files."""
 
+import dataclasses
 import json
 from typing import Any
 
@@ -19,7 +20,15 @@ from kinxr.messages import counted, logger
 @reading_options
 @resource_options
 def info(sources: tuple[str, ...], as_json: bool, reading: dict[str, Any]) -> None:
-    """Show what a genotype file holds, and how it was read."""
+    """Show what a genotype file or a model holds, and how it was read."""
+    from kinxr.models.schema import is_model_store
+
+    if len(sources) == 1 and is_model_store(sources[0]):
+        shown = kinxr.overview(kinxr.open_model(sources[0]))
+        facts = {name: fact for name, fact in shown.facts.items() if name != "Try"}
+        shown = dataclasses.replace(shown, facts=facts)
+        click.echo(json.dumps({"fit": shown.sentences, **facts}, indent=2) if as_json else shown)
+        return
     summary = kinxr.info(kinxr.open_dataset(sources, **reading))
     if as_json:
         click.echo(json.dumps(summary, indent=2))

@@ -6,7 +6,14 @@ import click
 
 import kinxr
 from kinxr.cli.groups import command, given, option, option_group
-from kinxr.cli.model_options import ERROR, RELATIONSHIPS, model_options, seed_option
+from kinxr.cli.model_options import (
+    ERROR,
+    RELATIONSHIPS,
+    Modelling,
+    fitting_options,
+    model_options,
+    seed_option,
+)
 from kinxr.cli.reading_options import inputs_argument, open_cohorts, reading_options
 from kinxr.cli.resuming import command_settings, resumes
 from kinxr.cli.running_options import Output, output_options, overwrite_option, resource_options
@@ -65,7 +72,7 @@ _linked_option = click.option(
 @click.option("--bin-width", type=float, help="Of that histogram.")
 @click.option("--per-locus", metavar="FILE", help="Also write each locus's part in each pair's Λ.")
 @option_group("scope", given, {"Which pairs": _SCOPE})
-@model_options()
+@fitting_options()
 @reading_options
 @resource_options
 @resumes()
@@ -76,7 +83,7 @@ def pairs(
     bin_width: float | None,
     per_locus: str | None,
     scope: dict[str, Any],
-    modelling: dict[str, Any],
+    modelling: Modelling,
     reading: dict[str, Any],
     output: Output,
     **search: Any,
@@ -98,9 +105,9 @@ def pairs(
         raise click.UsageError("--bin-width is for --histogram.")
     histogram_output, locus_output = output.beside(histogram_path, per_locus)
     cohort, other = open_cohorts(sources, scope.pop("against", None), reading)
-    model = kinxr.model(cohort, **modelling)
     histogram = histogram_path is not None if bin_width is None else bin_width
     request = Request(against=other, histogram=histogram, **scope, **search)
+    model = modelling.model(cohort, request.seed)
     found = list_pairs(cohort, tests, model, request)
     output.write(found.frames())
     if histogram_path:
@@ -119,12 +126,13 @@ def pairs(
 @inputs_argument
 @click.option("--test", metavar="A/B", default="PO/U", show_default=True, help="The ratio.")
 @_linked_option
+@seed_option
 @click.option(
     "-o", "--output", "path", metavar="STORE", required=True, help="The Zarr store to write."
 )
 @overwrite_option
 @option_group("scope", given, {"Rows and columns": _SCOPE}, without=("new", "pair_list"))
-@model_options("chromosomes", "morgans")
+@fitting_options("chromosomes", "morgans")
 @reading_options
 @resource_options
 @resumes()
@@ -132,15 +140,19 @@ def matrix(
     sources: tuple[str, ...],
     test: str,
     linked: bool,
+    seed: int,
     path: str,
     overwrite: bool,
     scope: dict[str, Any],
-    modelling: dict[str, Any],
+    modelling: Modelling,
     reading: dict[str, Any],
 ) -> None:
     """Write the Λ of every pair, with its count of shared loci."""
+    from kinxr.io.saving import check_store_output
+
+    check_store_output(path, overwrite)
     cohort, other = open_cohorts(sources, scope.pop("against", None), reading)
-    model = kinxr.model(cohort, **modelling)
+    model = modelling.model(cohort, seed)
     scores = kinxr.log_lr(cohort, test, model, against=other, linked=linked, **scope)
     kinxr.save(scores.assign_attrs(command_settings()), path, overwrite=overwrite)
 

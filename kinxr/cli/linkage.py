@@ -6,7 +6,13 @@ import click
 
 import kinxr
 from kinxr.cli.groups import command
-from kinxr.cli.model_options import RELATIONSHIPS, model_options
+from kinxr.cli.model_options import (
+    RELATIONSHIPS,
+    Modelling,
+    fitting_options,
+    model_options,
+    seed_option,
+)
 from kinxr.cli.reading_options import inputs_argument, open_cohorts, reading_options
 from kinxr.cli.resuming import resumes
 from kinxr.cli.running_options import Output, output_options, resource_options
@@ -41,7 +47,8 @@ def _weighted(texts: tuple[str, ...]) -> dict[str, Any]:
 @output_options
 @click.option("--segments", metavar="FILE", help="Also write the segments that each pair shares.")
 @click.option("--plot", metavar="FILE", help="Draw the first pairs' sharing along the chromosomes.")
-@model_options("kappa", "chromosomes", "morgans")
+@seed_option
+@fitting_options("kappa", "chromosomes", "morgans")
 @reading_options
 @resource_options
 @resumes()
@@ -52,7 +59,8 @@ def relate(
     against: str | None,
     segments: str | None,
     plot: str | None,
-    modelling: dict[str, Any],
+    seed: int,
+    modelling: Modelling,
     reading: dict[str, Any],
     output: Output,
 ) -> None:
@@ -67,7 +75,7 @@ def relate(
     [segments_output] = output.beside(segments)
     output.check_picture(plot)
     cohort, other = open_cohorts(sources, against, reading)
-    model = kinxr.model(cohort, **modelling)
+    model = modelling.model(cohort, seed)
     if segments or plot:
         model = model.persist()  # or each output would estimate and prune again
     lazy = kinxr.relationship_probabilities(cohort, model, pair_list, **asked, against=other)

@@ -7,7 +7,7 @@ import click
 
 import kinxr
 from kinxr.cli.groups import Decorator, choice, command, given, option, option_group
-from kinxr.cli.model_options import model_options, with_true_error
+from kinxr.cli.model_options import Modelling, fitting_options, with_true_error
 from kinxr.cli.reading_options import optional_inputs_argument, reading_options
 from kinxr.cli.resuming import resumes
 from kinxr.cli.running_options import Output, output_options, resource_options
@@ -46,16 +46,18 @@ _CONDITIONS = {
     "draws": option(
         "--draws", metavar="N", default=10_000, show_default=True, help="Simulated pairs per rate."
     ),
-    "seed": option("--seed", metavar="N", default=0, show_default=True, help="Fixes those pairs."),
+    "seed": option(
+        "--seed", metavar="N", default=0, show_default=True, help="Fixes those pairs and the fit."
+    ),
 }
 _target_options = option_group("targets", given, {"Thresholds (one kind)": _TARGETS})
 _condition_options = option_group("conditions", given, {"Conditions": _CONDITIONS})
 
 
 def _model(
-    sources: tuple[str, ...], reading: dict[str, Any], modelling: dict[str, Any]
+    sources: tuple[str, ...], reading: dict[str, Any], modelling: Modelling, seed: int
 ) -> "xr.Dataset":
-    return kinxr.model(kinxr.open_dataset(sources, **reading) if sources else None, **modelling)
+    return modelling.model(kinxr.open_dataset(sources, **reading) if sources else None, seed)
 
 
 @command
@@ -77,7 +79,7 @@ def _model(
 @click.option("--plot", metavar="FILE", help="Draw Λ by true relationship, and FPR against FNR.")
 @_target_options
 @_condition_options
-@model_options()
+@fitting_options()
 @reading_options
 @resource_options
 @resumes()
@@ -88,7 +90,7 @@ def power(
     plot: str | None,
     targets: dict[str, Any],
     conditions: dict[str, Any],
-    modelling: dict[str, Any],
+    modelling: Modelling,
     reading: dict[str, Any],
     output: Output,
     **methods: Any,
@@ -96,14 +98,15 @@ def power(
     """Give the false-positive and false-negative rates of tests.
 
     By default they are given at the threshold for comparing all the samples of INPUT. With
-    --frequencies, INPUT may be left out. `kinxr pairs --help` lists the relationships.
+    --frequencies or --model, INPUT may be left out. `kinxr pairs --help` lists the relationships.
     """
     from kinxr.fitting.misfit import report_misfit
     from kinxr.report.rates_plots import power_figure
 
     output.check_picture(plot)
     cohort = kinxr.open_dataset(sources, **reading) if sources else None
-    model, conditions = kinxr.model(cohort, **modelling), with_true_error(conditions, modelling)
+    model = modelling.model(cohort, conditions["seed"])
+    conditions = with_true_error(conditions, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)
     if cohort is not None:
@@ -129,7 +132,7 @@ def power(
 @output_options
 @_target_options
 @_condition_options
-@model_options()
+@fitting_options()
 @reading_options
 @resource_options
 def design(
@@ -139,7 +142,7 @@ def design(
     maf: tuple[float, ...],
     targets: dict[str, Any],
     conditions: dict[str, Any],
-    modelling: dict[str, Any],
+    modelling: Modelling,
     reading: dict[str, Any],
     output: Output,
 ) -> None:
@@ -151,19 +154,23 @@ def design(
 
     conditions = with_true_error(conditions, modelling)
     if maf:
-        if sources or not loci or modelling.keys() & {"frequencies", "population", "map"}:
+        stated = modelling.arguments
+        has_panel = sources or modelling.store or modelling.ancestry is not None
+        if has_panel or not loci or stated.keys() & {"frequencies", "population", "map"}:
             raise click.UsageError(
-                "--maf needs --loci, and takes the place of INPUT, --frequencies and --map."
+                "--maf needs --loci, and takes the place of INPUT, a fit, --frequencies and --map."
             )
-        assumed = given(**{key: modelling.get(key) for key in ("error", "genome", "relationships")})
+        assumed = given(**{key: stated.get(key) for key in ("error", "genome", "relationships")})
         rates = kinxr.snp_panel_power(test, loci, maf, **assumed, **targets, **conditions)
         output.write(kinxr.rates_table(rates))
     elif loci:
-        model = _model(sources, reading, modelling)
+        model = _model(sources, reading, modelling, conditions["seed"])
         rates = kinxr.power_by_loci(model, test, loci, **targets, **conditions)
         output.write(kinxr.rates_table(rates))
     elif targets or any(conditions.get(key) for key in ("linked", "true_error")):
         raise click.UsageError("Error rates are for panels. Give their sizes with --loci.")
     else:
-        ranked = kinxr.locus_information(_model(sources, reading, modelling), test)
+        ranked = kinxr.locus_information(
+            _model(sources, reading, modelling, conditions["seed"]), test
+        )
         output.write(as_frame(ranked, *ranked.dims).sort_values("rank", kind="stable"))

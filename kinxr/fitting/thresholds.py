@@ -24,6 +24,7 @@ from kinxr.rates.pair_model import Linkage, PairModel, Summable
 from kinxr.rates.tails import Rate, TailQuery
 from kinxr.rates.thresholds import (
     EXPECTED_FALSE_PAIRS,
+    as_fitted,
     best_engine,
     find_threshold,
     pooled,
@@ -85,10 +86,13 @@ class Calibration:
     are_bounds: bool
     """Whether the rates are those of a share of the loci, and so too high."""
 
-    def attrs(self) -> dict[str, Any]:
+    def attrs(self, fitted: bool) -> dict[str, Any]:
+        rates = {"fpr": self.fpr, "fnr": self.fnr}
+        rates["expected_false_pairs"] = self.fpr * self.n_comparisons
         return {
-            **{name: getattr(self, name) for name in ("threshold", "fpr", "fnr", "linkage")},
-            "expected_false_pairs": self.fpr * self.n_comparisons,
+            "threshold": self.threshold,
+            **{name: as_fitted(rate) if fitted else rate for name, rate in rates.items()},
+            "linkage": self.linkage,
             "rates": "upper bounds" if self.are_bounds else "estimates",
         }
 

@@ -83,6 +83,12 @@ def save(
             folder.move(draft)
 
 
+def check_store_output(store: Source, overwrite: bool) -> None:
+    """Claim a store, or refuse it, before the work that would fill it."""
+    with publishing() as outputs:
+        outputs.claim(store, overwrite, "store")
+
+
 def _resumable_folder(dataset: xr.Dataset, target: Place) -> Place | None:
     """Under a checkpoint, a store is written in its folder, where it outlasts an interruption."""
     checkpoint = active_checkpoint()

@@ -238,7 +238,7 @@ def _find(
             aligned, own.scorer, ratios[0], blocks, own.n_called, null, request.seed
         )
         threshold = calibration.threshold
-        listing.attrs |= calibration.attrs()
+        listing.attrs |= calibration.attrs(aligned.settings.fitted)
     listing.attrs |= provenance(
         threshold=threshold, best=request.best, comparisons=count_pairs(blocks)
     )

@@ -12,6 +12,7 @@ import xarray as xr
 
 from kinxr.execution.reader import read_text
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
+from kinxr.io.places import Place
 from kinxr.io.store import is_store, read_store
 from kinxr.messages import KinxrError
 from kinxr.schema import text_variable
@@ -154,6 +155,10 @@ def as_model(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign(
         {name: text_variable(dataset[name].dims, read_text(dataset, name)) for name in labels}
     )
+
+
+def is_model_store(source: Source) -> bool:
+    return is_store(source) and (Place.of(source) / "pair_probability").exists()
 
 
 @takes_storage_options

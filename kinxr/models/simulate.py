@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,15 @@ from kinxr.checks import check_rate, check_whole, choose
 from kinxr.cohorts.footprint import check_labels_fit
 from kinxr.cohorts.indexing import indexed
 from kinxr.execution.chunks import generate_calls
-from kinxr.execution.reader import read_text
-from kinxr.kernels.genotypes import genotype_alleles
+from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
-from kinxr.models.errors import ErrorModel, LocusError, as_error_model
+from kinxr.models.errors import LocusError, as_error_model
 from kinxr.models.maps import Genome
 from kinxr.models.pedigree import Pedigree, SharingChain
 from kinxr.models.relationships import BUILT_IN
+from kinxr.models.schema import as_model
+from kinxr.models.simulated_population import Population
 from kinxr.schema import CALL_DIMS, CALLS, MAX_ALLELES, MISSING
 
 _DEFAULT_KIN = {"MZ": 2, "PO": 5, "FS": 5, "HS": 5}
@@ -29,6 +31,7 @@ def simulate_cohort(
     n_samples: int = 500,
     n_variants: int = 2000,
     *,
+    model: xr.Dataset | None = None,
     kin: Mapping[str, int] | None = None,
     relationships: Mapping[str, Pedigree] | None = None,
     alleles: int | Sequence[int] = 2,
@@ -48,6 +51,10 @@ def simulate_cohort(
     ----------
     n_samples, n_variants
         The size of the cohort, kin included.
+    model
+        A model to follow, in place of ``n_variants``, ``alleles``, ``frequencies``, ``error`` and
+        ``genome``. If it is fitted, each sample is like one of its own in ancestry, dropout and
+        inbreeding, and kin have one ancestry. Its linkage disequilibrium is not simulated.
     kin
         How many pairs of each relationship, such as ``{"PO": 10, "HS": 20}``. No sample is in two.
         By default a few each of MZ, PO, FS and HS, as far as the samples allow.
@@ -70,37 +77,39 @@ def simulate_cohort(
         The same arguments and seed give the same cohort.
     """
     check_whole("number of samples", n_samples, 1)
-    check_whole("number of variants", n_variants, 1)
-    check_labels_fit(n_variants, n_samples)
     check_whole("seed", seed)
     check_rate("share of missing calls", missing)
     rng = np.random.default_rng(seed)
-    if frequencies is None:
-        frequencies = _random_frequencies(rng, alleles, n_variants)
-    frequencies = _checked_frequencies(frequencies, n_variants)
-    labels = _labels(frequencies)
+    if model is None:
+        check_whole("number of variants", n_variants, 1)
+        check_labels_fit(n_variants, n_samples)
+        if frequencies is None:
+            frequencies = _random_frequencies(rng, alleles, n_variants)
+        frequencies = _checked_frequencies(frequencies, n_variants)
+        population = Population.textbook(frequencies, _labels(frequencies), as_error_model(error))
+        loci = _Loci.spread(genome or Genome(), n_variants)
+    elif frequencies is not None or genome is not None:
+        raise KinxrError("A model has its own frequencies and genome, so give it alone.")
+    else:
+        population, loci = Population.of(model := as_model(model)), _Loci.of(model)
+        check_labels_fit(len(loci.ids), n_samples)
     planted, chains = _planted(kin, relationships or {}, n_samples)
     members = np.sort(rng.permutation(n_samples)[: 2 * len(chains)].reshape(-1, 2), axis=1)
-    genome = genome or Genome()
-    chromosomes, cm = genome.spread(n_variants)
-    contig, contig_id = pd.factorize(chromosomes)
-    plan = _Plan(
-        seed, frequencies, labels, as_error_model(error), missing, members, chains,
-        contig, cm / 100, genome.morgans / genome.chromosomes, unlinked,
-    )  # fmt: skip
-    calls = generate_calls(functools.partial(_draw, plan), n_variants, n_samples)
+    like = rng.integers(len(population.dropout), size=n_samples)
+    plan = _Plan(seed, population, loci, like, missing, members, chains, unlinked)
+    calls = generate_calls(functools.partial(_draw, plan), len(loci.ids), n_samples)
     ids = _numbered("S", n_samples)
     cohort = xr.Dataset(
         {
             CALLS: (CALL_DIMS, calls),
             "sample_id": ("samples", ids),
-            "variant_id": ("variants", _numbered("L", n_variants)),
-            "variant_allele": (("variants", "alleles"), labels),
-            "variant_contig": ("variants", contig.astype(np.int32)),
-            "variant_position": ("variants", np.rint(cm * 1e6).astype(np.int64) + 1),
-            "variant_cm": ("variants", cm),
-            "contig_id": ("contigs", contig_id),
-            "allele_frequency": (("variants", "alleles"), frequencies),
+            "variant_id": ("variants", loci.ids),
+            "variant_allele": (("variants", "alleles"), population.labels),
+            "variant_contig": ("variants", loci.contig.astype(np.int32)),
+            "variant_position": ("variants", np.rint(np.nan_to_num(loci.cm) * 1e6).astype(int) + 1),
+            "variant_cm": ("variants", loci.cm),
+            "contig_id": ("contigs", loci.contig_ids),
+            "allele_frequency": (("variants", "alleles"), population.frequencies),
             "planted_sample": (("planted", "members"), ids[members]),
             "planted_relationship": ("planted", as_text(planted).astype(object)),
         },
@@ -177,47 +186,64 @@ def _planted(
     return pairs, [known[name].chain for name in pairs]
 
 
+class _Loci(NamedTuple):
+    ids: np.ndarray
+    contig: np.ndarray
+    cm: np.ndarray
+    contig_ids: np.ndarray
+    morgans: np.ndarray
+    """The length of each contig."""
+
+    @classmethod
+    def spread(cls, genome: Genome, count: int) -> "_Loci":
+        chromosomes, cm = genome.spread(count)
+        contig, names = pd.factorize(chromosomes)
+        lengths = np.full(len(names), genome.morgans / genome.chromosomes)
+        return cls(_numbered("L", count), contig, cm, np.asarray(names), lengths)
+
+    @classmethod
+    def of(cls, model: xr.Dataset) -> "_Loci":
+        contig, cm = (read_small(model[name]) for name in ("variant_contig", "variant_cm"))
+        lengths = np.zeros(model.sizes["contigs"])
+        np.maximum.at(lengths, contig, np.nan_to_num(cm) / 100)
+        return cls(
+            read_text(model, "variant_id"), contig, cm, read_text(model, "contig_id"), lengths
+        )
+
+
 @dataclass(frozen=True)
 class _Plan:
     seed: int
-    frequencies: np.ndarray
-    labels: np.ndarray
-    error: ErrorModel
+    population: Population
+    loci: _Loci
+    like: np.ndarray
+    """For each sample, the one of the population whose traits it takes."""
     missing: float
     members: np.ndarray
     chains: list[SharingChain]
-    chromosome: np.ndarray
-    morgans: np.ndarray
-    chromosome_length: float
     unlinked: bool
 
 
 def _draw(plan: _Plan, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """One chunk of calls. Each pair has its own stream, so its members may be in any chunks."""
     rng = np.random.default_rng([plan.seed, 0, variants[0], samples[0]])
-    frequencies = plan.frequencies[variants]
-    calls = _draw_alleles(rng, frequencies, len(samples))
+    population, like = plan.population, plan.like[samples]
+    alleles = population.draw(rng, variants, like)
+    population.inbreed(rng, alleles, like)
     inside = (plan.members >= samples[0]) & (plan.members <= samples[-1])
     for pair in np.flatnonzero(inside.any(axis=1)).tolist():
         own = np.random.default_rng([plan.seed, 1, variants[0], pair])
-        both = _draw_alleles(own, frequencies, 2)
-        shared = np.arange(2) < _shared_copies(plan, pair, variants, own)[:, None]
-        both[:, 1] = np.where(shared, both[:, 0], both[:, 1])
-        calls[:, plan.members[pair, inside[pair]] - samples[0]] = both[:, inside[pair]]
-    calls = np.stack([np.minimum(*calls.T).T, np.maximum(*calls.T).T], axis=2)
-    _add_errors(rng, calls, plan.error, plan.labels[variants], frequencies)
+        like_first = plan.like[plan.members[pair, [0, 0]]]
+        both = population.draw(own, variants, like_first)
+        copies = _shared_copies(plan, pair, variants, own)
+        both[copies > 0, 1, 0] = both[copies > 0, 0, 0]
+        population.inbreed(own, both, like_first)
+        both[copies == 2, 1] = both[copies == 2, 0]
+        alleles[:, plan.members[pair, inside[pair]] - samples[0]] = both[:, inside[pair]]
+    calls = population.read(rng, alleles, variants, like)
     if plan.missing:
         calls[rng.random(calls.shape[:2], dtype=np.float32) < plan.missing] = MISSING
     return calls
-
-
-def _draw_alleles(rng: np.random.Generator, frequencies: np.ndarray, n_samples: int) -> np.ndarray:
-    uniform = rng.random((len(frequencies), n_samples, 2), dtype=np.float32)
-    alleles = np.zeros(uniform.shape, dtype=np.int8)
-    beyond = frequencies[:, ::-1].cumsum(axis=1)[:, ::-1]
-    for chance in beyond.T[1:][beyond.T[1:].any(axis=1)]:
-        alleles += uniform < chance.astype(np.float32)[:, None, None]
-    return alleles
 
 
 def _shared_copies(
@@ -230,36 +256,17 @@ def _shared_copies(
     rate = -chain.rates.diagonal().min()
     moves = (np.eye(len(chain.start)) + chain.rates / rate).cumsum(axis=1)[:, :-1]
     copies = np.empty(len(variants), dtype=int)
-    for chromosome in np.unique(plan.chromosome[variants]):
+    contig, morgans = plan.loci.contig[variants], plan.loci.cm[variants] / 100
+    is_placed = ~np.isnan(morgans)
+    if not is_placed.all():
+        copies[~is_placed] = rng.choice(3, (~is_placed).sum(), p=chain.kappa)
+    for chromosome in np.unique(contig[is_placed]):
         own = np.random.default_rng([plan.seed, 2, chromosome, pair])
-        length = plan.chromosome_length
+        length = plan.loci.morgans[chromosome]
         offers = np.sort(own.uniform(0, length, own.poisson(rate * length)))
         states = [own.choice(len(chain.start), p=chain.start)]
         for uniform in own.random(len(offers)):
             states.append(np.searchsorted(moves[states[-1]], uniform))
-        here = plan.chromosome[variants] == chromosome
-        copies[here] = chain.copies[states][np.searchsorted(offers, plan.morgans[variants][here])]
+        here = is_placed & (contig == chromosome)
+        copies[here] = chain.copies[states][np.searchsorted(offers, morgans[here])]
     return copies
-
-
-def _add_errors(
-    rng: np.random.Generator,
-    calls: np.ndarray,
-    error: ErrorModel,
-    labels: np.ndarray,
-    frequencies: np.ndarray,
-) -> None:
-    for locus, present in enumerate(frequencies > 0):
-        slots = np.flatnonzero(present)
-        matrix = error.matrices(labels[None, locus, present], frequencies[None, locus, present])[0]
-        # Only the calls that fall under the locus's highest error rate need a closer look.
-        worst = min(1 - matrix.diagonal().min(), 1.0)
-        chosen = rng.choice(
-            calls.shape[1], rng.binomial(calls.shape[1], max(worst, 0)), replace=False
-        )
-        low, high = np.searchsorted(slots, calls[locus, chosen]).T
-        true = high * (high + 1) // 2 + low
-        wrong = (matrix * (1 - np.eye(len(matrix))))[true].cumsum(axis=1)
-        read = (wrong <= worst * rng.random((len(chosen), 1))).sum(axis=1)
-        read = np.where(read < len(matrix), read, true)
-        calls[locus, chosen] = slots[np.column_stack(genotype_alleles(len(slots)))[read]]

@@ -17,7 +17,12 @@ from kinxr.rates.chromosomes import LEAST_RATE, SimulatedChromosomes, lazy_chrom
 from kinxr.rates.monte_carlo import MonteCarlo, Simulation, lazy_rates
 from kinxr.rates.pair_model import PairModel, Summable
 from kinxr.rates.tails import NOISE_FREE, Rate, TailQuery
-from kinxr.rates.thresholds import EXPECTED_FALSE_PAIRS, best_engine, reachable_threshold
+from kinxr.rates.thresholds import (
+    EXPECTED_FALSE_PAIRS,
+    best_engine,
+    reachable_threshold,
+    rounded_up,
+)
 
 # For each way of asking: the result's dimension, what is allowed, and a test of that.
 _KINDS: dict[str, tuple[str, str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -37,6 +42,8 @@ class Targets:
 
     kind: str
     values: np.ndarray
+    as_in_search: bool = False
+    """Whether a threshold for some comparisons is rounded up, as a search's is."""
 
     @classmethod
     def of(cls, **options: ArrayLike | None) -> "Targets":
@@ -69,7 +76,9 @@ class Targets:
         rates, floor = self.values, -np.inf
         if self.kind == "comparisons":
             rates, floor = EXPECTED_FALSE_PAIRS / self.values, 0.0
-        return [reachable_threshold(rate, query, target, floor) for target in rates]
+        found = [reachable_threshold(rate, query, target, floor) for target in rates]
+        is_rounded = self.as_in_search and self.kind == "comparisons"
+        return list(map(rounded_up, found)) if is_rounded else found
 
 
 def linked_rates(

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import dask.array as da
@@ -24,6 +25,7 @@ from kinxr.rates.answers import SIMULATED, Answer, RateQueries, Targets, answer_
 from kinxr.rates.conditions import Conditions
 from kinxr.rates.monte_carlo import DRAWS, Simulation
 from kinxr.rates.tails import NOISE_FREE, Rate, TailQuery
+from kinxr.rates.thresholds import as_fitted
 from kinxr.results import as_frame, provenance, with_long_names, with_populations
 
 METHODS = ("auto", *NOISE_FREE, *SIMULATED)
@@ -104,7 +106,8 @@ def error_rates(
     Parameters
     ----------
     model
-        From ``model`` or ``open_model``.
+        From ``fit_model``, ``model`` or ``open_model``. The rates of a fitted one are those of a
+        search of its cohort, to two digits.
     tests
         A test such as ``"HS/U"``, or several.
     thresholds, fpr, fnr, comparisons
@@ -139,6 +142,7 @@ def error_rates(
     if all(option is None for option in (thresholds, fpr, fnr, comparisons)):
         comparisons = settings_of(model).comparisons
     targets = Targets.of(thresholds=thresholds, fpr=fpr, fnr=fnr, comparisons=comparisons)
+    targets = replace(targets, as_in_search=settings_of(model).fitted)
     source = None if proposal is None else find_relationship(model, proposal)
     method = _checked_method(method, source, ratios)
     conditions = Conditions(draws, seed, linked, unlinked, complete, true_error)
@@ -206,7 +210,7 @@ def _assemble(
         targets.dimension: targets.values,
     }
     shape = tuple(map(len, coords.values()))
-    columns = call(_columns, answers, shape)
+    columns = call(_columns, answers, shape, settings_of(model).fitted)
     dtypes = {
         name.format(rate): dtype for name, (dtype, _) in _FIELDS.items() for rate in ("fpr", "fnr")
     }
@@ -222,7 +226,7 @@ def _assemble(
     )
 
 
-def _columns(answers: list[Answer], shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+def _columns(answers: list[Answer], shape: tuple[int, ...], fitted: bool) -> dict[str, np.ndarray]:
     columns = {
         "threshold": np.reshape([answer.thresholds for answer in answers], shape).astype(float)
     }
@@ -230,6 +234,8 @@ def _columns(answers: list[Answer], shape: tuple[int, ...]) -> dict[str, np.ndar
         for name, (dtype, field) in _FIELDS.items():
             values = [list(map(field, getattr(answer, rate))) for answer in answers]
             columns[name.format(rate)] = np.array(values, dtype).reshape(shape)
+        for name in (rate, f"{rate}_se") if fitted else ():
+            columns[name] = np.vectorize(as_fitted)(columns[name])
     return columns
 
 

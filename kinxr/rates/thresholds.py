@@ -65,7 +65,16 @@ def find_threshold(
 
 def stated_threshold(rate: Callable[[float], Rate], fpr: float, floor: float) -> float:
     """The threshold for an FPR, rounded up as it is printed, so that it can be reused."""
-    return float(np.ceil(100 * find_threshold(rate, True, fpr, floor)) / 100)
+    return rounded_up(find_threshold(rate, True, fpr, floor))
+
+
+def rounded_up(threshold: float) -> float:
+    return float(np.ceil(100 * threshold) / 100)
+
+
+def as_fitted(rate: float) -> float:
+    """A rate to the two digits that a fitted model can support."""
+    return float(f"{rate:.2g}")
 
 
 def _first_passing(

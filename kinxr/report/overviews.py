@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import xarray as xr
 
+import kinxr
 from kinxr.cohorts.columns import sample_columns
 from kinxr.messages import counted, some
 from kinxr.schema import CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, POSTERIORS, has_evidence
@@ -92,7 +93,7 @@ def _of_cohort(cohort: xr.Dataset) -> Overview:
         "Format": str(cohort.attrs.get("format", "xarray")),
         "Positions": places,
         "Sample columns": some(columns, _MOST_NAMES) or "none",
-        "Try": ".kin.info(), .kin.model(), .kin.classify(model), .kin.associate(trait)",
+        "Try": ".kin.info(), .kin.classify(), .kin.fit_model(), .kin.associate(trait)",
     }
     sizes = _size(cohort, "samples", "sample"), _size(cohort, "variants", "locus", "loci")
     return Overview(f"kinxr cohort: {' at '.join(sizes)}", facts)
@@ -105,7 +106,9 @@ def _of_model(model: xr.Dataset) -> Overview:
         if name in model.indexes:
             facts[name.capitalize()] = some(model.indexes[name], 2 * _MOST_NAMES)
     facts["Try"] = '.kin.error_rates("HS/U"), .kin.frequency_table(), cohort.kin.pairs(test, model)'
-    return Overview(f"kinxr model: {_size(model, 'variants', 'locus', 'loci')}", facts)
+    is_fitted = model.attrs.get("fitted") and {"samples", "variants"} <= set(model.dims)
+    title = f"kinxr model: {_size(model, 'variants', 'locus', 'loci')}"
+    return Overview(title, facts, kinxr.describe_model(model) if is_fitted else [])
 
 
 def _of_result(result: "Result") -> Overview:

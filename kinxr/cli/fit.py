@@ -1,0 +1,52 @@
+"""The command that fits a model and saves it."""
+
+from typing import Any
+
+import click
+
+import kinxr
+from kinxr.cli.groups import command
+from kinxr.cli.model_options import ancestry_option, check_options, model_options, seed_option
+from kinxr.cli.reading_options import inputs_argument, reading_options
+from kinxr.cli.resuming import command_settings, resumes
+from kinxr.cli.running_options import overwrite_option, resource_options
+
+
+@command
+@inputs_argument
+@ancestry_option
+@seed_option
+@click.option(
+    "-o", "--output", "path", metavar="STORE",
+    help="The Zarr store to write.  [default: only say what is fitted]",
+)  # fmt: skip
+@overwrite_option
+@check_options
+@model_options()
+@reading_options
+@resource_options
+@resumes()
+def fit(
+    sources: tuple[str, ...],
+    path: str | None,
+    overwrite: bool,
+    checks: dict[str, Any],
+    modelling: dict[str, Any],
+    reading: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Fit a model to a cohort, for other commands' --model.
+
+    It estimates allele frequencies, ancestry, null alleles, genotyping error, dropout and
+    inbreeding. What the options state is used as stated.
+    """
+    from kinxr.io.saving import check_store_output
+
+    if path is not None:
+        check_store_output(path, overwrite)
+    sexes = {name: checks.pop(name, None) for name in ("sex", "sex_codes")}
+    cohort, filters = kinxr.open_dataset(sources, **reading), kinxr.Filters(**checks)
+    model = kinxr.fit_model(cohort, filters=filters, **sexes, **options, **modelling)
+    click.echo("\n".join(kinxr.describe_model(model)))
+    if path is not None:
+        kinxr.save(model.assign_attrs(command_settings()), path, overwrite=overwrite)
