@@ -1,6 +1,7 @@
 """What simulated samples are drawn from: a textbook population, or the one of a model."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -50,7 +51,9 @@ class Population:
         errors = (read_small(model["error_matrix"]), read_small(model["variant_first_cell"]))
         names = {"slopes": SLOPES, "null": NULL_FREQUENCY}
         names |= {name: f"sample_{name}" for name in ("ancestry", "dropout", "inbreeding")}
-        found = {field: read_small(model[name]) for field, name in names.items() if name in model}
+        found: dict[str, Any] = {
+            field: read_small(model[name]) for field, name in names.items() if name in model
+        }
         return replace(
             cls.textbook(frequencies, read_text(model, "variant_allele"), errors), **found
         )

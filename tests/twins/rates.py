@@ -39,3 +39,35 @@ def above(listed, threshold):
 
 def not_above(listed, threshold):
     return sum(chance for value, chance in listed if not value > threshold + 1e-9)
+
+
+def typical_table(frequencies, null, error, dropout, inbreeding, shared):
+    """P(two calls | shared copies, both called), by listing every copy and every mishap."""
+    locus = kinship.Locus(dict(enumerate(frequencies)), error)
+    chances = {a: p * (1 - null) for a, p in enumerate(frequencies)} | {None: null}
+
+    def second_copy(first, second):
+        return (1 - inbreeding) * chances[second] + inbreeding * (first == second)
+
+    def seen(copies, call):
+        visible = [allele for allele in copies if allele is not None]
+        if not visible:
+            return 0.0
+        lost = sum(locus.read((allele, allele), call) for allele in visible) / len(visible)
+        return (1 - dropout) * locus.read((visible[0], visible[-1]), call) + dropout * lost
+
+    table = Counter()
+    for a, b, c, d in itertools.product(chances, repeat=4):
+        other = [
+            chances[c] * second_copy(c, d), (c == a) * second_copy(c, d), (c, d) == (a, b)
+        ][shared]  # fmt: skip
+        for calls in itertools.product(locus.genotypes, repeat=2):
+            chance = chances[a] * second_copy(a, b) * other
+            table[calls] += chance * seen((a, b), calls[0]) * seen((c, d), calls[1])
+    return {calls: chance / table.total() for calls, chance in table.items()}
+
+
+def overlap(first, second):
+    """The squared correlation of a shared copy at a SNP, by the maximal coupling."""
+    both = min(first, second)
+    return (both - first * second) ** 2 / (first * (1 - first) * second * (1 - second))
