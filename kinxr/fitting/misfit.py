@@ -1,40 +1,72 @@
 """The empirical null of a search: a fitted model's own, or one that is measured in the cohort."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
 from kinxr.execution.lazy import Lazy, call, node
+from kinxr.execution.reader import read_text
+from kinxr.execution.runner import compute
 from kinxr.fitting.inputs import lazy_checks
-from kinxr.messages import notice
+from kinxr.fitting.spread import Misfit, lazy_misfit
+from kinxr.messages import KinxrError, notice
 from kinxr.models.individuals import Individuals
 from kinxr.models.placing import lazy_individuals
+from kinxr.models.ratios import Ratio
 from kinxr.models.schema import Settings
+from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS
 from kinxr.rates.empirical_null import THEORY, EmpiricalNull
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.pair_sets import PairBlock, PairSet
 from kinxr.scoring.scorer import PairScorer
 
+# The usual lower bounds of the kinship of each degree.
+_THIRD_DEGREE, _FOURTH_DEGREE = 2**-4.5, 2**-5.5
+
 
 def lazy_null(
-    aligned: AlignedCohort,
-    scorer: Lazy[PairScorer],
-    blocks: list[PairBlock],
-    seed: int,
-    refuse: bool = False,
+    aligned: AlignedCohort, scorer: Lazy[PairScorer], blocks: list[PairBlock], seed: int
 ) -> Lazy[EmpiricalNull]:
-    """That of some pairs, on the loci that a scorer uses.
-
-    With ``refuse``, it fails if no location and scale would make a model's error rates true.
-    """
+    """That of some pairs, on the loci that a scorer uses."""
     if not blocks:
         return node(THEORY)
+    if not aligned.settings.fitted:
+        return call(_as_null, lazy_misfit(_among(aligned, blocks), seed))
+    individuals = lazy_individuals(aligned.cohort, aligned.loci, aligned.model, aligned.model_loci)
+    null = call(_of_fitted, aligned.settings, individuals, blocks)
+    return call(_on_loci, null, scorer, aligned.model.sizes["variants"])
+
+
+def checked_null(
+    aligned: AlignedCohort,
+    scorer: Lazy[PairScorer],
+    ratio: Ratio,
+    blocks: list[PairBlock],
+    seed: int,
+) -> EmpiricalNull:
+    """The same, unless no location and scale would make a test's error rates true."""
     if aligned.settings.fitted:
-        individuals = lazy_individuals(
-            aligned.cohort, aligned.loci, aligned.model, aligned.model_loci
-        )
-        null = call(_of_fitted, aligned.settings, individuals, blocks)
-        return call(_on_loci, null, scorer, aligned.model.sizes["variants"])
-    return node(THEORY)
+        return compute("Checking the model", lazy_null(aligned, scorer, blocks, seed))[0]
+    [misfit] = compute("Checking the model", lazy_misfit(_among(aligned, blocks), seed))
+    if ratio.numerator.names != ("MZ",):  # duplicates stand out even within a family
+        _check_families(aligned, blocks, misfit, seed)
+    if message := _structure(aligned, misfit):
+        raise KinxrError(f"{message} Fit the model, as `kinxr fit` does, or give --threshold.")
+    return _as_null(misfit)
+
+
+def _among(aligned: AlignedCohort, blocks: list[PairBlock]) -> AlignedCohort:
+    """With no population for the samples that are not compared."""
+    population = np.full_like(aligned.population, -1)
+    for block in blocks:
+        population[block.samples] = block.population
+    return replace(aligned, population=population)
+
+
+def _as_null(misfit: Misfit) -> EmpiricalNull:
+    """Sharing that no ancestry explains is that of real kin, as when one family is searched."""
+    return EmpiricalNull(min(misfit.location, 4 * misfit.ancestry), misfit.scale)
 
 
 def _of_fitted(
@@ -49,16 +81,54 @@ def _on_loci(null: EmpiricalNull, scorer: PairScorer, n_measured: int) -> Empiri
     return null.on_share(scorer.n_loci / n_measured)
 
 
-def report_null(null: EmpiricalNull, consequence: str) -> None:
-    if null.scale > 1:
+def _structure(aligned: AlignedCohort, misfit: Misfit) -> str:
+    """What says that strangers would seem kin. On a small panel, not even kin seem so."""
+    information = (np.sqrt(2 * aligned.n_genotypes).astype(int) - 1).sum() / 4
+    if misfit.ancestry < _THIRD_DEGREE or 4 * misfit.ancestry * information**0.5 < STANDARD_ERRORS:
+        return ""
+    return (
+        "The samples show population structure that this model lacks: by it, strangers of one "
+        f"ancestry would seem to be kin, with a kinship of {misfit.ancestry:.2g}."
+    )
+
+
+def _check_families(
+    aligned: AlignedCohort, blocks: list[PairBlock], misfit: Misfit, seed: int
+) -> None:
+    """Refuse frequencies that were counted in one family, and doubt those that a few dominate."""
+    if not aligned.settings.has_own_frequencies or misfit.mean_kinship < _FOURTH_DEGREE:
+        return
+    if misfit.mean_kinship <= 1 / (2 * FEWEST_FOUNDERS):
         notice(
-            f"Unrelated pairs spread {null.scale:.2f} times as widely as theory says, so "
-            f"{consequence}."
+            "Heterozygotes are in excess, as they are where large families bias the counted allele "
+            "frequencies. Their pairs would be missed more often than the FNR says. Give "
+            "--frequencies from a wider sample, or use `kinxr fit`, which weighs them down."
         )
+        return
+    whose = ""
+    if "populations" in aligned.model.dims:
+        each = [lazy_misfit(_among(aligned, [block]), seed) for block in blocks]
+        worst = np.argmax([own.mean_kinship for own in compute("Checking the model", *each)])
+        whose = f" of {read_text(aligned.model, 'populations')[blocks[worst].population]}"
+    raise KinxrError(
+        f"The samples{whose} seem to be mostly of one or two families or clones, and allele "
+        "frequencies counted in them would make kin seem unrelated. Give those of a wider "
+        "population with --frequencies. If there are other samples, `kinxr fit` relies on them."
+    )
 
 
 def report_misfit(cohort: xr.Dataset, model: xr.Dataset, linked: bool, seed: int) -> None:
-    """Check a model's inputs, and say so if its error rates would not hold for its cohort."""
-    pair_set = PairSet.of(cohort)
-    aligned = AlignedCohort.of(pair_set.cohort, model, linked)
+    """Check a model's inputs, and say so if its error rates would not hold for a cohort."""
+    aligned = AlignedCohort.of(PairSet.of(cohort).cohort, model, linked)
     lazy_checks(aligned, states_rates=True).compute()
+    if aligned.settings.fitted:
+        return
+    [misfit] = compute("Checking the model", lazy_misfit(aligned, seed))
+    if message := _structure(aligned, misfit):
+        notice(message)
+    if message or _as_null(misfit).departs:
+        notice(
+            f"Unrelated pairs do not fit this model (their spread is {misfit.scale:.2f} times "
+            "theory's), so they will pass more often than these rates say. Those of a model from "
+            "`kinxr fit` allow for that."
+        )

@@ -11,6 +11,8 @@ from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import EVIDENCE_CLASSES
 from kinxr.results import with_long_names
 from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.individuals import IndividualScorer
+from kinxr.scoring.likelihoods import LikelihoodScorer
 from kinxr.scoring.scorer import PairScorer
 
 
@@ -57,7 +59,8 @@ def with_rates(model: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
 
 def _variables(scorer: PairScorer, n_called: np.ndarray) -> xr.Dataset:
     found = xr.Dataset()
-    if (classes := getattr(scorer, "classes", None)) is not None:
+    plain = scorer.textbook if isinstance(scorer, IndividualScorer) else scorer
+    if isinstance(plain, LikelihoodScorer) and (classes := plain.classes) is not None:
         found[EVIDENCE_CLASSES] = (("variants", "genotypes", "evidence_classes"), classes[0])
     if not scorer.knows_outcomes(0):
         return found

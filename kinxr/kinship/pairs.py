@@ -12,7 +12,7 @@ from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.execution.spill import PIECE
 from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.misfit import lazy_null, report_null
+from kinxr.fitting.misfit import checked_null, lazy_null
 from kinxr.fitting.thresholds import calibrate, choose_screen, needs_screen, require_unrelated
 from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
@@ -199,11 +199,18 @@ class _Comparison:
         """How unrelated pairs really score, if the first test is against them."""
         if not self.ratios[0].is_against_unrelated:
             return None
-        lazy = lazy_null(self.aligned, self.scorer, self.blocks, seed, chooses_threshold)
-        [null] = compute("Checking the model", lazy)
+        if chooses_threshold:
+            null = checked_null(self.aligned, self.scorer, self.ratios[0], self.blocks, seed)
+        else:
+            lazy = lazy_null(self.aligned, self.scorer, self.blocks, seed)
+            [null] = compute("Checking the model", lazy)
         listing.attrs |= null.attrs | {"seed": seed}
-        users = "the threshold, its rates and p_unrelated" if chooses_threshold else "p-values"
-        report_null(null, f"{users} follow the observed spread")
+        if null.departs:
+            users = "the threshold, its rates and p_unrelated use" if chooses_threshold else ""
+            notice(
+                f"Unrelated pairs do not fit theory (their spread is {null.scale:.2f} times as "
+                f"wide), so {users or 'p_unrelated uses'} the observed one."
+            )
         return null
 
     def screen(

@@ -97,18 +97,6 @@ def _rewrite(
     return table
 
 
-def refuse_null_alleles(model: xr.Dataset) -> None:
-    """Likelihoods are weighed by frequencies and errors, and not by the tables that hold nulls."""
-    if null_frequencies(model).any():
-        raise KinxrError(
-            "Null alleles are modelled for hard calls only, and these are likelihoods."
-        )
-
-
-def has_null_alleles(model: xr.Dataset) -> bool:
-    return NULL_FREQUENCY in model and bool(read_small(model[NULL_FREQUENCY]).any())
-
-
 def null_frequencies(model: xr.Dataset) -> pd.Series:
     null = read_small(model[NULL_FREQUENCY]) if NULL_FREQUENCY in model else 0.0
     return pd.Series(null, read_text(model, "variant_id"))

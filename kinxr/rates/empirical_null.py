@@ -9,6 +9,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from kinxr.execution.reader import read_small
 from kinxr.models.schema import Settings, settings_of
+from kinxr.models.settings import NEGLIGIBLE
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,13 @@ class EmpiricalNull:
         return cls(settings.null_location + bias, settings.null_scale, min(bias, 0) * n_components)
 
     @property
+    def departs(self) -> bool:
+        """Whether unrelated pairs pass a threshold more often than theory says."""
+        return self.scale > 1 or self.location > NEGLIGIBLE
+
+    @property
     def attrs(self) -> dict[str, Any]:
-        if self.scale == 1 and self.sharing(unrelated=True) == 0:
+        if not self.departs:
             return {"spread": "theoretical"}
         return {"spread": "observed", "spread_over_theory": self.scale}
 
