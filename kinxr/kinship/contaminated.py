@@ -4,6 +4,7 @@ import numpy as np
 
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
+from kinxr.fitting.contamination import donors
 from kinxr.messages import counted, notice, some
 from kinxr.models.placing import lazy_individuals
 from kinxr.scoring.aligned import AlignedCohort
@@ -19,8 +20,6 @@ def set_aside_contaminated(aligned: AlignedCohort, found: RankedPairs) -> dict[s
     pairs = np.vstack([own.pairs[is_poor[own.pairs].any(axis=1)] for own in found.pieces()])
     if not len(pairs):
         return {}
-    from kinxr.fitting.contamination import donors
-
     found.keep_only(lambda table: ~is_poor[table.pairs].any(axis=1))
     samples, ids = np.unique(pairs[is_poor[pairs]]), read_text(aligned.cohort, "sample_id")
     sources = donors(aligned, samples, pairs)

@@ -97,6 +97,10 @@ def _rewrite(
     return table
 
 
+def has_null_alleles(model: xr.Dataset) -> bool:
+    return NULL_FREQUENCY in model and bool(read_small(model[NULL_FREQUENCY]).any())
+
+
 def null_frequencies(model: xr.Dataset) -> pd.Series:
     null = read_small(model[NULL_FREQUENCY]) if NULL_FREQUENCY in model else 0.0
     return pd.Series(null, read_text(model, "variant_id"))
