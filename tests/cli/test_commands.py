@@ -47,6 +47,7 @@ def test_the_kelp_parent_search(run, data):
         "FS/U",
         "--threshold",
         10,
+        "--no-fit",
         "--between",
         "stage=adult",
         "stage=juvenile",
@@ -81,7 +82,7 @@ def test_histogram_and_loci_go_to_their_own_files(run, store, tmp_path):
 
 def test_counted_frequencies_can_be_given_back(run, store, tmp_path):
     run("frequencies", store, "--population", "site", "-o", tmp_path / "f.csv")
-    search = ("pairs", store, "--population", "site", "--best", 1)
+    search = ("pairs", store, "--population", "site", "--best", 1, "--no-fit")
     pd.testing.assert_frame_equal(
         table(run(*search, "--frequencies", tmp_path / "f.csv")), table(run(*search))
     )
@@ -131,7 +132,7 @@ def test_power_prints_the_rates_of_the_python_function(run, store, tmp_path):
     rates, expected = (
         table(result),
         kinxr.open_dataset(store)
-        .kin.model()
+        .kin.fit_model()
         .kin.error_rates("HS/U", truth="FC", thresholds=[-2, 5]),
     )
     assert list(rates)[:7] == ["test", "truth", "threshold", "fpr", "fpr_se", "fnr", "fnr_se"]
@@ -141,7 +142,7 @@ def test_power_prints_the_rates_of_the_python_function(run, store, tmp_path):
 
 
 def test_power_defaults_to_the_threshold_of_a_full_search(run, store):
-    assert table(run("power", store, "--test", "HS/U"))["fpr"][0] == pytest.approx(
+    assert table(run("power", store, "--test", "HS/U", "--no-fit"))["fpr"][0] == pytest.approx(
         0.01 / 1770, rel=1e-3
     )
 
