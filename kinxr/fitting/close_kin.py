@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from kinxr.fitting.relatives import FIRST_DEGREE
 from kinxr.fitting.residuals import Residuals
 from kinxr.kernels.genotypes import table_starts
 from kinxr.models.deficits import outlying
 from kinxr.models.deviations import blocks_of
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.likelihoods import GenotypeWeights
+from kinxr.models.mixing import expectations, mixing_distribution
 from kinxr.models.settings import STANDARD_ERRORS
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.strips import weighed_strips
 
-FIRST_DEGREE = 2**-2.5
 _SOME_PAIRS, _MANY_PAIRS, _SOME_LOCI = 128, 1024, 2048
 _RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), np.array([0, 0.5, 0.8, 1])
 # Each kind of close kin, by the share of the genome that it has in common through either parent.
@@ -149,11 +150,8 @@ def _by_locus(
 
 def _locus_rates(rates: np.ndarray, logs: np.ndarray, overall: float) -> np.ndarray:
     """From the (loci, rates) Λ: each locus's expected rate, if they clearly differ."""
-    likelihoods, prior = softmax(logs, axis=1) + 1e-100, np.ones(len(rates))
-    for _ in range(200):
-        prior = prior * (1 / (likelihoods @ prior) @ likelihoods) + 1 / len(rates)
-    mixed = likelihoods @ prior
-    gain = np.log(mixed / prior.sum()).sum() - np.log(likelihoods).sum(axis=0).max()
+    shares = mixing_distribution(likelihoods := softmax(logs, axis=1) + 1e-100)
+    gain = np.log(likelihoods @ shares).sum() - np.log(likelihoods).sum(axis=0).max()
     if gain < STANDARD_ERRORS**2:
         return np.full(len(logs), overall)
-    return likelihoods @ (prior * rates) / mixed
+    return expectations(likelihoods, shares, rates)

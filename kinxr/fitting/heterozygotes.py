@@ -3,15 +3,16 @@
 import numpy as np
 
 from kinxr.execution.runner import run_tasks
+from kinxr.fitting.relatives import FIRST_DEGREE
 from kinxr.models.deficits import Deficits
 from kinxr.models.deviations import blocks_of, deviations
 from kinxr.models.individuals import IndividualGenotypes
 
 
-def locus_deficits(
-    source: IndividualGenotypes, samples: np.ndarray, weights: np.ndarray
-) -> Deficits:
-    """Among some samples, each with its weight."""
+def locus_deficits(source: IndividualGenotypes, samples: np.ndarray, links: np.ndarray) -> Deficits:
+    """Among some samples with this clear kinship."""
+    # Only full sibs and duplicates have whole genotypes in common.
+    weights = 1 / (1 + np.square(2 * links * (links > FIRST_DEGREE)).sum(axis=1))
     sums, blocks = np.zeros((4, len(source.n_alleles))), blocks_of(source)
     shared = (source, samples, weights)
     for at, part in run_tasks("Looking for null alleles", _sum_block, shared, blocks):
@@ -31,16 +32,16 @@ def _sum_block(
     return sums
 
 
-def split_deficit(of_samples: Deficits, of_loci: Deficits) -> tuple[float, float]:
-    """The mean shares of heterozygotes that are missing through the samples, and through the loci.
+def split_deficit(of_samples: Deficits, of_loci: Deficits) -> float:
+    """The mean share of heterozygotes that is missing through the samples, and not the loci.
 
-    Neither can be negative, so each has a mean about as large as its spread. What all samples and
-    all loci lack alike is the samples'.
+    Neither part can be negative, so each has a mean about as large as its spread. What all samples
+    and all loci lack alike is the samples'.
     """
     of_samples, of_loci = of_samples.calibrated(), of_loci.calibrated()
     total = max(of_samples.mean, of_loci.mean)
     nulls = of_loci.spread * min(total / max(of_samples.spread + of_loci.spread, 1e-12), 1)
-    return (total - nulls) / (1 - nulls), nulls
+    return (total - nulls) / (1 - nulls)
 
 
 def null_frequencies(deficits: Deficits, through_samples: float) -> np.ndarray:

@@ -69,7 +69,12 @@ class Reference:
         if stated.by_label:
             links = clear_kinship(residuals)
             return cls(pooled, family_weights(links), 0, residuals, links)
-        quality, source = residuals.quality, pooled
+        quality, worth = (
+            residuals.quality,
+            max(residuals.quality.sum() * residuals.sureness.mean(), 1),
+        )
+        counted = replace(pooled.individuals, leverage=np.array([(not stated.means) / worth]))
+        source = replace(pooled, individuals=counted)
 
         def refit(columns: np.ndarray) -> IndividualGenotypes:
             design = Design.of(weights, quality, columns)
@@ -101,8 +106,10 @@ class Reference:
 
 
 def _are_alike(weights: np.ndarray, earlier: np.ndarray) -> bool:
-    """Whether counting again by new weights would gain less than a tenth of a sample in each."""
-    return bool(np.abs(weights - earlier).sum() <= 0.1 * weights.sum() * (earlier.min() < 1))
+    """Whether counting again by new weights would change little."""
+    if weights.min() == 1 or earlier.min() == 1:
+        return bool(weights.min() == earlier.min())
+    return bool(np.abs(weights - earlier).sum() < weights.sum() / 10)
 
 
 def hidden_kinship(residuals: Residuals, weights: np.ndarray) -> float:

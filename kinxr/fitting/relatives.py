@@ -3,8 +3,11 @@
 import numpy as np
 
 from kinxr.fitting.residuals import Residuals
+from kinxr.kernels.evidence.relatives import keep_clear
 from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
 
+FIRST_DEGREE = 2**-2.5
+"""The kinship that lies between the first degree and the second."""
 _WEIGHING_STEPS = 8
 
 
@@ -17,15 +20,12 @@ def clear_kinship(
     alike only as far as it makes each homozygous, and ``robust`` kin are more alike than that.
     """
     kinship, homozygosity = residuals.kinship, residuals.deficits.share
-    if ancestry is not None:
+    if ancestry is not None and ancestry.size:
         kinship, homozygosity = kinship - ancestry @ ancestry.T, homozygosity - (ancestry**2).sum(1)
     # Frequencies counted in a few families hide kinship, and show as extra heterozygotes.
     hidden = min(float(np.median(homozygosity)), 0.0)
-    unexplained = np.sqrt(np.maximum(homozygosity - hidden, 0) * robust, dtype="f4")
-    factors = np.column_stack([unexplained, STANDARD_ERRORS**0.5 * residuals.noise])
-    links = (kinship - hidden) * (kinship - hidden > factors @ factors.T) / (1 - hidden)
-    np.fill_diagonal(links, 0)
-    return links
+    unexplained = np.sqrt(np.maximum(homozygosity + residuals.deficits.se - hidden, 0) * robust, dtype="f4")
+    return keep_clear(kinship, hidden, unexplained, STANDARD_ERRORS**0.5 * residuals.noise)
 
 
 def family_weights(links: np.ndarray) -> np.ndarray:

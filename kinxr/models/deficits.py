@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from kinxr.models.settings import LEVEL, NEGLIGIBLE, STANDARD_ERRORS
+from kinxr.models.mixing import expectations, mixing_distribution
+from kinxr.models.settings import CONTAMINATION, LEVEL, NEGLIGIBLE, STANDARD_ERRORS
 
-_FEWEST_FOR_SPREAD, _MOST_FOR_PRIOR = 10, 4096
+_FEWEST_FOR_SPREAD, _ROWS_AT_ONCE = 10, 2**15
 # A sample that could have no heterozygote would make one impossible.
 _MOST = 0.98
 
@@ -66,21 +67,29 @@ class Deficits(NamedTuple):
         if not own.mean:
             return share * (share > np.maximum(outlying(len(se)) * se, NEGLIGIBLE))
         grid = _MOST * np.linspace(0, 1, 50) ** 1.5
-
-        def likelihoods(rows: slice) -> np.ndarray:
-            errors = np.hypot(se[rows, None], np.gradient(grid) / 2)
-            return softmax(-(((share[rows, None] - grid) / errors) ** 2) / 2, axis=1) + 1e-100
-
-        # The distribution of the shares, by Kiefer and Wolfowitz's maximum likelihood.
-        prior, some = (
-            np.ones(len(grid)),
-            likelihoods(slice(None, None, len(se) // _MOST_FOR_PRIOR + 1)),
-        )
-        for _ in range(100):
-            prior = prior * (1 / (some @ prior) @ some) + 1 / len(grid)
-        runs = (likelihoods(slice(first, first + 2**15)) for first in range(0, len(se), 2**15))
-        means = np.concatenate([run @ (prior * grid) / (run @ prior) for run in runs])
+        means = Deficits(share, se)._expectations(grid, grid)
         return means * (means > NEGLIGIBLE)
+
+    def are_contaminated(self, lowest: np.ndarray) -> np.ndarray:
+        """Which more likely than not have too many heterozygotes, once any one plainly has.
+
+        ``lowest`` are the shares that sound samples could have.
+        """
+        gaps = Deficits((self.share - lowest).clip(-_MOST, _MOST), self.calibrated().se)
+        if (deviates := gaps.share / gaps.se).min() > -outlying(len(deviates)):
+            return np.zeros(len(deviates), bool)
+        grid = _MOST * np.linspace(-1, 1, 100) * np.abs(np.linspace(-1, 1, 100)) ** 0.5
+        return (gaps._expectations(grid, grid < -CONTAMINATION) > 0.5) & (deviates < -2)
+
+    def _expectations(self, grid: np.ndarray, values: np.ndarray) -> np.ndarray:
+        def likelihoods(rows: slice) -> np.ndarray:
+            errors = np.hypot(self.se[rows, None], np.gradient(grid) / 2)
+            return softmax(-(((self.share[rows, None] - grid) / errors) ** 2) / 2, axis=1) + 1e-100
+
+        n_rows = len(self.se)
+        shares = mixing_distribution(likelihoods(slice(None, None, n_rows // _ROWS_AT_ONCE + 1)))
+        runs = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, n_rows, _ROWS_AT_ONCE))
+        return np.concatenate([expectations(likelihoods(run), shares, values) for run in runs])
 
 
 def outlying(n_tested: int) -> float:

@@ -1,6 +1,8 @@
 """Finding a cohort's samples in a model, and placing those of a new batch by their genotypes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,7 +12,7 @@ from kinxr.execution.chunks import split_along_chunks
 from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import positions
-from kinxr.models.deficits import Deficits, outlying
+from kinxr.models.deficits import Deficits
 from kinxr.models.deviations import allele_weights, copy_variance, deviations
 from kinxr.models.genotypes import LazyGenotypes
 from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_individual_genotypes
@@ -18,6 +20,7 @@ from kinxr.models.schema import settings_of
 
 MARKERS = 48
 RUN_SAMPLES = 2048
+_ALLELES = ((0, 1), (0, 1))
 _TERMS = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated")
 # Strangers differ at about half of the markers, and one sample called twice at very few.
 _SAME_SAMPLE = 0.2
@@ -45,29 +48,55 @@ class Prior:
         return Prior(self.mean[rows], self.variance[rows])
 
 
-def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> np.ndarray:
-    """For each sample, its ancestry, its share of the evidence there could be, and deficit sums."""
+class Placed(NamedTuple):
+    """What the reference loci show of some samples."""
+
+    ancestry: np.ndarray
+    quality: np.ndarray
+    """Each one's share of the evidence that sure calls at every locus would give."""
+    deficit: np.ndarray
+    deficit_se: np.ndarray
+
+    @classmethod
+    def of(cls, individuals: Individuals, quality: np.ndarray, deficits: Deficits) -> "Placed":
+        # Frequencies that lean towards a sample make it seem less homozygous, and others more.
+        leverage = (individuals.levers**2).sum(axis=1) * np.where(individuals.counted, 0.5, -0.5)
+        return cls(individuals.ancestry, quality, deficits.share + leverage, deficits.se)
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[np.ndarray, ...]]) -> "Placed":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def deficits(self) -> Deficits:
+        return Deficits(self.deficit, self.deficit_se)
+
+
+def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Placed:
+    """Samples that had no part in the frequencies. Of the ``individuals``, only leverage counts."""
     n_components, means = source.slopes.shape[2], source.frequencies[0]
-    ancestry = np.zeros((len(source.individuals.counted), n_components))
-    source = replace(source, individuals=replace(source.individuals, ancestry=ancestry))
-    most = max((allele_weights(means) * copy_variance(means)).sum(), 1e-12)
-    weighted = source.slopes * allele_weights(means)[:, :, None]
-    scores, quality, sums = np.zeros((n_components, len(samples))), np.zeros(len(samples)), 0.0
+    ancestry = np.zeros((samples.max() + 1, n_components))
+    blank = replace(Individuals.alike(len(ancestry)), leverage=source.individuals.leverage)
+    blank = replace(blank, ancestry=ancestry, counted=~blank.counted)
+    source, weights = replace(source, individuals=blank), allele_weights(means)
+    weighted, most = source.slopes * weights[:, :, None], (weights * copy_variance(means)).sum()
+    scores, quality = np.zeros((n_components, len(samples))), np.zeros(len(samples))
+    sums = np.zeros((4, len(samples)))
     for own in deviations(source, samples):
         scores += np.tensordot(
-            weighted[own.places, : own.residuals.shape[1]], own.residuals, ((0, 1), (0, 1))
+            weighted[own.places, : own.residuals.shape[1]], own.residuals, _ALLELES
         )
-        quality += own.reliability.sum(axis=0) / most
-        sums = sums + own.deficit_sums()
+        quality += own.reliability.sum(axis=0) / max(most, 1e-12)
+        sums += own.deficit_sums()
+    quality = quality.clip(1e-6)
     if n_components:
-        information = 2 * np.tensordot(weighted, source.slopes, ((0, 1), (0, 1)))
-        for sample, score, worth, mean, variance in zip(
-            samples, scores.T, quality.clip(0), prior.mean, prior.variance + 1e-12, strict=True
-        ):
-            precision = worth * information + np.diag(1 / variance)
-            ancestry[sample] = np.linalg.solve(precision, score + mean / variance)
+        # The slopes are already shrunk, so least squares neither stretches nor shrinks a sample.
+        information = 2 * np.tensordot(weighted, source.slopes, _ALLELES)
+        for at, (mean, variance) in enumerate(zip(prior.mean, prior.variance + 1e-12, strict=True)):
+            precision = quality[at] * information + np.diag(1 / variance)
+            ancestry[samples[at]] = np.linalg.solve(precision, scores[:, at] + mean / variance)
         sums = np.sum([own.deficit_sums() for own in deviations(source, samples)], axis=0)
-    return np.column_stack([ancestry[samples], quality, np.transpose(sums)])
+    return Placed.of(blank.only(samples), quality, Deficits.of(sums))
 
 
 def with_deficits(
@@ -78,16 +107,13 @@ def with_deficits(
     inbreeding_share: float,
 ) -> Individuals:
     """Samples with the dropout, inbreeding and contamination that their heterozygotes show."""
-    # Frequencies that lean towards a sample make it seem less homozygous, and others more.
-    leverage = (individuals.levers**2).sum(axis=1) * np.where(individuals.counted, 0.5, -0.5)
-    deficits = Deficits(deficits.share + leverage, deficits.se)
     own = deficits.beyond(of_loci).shrunk()
     # A hybrid has extra heterozygotes too, by as much as its parents' ancestries differ.
     weights, means = allele_weights(source.frequencies[0]), source.frequencies[0]
     strengths = 2 * np.einsum("la,lak->k", weights, source.slopes**2)
     drift = individuals.ancestry**2 @ strengths / max((weights * copy_variance(means)).sum(), 1e-12)
     lowest = min(float(np.median(deficits.share)), 0) - drift - 2 * drift.mean()
-    contaminated = deficits.share < lowest - outlying(len(own)) * deficits.calibrated().se
+    contaminated = deficits.are_contaminated(lowest)
     inbreeding = own * inbreeding_share
     return replace(
         individuals,
@@ -174,12 +200,12 @@ def _find(source: IndividualGenotypes, known: _Known) -> Individuals:
         rows[named[(both & (own != stored)).sum(axis=1) > _SAME_SAMPLE * both.sum(axis=1)]] = -1
     found = known.individuals.only(rows)
     if len(new := np.flatnonzero(rows < 0)):
-        placed = np.vstack(
+        source = replace(source, individuals=found)
+        placed = Placed.joined(
             [place(source, run, known.prior.only(run)) for run in runs_of(source, new)]
         )
-        batch = replace(found, ancestry=placed[:, :-5], counted=np.zeros(len(new), bool))
-        deficits = Deficits.of(placed[:, -4:].T)
-        batch = with_deficits(source, batch, deficits, known.of_loci, known.inbreeding_share)
+        batch = replace(found, ancestry=placed.ancestry, counted=np.zeros(len(new), bool))
+        batch = with_deficits(source, batch, placed.deficits, known.of_loci, known.inbreeding_share)
         for name in (*_TERMS, "counted"):
             getattr(found, name)[new] = getattr(batch, name)
     return found

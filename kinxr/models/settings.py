@@ -30,3 +30,7 @@ in which each further degree adds about as much as the one before."""
 FEWEST_FOUNDERS = 5
 """Frequencies cannot be estimated from the alleles of fewer animals than this. One or two families
 of full sibs have fewer, and so has one of half sibs in effect."""
+
+CONTAMINATION = 0.05
+"""A sample is set aside if it has this share more heterozygotes than it could have of itself. With
+fewer, a donor seems no closer than kin of the fourth degree, who are not listed."""
