@@ -9,10 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.checks import check_number
-from kinxr.execution.lazy import Given, call, node
+from kinxr.execution.lazy import Given, Lazy, call, node
 from kinxr.execution.reader import read_text
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.fitting.misfit import lazy_null
+from kinxr.fitting.thresholds import lazy_linear_screen
 from kinxr.kinship.listing import PairColumns
 from kinxr.kinship.request import Request
 from kinxr.messages import import_extra
@@ -53,7 +54,7 @@ def pair_frame(
 
     It has the rows and columns that ``pairs`` gives for the same arguments. Each partition holds
     the pairs of a group of tiles, best first; the partitions are in no useful order. Nothing limits
-    the number of rows, and a linked search has no screen unless one is given.
+    the number of rows, and the linked Λ has no screen unless one is given.
 
     Examples
     --------
@@ -82,11 +83,16 @@ def pair_frame(
     columns = PairColumns(read_text(pair_set.cohort, "sample_id"), ratios, linked)
     is_linked = aligned.is_linked(ratios[0])
     screen = screen if is_linked and screen is not None else -np.inf
+    linear: Lazy[list[Stage]] = node([])
+    if request.screen != -np.inf:
+        linear = lazy_linear_screen(
+            aligned, scorer, ratios[0], blocks, null=null, threshold=threshold, screen=screen
+        )
     stages, sides = choose_stages(is_linked, threshold, screen), (pair_set.first, pair_set.second)
     plan = node(_Plan(columns, batching, *sides, stages, threshold, screen))
     n_partitions = min(len(tiles), _MOST_PARTITIONS)
     parts = [
-        call(_find_pairs, scorer, null, plan, tiles[first::n_partitions])
+        call(_find_pairs, scorer, null, linear, plan, tiles[first::n_partitions])
         for first in range(n_partitions)
     ]
     meta = _as_frame(columns, PairTable.unscored(np.empty((0, 2), int), ratios))
@@ -105,9 +111,14 @@ class _Plan:
 
 
 def _find_pairs(
-    scorer: PairScorer, null: EmpiricalNull | None, plan: _Plan, tiles: list[PairBlock]
+    scorer: PairScorer,
+    null: EmpiricalNull | None,
+    linear: list[Stage],
+    plan: _Plan,
+    tiles: list[PairBlock],
 ) -> pd.DataFrame:
-    search = Search(scorer, plan.stages, [Above(np.full(len(scorer.ranges), plan.threshold))])
+    above = Above(np.full(len(scorer.ranges), plan.threshold))
+    search = Search(scorer, linear + plan.stages, [above])
     exact = Exact(scorer.ratios, null)
     tables = [PairTable.unscored(np.empty((0, 2), int), scorer.ratios)]
     for tile in tiles:

@@ -13,7 +13,13 @@ from kinxr.execution.runner import compute
 from kinxr.execution.spill import PIECE
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.misfit import checked_null, lazy_null
-from kinxr.fitting.thresholds import calibrate, choose_screen, needs_screen, require_unrelated
+from kinxr.fitting.thresholds import (
+    calibrate,
+    choose_screen,
+    lazy_linear_screen,
+    needs_screen,
+    require_unrelated,
+)
 from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
@@ -25,6 +31,7 @@ from kinxr.kinship.request import Request, SearchOptions
 from kinxr.messages import counted, notice
 from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
 from kinxr.models.schema import as_model
+from kinxr.models.settings import SCREEN_LOSS
 from kinxr.rates.empirical_null import THEORY, EmpiricalNull
 from kinxr.results import provenance
 from kinxr.scoring.aligned import AlignedCohort
@@ -41,7 +48,7 @@ from kinxr.scoring.pair_sets import (
 from kinxr.scoring.reducers import Above, Best, Bins, Histogram, Reducer
 from kinxr.scoring.scorer import PairScorer
 from kinxr.scoring.search import search
-from kinxr.scoring.stages import choose_stages
+from kinxr.scoring.stages import Stage, choose_stages
 from kinxr.scoring.tiles import plan_tiles, search_footprint
 
 
@@ -116,6 +123,9 @@ def pairs(
         The ordinary Λ that a pair needs for its linked Λ to be computed, or ``-inf`` to score all.
         By default a large search against U chooses one that loses at most 1 in 10,000 pairs of
         the numerator's relationship; the attributes then hold ``screen`` and ``screen_fnr``.
+        With a fitted model, linked or not, a large search against U also starts from a quick
+        estimate of kinship, unless this is ``-inf``. The attribute ``screen_loss`` then bounds the
+        chance that it loses a pair.
     """
     request = Request(
         threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
@@ -228,6 +238,23 @@ class _Comparison:
             null=null, stated=request.screen, threshold=limit, seed=request.seed,
         )  # fmt: skip
 
+    def stages(
+        self, listing: Listing, request: Request, threshold: float | None, null: EmpiricalNull
+    ) -> list[Stage]:
+        """Those that score a tile. The listing records any screen."""
+        test, needed = self.ratios[0], None if request.best or request.histogram else threshold
+        listing.attrs |= (screened := self.screen(request, threshold, null))
+        screen = screened.get("screen", -np.inf)
+        stages = choose_stages(self.aligned.is_linked(test), needed, screen)
+        if needed is None or request.screen == -np.inf:
+            return stages
+        lazy = lazy_linear_screen(
+            self.aligned, self.scorer, test, self.blocks, null=null, threshold=needed, screen=screen
+        )
+        if first := compute("Choosing a screen", lazy)[0]:
+            listing.attrs["screen_loss"] = SCREEN_LOSS
+        return first + stages
+
 
 def _find(
     listing: Listing,
@@ -249,9 +276,9 @@ def _find(
     listing.attrs |= provenance(
         threshold=threshold, best=request.best, comparisons=count_pairs(blocks)
     )
-    listing.attrs |= (screened := own.screen(request, threshold, null or THEORY))
-    screen, exact = screened.get("screen", -np.inf), Exact(ratios, null)
-    for pairs in _candidates(listing, own, threshold, screen, request.histogram, *limits):
+    stages = own.stages(listing, request, threshold, null or THEORY)
+    screen, exact = listing.attrs.get("screen", -np.inf), Exact(ratios, null)
+    for pairs in _candidates(listing, own, threshold, stages, request.histogram, *limits):
         table = exact.run(aligned, own.scorer, oriented(pairs, pair_set.first, pair_set.second))
         listing.pairs.add(table.passing(threshold, screen))
     if request.chooses_threshold:
@@ -262,7 +289,7 @@ def _candidates(
     listing: Listing,
     own: _Comparison,
     threshold: float | None,
-    screen: float,
+    stages: list[Stage],
     histogram: bool | float,
     best: int | None,
     limit: int,
@@ -274,8 +301,6 @@ def _candidates(
     if histogram:
         bins = call(Bins.for_every_score, own.scorer, histogram).compute()
         reducers.append(Histogram({block.population: bins for block in own.blocks}))
-    needed = None if best or histogram else threshold
-    stages = choose_stages(own.aligned.is_linked(own.ratios[0]), needed, screen)
     tiles = plan_tiles(own.aligned, own.blocks, len(own.ratios[0].terms))
     kept, *counts = search(own.scorer, tiles, stages, reducers)
     if histogram:

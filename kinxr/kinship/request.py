@@ -59,8 +59,8 @@ class Request:
         for name, value in (("number of best partners", self.best), ("most pairs", self.max_pairs)):
             if value is not None:
                 check_whole(name, value, 1)
-        if self.screen is not None and not (self.linked and is_number(self.screen)):
-            raise KinxrError("A screen is a number, and is for a search with --linked.")
+        if self.screen not in (None, -np.inf) and not (self.linked and is_number(self.screen)):
+            raise KinxrError("A screen is -inf for none, or a number for a search with --linked.")
         if self.screen not in (None, -np.inf) and self.histogram:
             raise KinxrError("A histogram counts every pair, so it cannot follow a screen.")
         if not isinstance(self.histogram, bool):

@@ -12,12 +12,12 @@ from kinxr.execution.progress import steps
 from kinxr.execution.reader import BlockReader
 from kinxr.kernels.scoring.coupling import add_pair_products
 from kinxr.kernels.scoring.listed_pairs import add_pair_counts
-from kinxr.kernels.scoring.sharing import Strangers
 from kinxr.models.depth import Outcomes
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.models.ratios import Term, differences, related_names
 from kinxr.models.typical import TypicalPairs
+from kinxr.scoring.individual_tiles import TileOfCouplings, TileOfEqualPriors
 from kinxr.scoring.likelihoods import LikelihoodScorer
 from kinxr.scoring.pair_sets import PairBatch, PairBlock
 from kinxr.scoring.scorer import (
@@ -25,11 +25,9 @@ from kinxr.scoring.scorer import (
     OnBlock,
     PairScorer,
     PairSums,
-    blank_non_pairs,
+    TileScores,
 )
 from kinxr.scoring.strips import WeighedStrip, locus_ratios, mixed_logs, weighed_strips
-
-_LANES = 64
 
 
 class Surface(NamedTuple):
@@ -67,8 +65,20 @@ class IndividualScorer(PairScorer):
     def only(self, places: np.ndarray) -> Self:
         return self.of(self.textbook.only(places), self.individual.only(places))
 
-    def tile(self, tile: PairBlock, precise: bool) -> "_TileOfIndividuals":
-        return _TileOfIndividuals(self, tile)
+    def tile(self, tile: PairBlock, precise: bool) -> TileScores:
+        kind = TileOfEqualPriors if self.has_equal_priors else TileOfCouplings
+        return kind(self, self.individual, tile)
+
+    @functools.cached_property
+    def has_equal_priors(self) -> bool:
+        """Whether what the first test shares is as likely in one sample as in another.
+
+        Dropout changes only the evidence. Inbreeding changes the chances of genotypes, and of a
+        call where there is a null allele, but not those of one copy.
+        """
+        own, names = self.individual, related_names(self.test.terms)
+        uses_genotypes = own.null.any() or any(self.model.kappas[n][:, 2].any() for n in names)
+        return not (own.slopes.size or (uses_genotypes and np.ptp(own.individuals.inbreeding)))
 
     def sums(self, batch: PairBatch, terms: Sequence[Term]) -> np.ndarray:
         sums, n_loci = self._sums(batch, terms, None)
@@ -118,10 +128,6 @@ class IndividualScorer(PairScorer):
             add_pair_counts(counts, states, batch.columns, STATE_ALLELES)
         counts[0] = n_loci
         return counts
-
-    def kappas_of(self, names: Sequence[str], loci: np.ndarray | slice) -> np.ndarray:
-        """(relationships, loci, 3)."""
-        return np.array([self.model.kappas[name][loci] for name in names])
 
     def emissions(
         self, population: int, block: slice, samples: np.ndarray, copies: Sequence[int]
@@ -228,36 +234,3 @@ class _EmissionsOfIndividuals:
         for strip in self._strips:
             rows = strip.places - self.loci.start
             emissions[1:, rows, : columns.shape[1]] = strip.ratios(columns, self._both_copies)[1:]
-
-
-class _TileOfIndividuals:
-    """Every pair of a tile by the kernel for listed pairs, a few queries at a time."""
-
-    margin = 1e-9
-
-    def __init__(self, scorer: IndividualScorer, tile: PairBlock) -> None:
-        self._tile, self._ratio = tile, scorer.test
-        self._names = related_names(scorer.test.terms)
-        self._strangers, n_queries, samples = Strangers(), len(tile.queries), tile.samples
-        targets = np.arange(len(samples) - len(tile.targets), len(samples), dtype=np.uint32)
-        self._logs = {
-            first: np.zeros((len(targets), min(_LANES, n_queries - first), len(self._names)))
-            for first in range(0, n_queries, _LANES)
-        }
-        for block in steps(scorer.blocks):
-            for strip in weighed_strips(scorer.individual, tile.population, block, samples):
-                kappas = scorer.kappas_of(self._names, strip.places)
-                for first, logs in self._logs.items():
-                    own = slice(first if tile.triangle else 0, None)
-                    columns = np.empty((2, *logs[own].shape[:2]), np.uint32)
-                    columns[0], columns[1] = first + np.arange(logs.shape[1]), targets[own, None]
-                    columns = columns.reshape(2, -1)
-                    strip.add_logs(logs[own].reshape(columns.shape[1], -1), columns, kappas)
-                called = strip.called.astype(np.uint16)
-                self._strangers.add(called[:, :n_queries].copy(), called.take(targets, axis=1))
-
-    def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:
-        for first, logs in self._logs.items():
-            by_name = dict(zip(self._names, np.moveaxis(logs, 2, 0), strict=True))
-            values = self._ratio.combine(differences(by_name, self._ratio.terms, logs.shape[:2]))
-            yield first, blank_non_pairs(values, self._tile, first, self._strangers)

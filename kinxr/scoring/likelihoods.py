@@ -12,8 +12,7 @@ from kinxr.execution.progress import steps
 from kinxr.execution.reader import BlockReader
 from kinxr.kernels.scoring.features import multiply_pairs
 from kinxr.kernels.scoring.listed_pairs import add_pair_counts
-from kinxr.kernels.scoring.products import PairProducts
-from kinxr.kernels.scoring.sharing import Strangers, pack_called
+from kinxr.kernels.scoring.sharing import pack_called
 from kinxr.messages import KinxrError
 from kinxr.models.depth import FEWEST_SAMPLES, Outcomes, equivalent_calls
 from kinxr.models.likelihoods import STRIP_LOCI, Features, GenotypeWeights, LikelihoodStrip
@@ -21,17 +20,15 @@ from kinxr.models.ratios import Ratio, Term, differences, related_names
 from kinxr.rates.distribution import IBDChain
 from kinxr.scoring.linked import Forward
 from kinxr.scoring.pair_sets import PairBatch, PairBlock
+from kinxr.scoring.products import TileOfProducts
 from kinxr.scoring.scorer import (
     STATE_ALLELES,
     OnBlock,
     PairScorer,
     PairSums,
     Tables,
-    blank_non_pairs,
 )
 
-# What single precision can add to Λ at a locus, at the very most.
-_ROUNDING = 1e-5
 _NEARLY_CERTAIN = 0.97
 _PERIOD = 2
 
@@ -169,19 +166,10 @@ class _EmissionsOfLikelihoods:
             multiply_pairs(emissions[copies], *features, columns)
 
 
-class _TileOfLikelihoods:
-    """Each relationship's ratio against U is a product over loci."""
-
+class _TileOfLikelihoods(TileOfProducts):
     def __init__(self, scorer: LikelihoodScorer, tile: PairBlock) -> None:
-        self._scorer, self._tile = scorer, tile
-        self.margin = _ROUNDING * scorer.n_loci
-        # Without errors, a ratio has no lower bound unless the pair may share nothing.
-        dtype = np.float64 if scorer.ranges[tile.population].impossible.any() else np.float32
-        self._products = {
-            name: PairProducts(len(tile.queries), len(tile.targets), dtype, tile.triangle)
-            for name in related_names(scorer.test.terms) or ["U"]
-        }
-        self._strangers = Strangers()
+        super().__init__(scorer, tile)
+        self._scorer = scorer
         for block in steps(scorer.blocks):
             queries, called = self._read(block, tile.queries)
             targets, also_called = (
@@ -208,18 +196,3 @@ class _TileOfLikelihoods:
             values, widths, constants = map(np.concatenate, zip(*own, strict=True))
             features[name] = Features(values, np.append(0, np.cumsum(widths)), constants)
         return features, np.concatenate(called)
-
-    def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:
-        tile, ratio = self._tile, self._scorer.test
-        main = next(iter(self._products.values()))
-        is_one_product = ratio.is_against_unrelated and not ratio.is_mixture
-        for strip, first in enumerate(range(0, len(tile.queries), main.lanes)):
-            width = min(main.lanes, len(tile.queries) - first)
-            if is_one_product:
-                if main.ceiling(strip) < above:
-                    continue
-                values = main.logs(strip)[:, :width]
-            else:
-                logs = {name: own.logs(strip)[:, :width] for name, own in self._products.items()}
-                values = ratio.combine(differences(logs, ratio.terms, (len(tile.targets), width)))
-            yield first, blank_non_pairs(values, tile, first, self._strangers)

@@ -235,6 +235,10 @@ class PairScorer(ABC):
         """(terms, 2, loci, 3), for the numerator and the denominator."""
         return np.array([[self.model.kappas[name][loci] for name in term] for term in terms])
 
+    def kappas_of(self, names: Sequence[str], loci: np.ndarray) -> np.ndarray:
+        """(relationships, loci, 3)."""
+        return np.array([self.model.kappas[name][loci] for name in names])
+
     def tables(self, population: int, block: slice, terms: Sequence[Term]) -> np.ndarray:
         """For each term, the block's log ratios for every two states."""
         cells, sizes = read_only(self.cells(population, block)), read_only(self.n_genotypes[block])

@@ -6,7 +6,7 @@ import numpy as np
 
 from kinxr.kernels.scoring.coupling import Weights, add_pair_logs, pair_ratios
 from kinxr.kernels.scoring.sharing import pack_called
-from kinxr.kernels.scoring.weights import Faults, residuals, sharing_weights
+from kinxr.kernels.scoring.weights import Faults, residuals, sharing_weights, weighted_states
 from kinxr.models.individuals import IndividualGenotypes, Strip
 
 _STRIP_GENOTYPES = 381  # 128 SNPs, whose ratios seldom multiply beyond the range of a float
@@ -19,6 +19,7 @@ class WeighedStrip:
     def __init__(self, strip: Strip, null: np.ndarray, faults: Faults) -> None:
         self.places, self.called, self.frequencies = strip.places, strip.called, strip.frequencies
         self._evidence, self._faults = (strip.likelihoods, *strip[2:], null), faults
+        self.has_null = bool(null.any())
         self._kept: dict[bool, Weights] = {}
 
     def _weights(self, both_copies: bool) -> Weights:
@@ -43,6 +44,19 @@ class WeighedStrip:
             own = slice(first, first + _PAIRS_AT_ONCE)
             ratios = self.ratios(np.ascontiguousarray(columns[:, own]), both_copies)
             logs[own] += np.column_stack([mixed_logs(ratios, by).sum(axis=0) for by in kappas])
+
+    def factors(self, kappas: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """(loci, features, samples), whose product for two samples with equal priors is their ratio
+        less κ0, given (loci, 3) kappas."""
+        n_loci, n_samples = self.called.shape
+        values = np.empty((n_loci, sum(sizes := self._n_states(kappas)), n_samples), dtype)
+        weighted_states(self._evidence, self._faults, np.ascontiguousarray(kappas), *sizes, values)
+        return values
+
+    def _n_states(self, kappas: np.ndarray) -> tuple[int, int]:
+        """The alleles and the genotypes that may be shared."""
+        n = self.frequencies.shape[1] + self.has_null
+        return n * bool(kappas[:, 1].any()), n * (n + 1) // 2 * bool(kappas[:, 2].any())
 
     def residuals(self, dtype: type) -> np.ndarray:
         """(loci, features, samples), whose product for two samples grows with their sharing."""

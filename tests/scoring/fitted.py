@@ -24,6 +24,11 @@ def fitted_model(
         sample_dropout=("samples", dropout),
         sample_inbreeding=("samples", inbreeding),
         sample_contaminated=("samples", np.zeros(n, bool)),
+        sample_weight=("samples", np.ones(n)),
+        sample_population=("samples", [""] * n),
+        sample_fingerprint=(("samples", "markers"), np.empty((n, 0), np.int16)),
+        marker_id=("markers", np.empty(0, object)),
+        variant_reference=("variants", np.ones(len(frequencies), bool)),
     ).assign_attrs(fitted=1, has_individuals=1, frequency_source="counted")
 
 

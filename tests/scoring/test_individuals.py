@@ -201,6 +201,17 @@ def mixed():
     return cohort, population.model().compute()
 
 
+@pytest.mark.parametrize("test", ["HS/U", "PO/U", "MZ/FS", "FS+HS/U"])
+@pytest.mark.parametrize(("inbreeding", "null"), [(0, 0), (0, 0.2), (0.3, 0), (0.3, 0.2)])
+def test_tiles_without_ancestry_agree_with_listed_pairs(test, inbreeding, null):
+    means = np.random.default_rng(0).dirichlet(np.ones(3), 200)
+    population = Population(1, 40, means, dropout=0.3, inbreeding=inbreeding, null=null)
+    cohort, model = population.cohort([KAPPAS["MZ"]], missing=0.2), population.model()
+    pairs, scorer = np.triu_indices(40, 1), scorer_of(cohort, model, test)
+    exact = scorer.test.combine(scorer.sums(PairBatch(0, np.transpose(pairs)), scorer.test.terms))
+    np.testing.assert_allclose(cohort.kin.log_lr(test, model).values[pairs], exact, atol=1e-4)
+
+
 @pytest.mark.parametrize("test", ["HS/U", "FS/U"])
 def test_tiles_agree_with_listed_pairs_however_they_are_cut(mixed, test):
     cohort, model = mixed

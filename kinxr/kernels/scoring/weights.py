@@ -63,6 +63,8 @@ def _weigh_alleles(
         u = weights[a]
         for i in range(n):
             u[i] = u[i] * scales[i] if scales[i] > 0 else 1.0
+    if frequencies[locus, :, first].sum() == 0:  # a locus without frequencies
+        priors[0].fill(1 - null)
 
 
 @jit
@@ -94,6 +96,13 @@ def _weigh_genotypes(
             for i in range(n):
                 value = (1 - dropout[i]) * own[i] + dropout[i] * 0.5 * (one[i] + other[i])
                 weight[i] = value * is_seen * scales[i] if scales[i] > 0 else 1.0
+
+
+@jit
+def _chances_of_a_call(null: float, inbreeding: float) -> tuple[float, float]:
+    """The relative spread of the chance of a call given one copy, and the chance of no call."""
+    unseen = inbreeding + (1 - inbreeding) * null  # given that one copy is null
+    return np.sqrt(null * (1 - null)) * unseen / (1 - null * unseen), null * unseen
 
 
 @jit
@@ -139,18 +148,46 @@ def sharing_weights(
         scales = np.empty(end - first)
         for locus in range(n_loci):
             _weigh_alleles(evidence, faults, locus, first, rows, scales)
-            if evidence[2][locus, :, first].max() == 0:  # a locus without frequencies
-                rows[0, 0] = 1 - evidence[3][locus]
             _lay_out(rows, n_alleles, locus, across, alleles[first:end])
             if both_copies:
                 _weigh_genotypes(evidence[0][locus], faults, first, rows[0], scales, more)
                 _lay_out(more, n_genotypes, locus, across, genotypes[first:end])
             null = evidence[3][locus]
             for i in range(first, end if null > 0 else 0):
-                unseen = (faults[1][i] + (1 - faults[1][i]) * null) * (scales[i - first] > 0)
-                calls[i, 0, locus] = np.sqrt(null * (1 - null)) * unseen / (1 - null * unseen)
-                calls[i, 1, locus] = null * unseen
+                if scales[i - first] > 0:
+                    calls[i, 0, locus], calls[i, 1, locus] = _chances_of_a_call(null, faults[1][i])
     return alleles, genotypes, calls, across
+
+
+@jit
+def weighted_states(
+    evidence: Evidence,
+    faults: Faults,
+    kappas: np.ndarray,
+    n_alleles: int,
+    n_genotypes: int,
+    out: np.ndarray,
+) -> None:
+    """Fill (loci, states, samples) with weights times the root of each state's chance to be shared.
+
+    Where there are null alleles, all samples must be equally inbred.
+    """
+    n_loci, n_visible, n_samples = evidence[2].shape
+    rows, more = np.empty((2, n_visible + 1, _SAMPLES)), np.empty((2, n_genotypes, _SAMPLES))
+    for first in range(0, n_samples, _SAMPLES):
+        scales = np.empty(min(_SAMPLES, n_samples - first))
+        for locus in range(n_loci):
+            _weigh_alleles(evidence, faults, locus, first, rows, scales)
+            _weigh_genotypes(evidence[0][locus], faults, first, rows[0], scales, more)
+            spread, uncalled = _chances_of_a_call(evidence[3][locus], faults[1][0])
+            once, twice = kappas[locus, 1] / (1 + spread**2), kappas[locus, 2] * (1 - uncalled)
+            for state in range(n_alleles + n_genotypes):
+                is_allele, own = state < n_alleles, out[locus, state, first:]
+                source, row = (rows, state) if is_allele else (more, state - n_alleles)
+                root = np.sqrt((once if is_allele else twice) * source[0, row, 0])
+                weights = source[1, row]
+                for i in range(len(scales)):
+                    own[i] = root * weights[i]
 
 
 @jit
