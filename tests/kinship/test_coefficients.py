@@ -46,7 +46,7 @@ def test_neither_ancestry_nor_dropout_nor_depth_biases_it(depth):
 
 
 def test_the_diagonal_shows_inbreeding_that_the_model_does_not_know():
-    means = np.random.default_rng(0).dirichlet(np.full(4, 5), 2000)
+    means = np.random.default_rng(0).dirichlet(np.full(4, 5), 8000)
     population = Population(0, 10, means, inbreeding=0.8)
     found = population.cohort().kin.kinship(model_of(means, error=0.001)).values.diagonal()
     np.testing.assert_allclose(found, (1 + population.inbreeding) / 2, atol=0.03)
