@@ -62,7 +62,7 @@ class LinearScreen:
         while True:
             loci = np.sort(order[:size])
             share, cases = len(loci) / len(order), itertools.product(groups, kappas)
-            screen = cls(loci, [bound.line(*case, share) for case in cases])
+            screen = cls(loci, [bound.line(terms, own, share) for terms, own in cases])
             information = np.array(max(variances[loci].sum(), 1e-300))
             height = screen.cut(information) / (spread * np.sqrt(information))
             if height >= _CLEAR or size >= len(order):
