@@ -1,141 +1,162 @@
-"""The errors of the whole staged rule, from simulated kin that are put through it."""
+"""The errors of a list of kin, stated no more precisely than they are known."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
-import xarray as xr
+import pandas as pd
 
-from kinxr.execution.lazy import call
-from kinxr.execution.runner import compute
-from kinxr.fitting.class_thresholds import HALF_SIBS, ClassThresholds
-from kinxr.fitting.classes import CLASSES, HAN, HS, TESTS, UNRELATED, ClassRule, finite
-from kinxr.fitting.empirical_null import EmpiricalNull
-from kinxr.models.maps import Genome, map_order
-from kinxr.models.ratios import Ratio, parse_ratios
-from kinxr.rates.pair_model import PairModel
-from kinxr.rates.sampling import Sampler, block_sizes
+from kinxr.fitting.class_thresholds import ClassThresholds
+from kinxr.fitting.mixture.counts import Cells, Counts
+from kinxr.fitting.mixture.rule import (
+    CLASSES,
+    FS,
+    HAN,
+    HS,
+    MZ,
+    PO,
+    UNRELATED,
+    ClassRule,
+    is_close,
+    least_chances,
+)
+from kinxr.kinship.inspection import Kin
 
-# Each block of draws first goes through every cell, which tells at loci with many alleles.
-_DRAWN_LOCI, _DRAWN_CELLS, _DRAWS = 2e7, 2e10, (2500, 20_000)
-_FEWEST_ABOVE_MEAN, _CHROMOSOMES = 20, (2, 200)
-
-
-def _null_of(fit: ClassThresholds, number: int) -> EmpiricalNull:
-    """Closer kin are given that of half sibs, which leaves the stages between them at 0."""
-    return fit.nulls[CLASSES[max(number, HS)]]
-
-
-def shifts(fit: ClassThresholds) -> np.ndarray:
-    """How far each class's Λ against U lies from theory, as counted frequencies make it."""
-    return np.array([_null_of(fit, number).shift for number in range(len(CLASSES))])
+_STAGES = ((MZ, FS), (PO, FS), (FS, HS), (HS, HAN), (HAN, HS))
+_LISTED, _EQUAL = np.arange(UNRELATED), 0.002
 
 
-def simulate_kin(
-    fit: ClassThresholds, model: xr.Dataset, genome: Genome | None, key: list[int]
-) -> np.ndarray:
-    """(truths, classes, draws) Λ against U, with the population's missing calls and misfit."""
-    ratios = parse_ratios(TESTS, model)
-    affordable = min(_DRAWN_LOCI / model.sizes["variants"], _DRAWN_CELLS / model.sizes["cells"])
-    n_draws = int(np.clip(affordable, *_DRAWS))
-    pair_model = fit.pair_model
-    if genome is not None:
-        pair_model = call(_spread_over, pair_model, genome)
-    lazy = [call(_draw, pair_model, ratios, truth, n_draws, key) for truth in range(len(CLASSES))]
-    draws = np.array(compute("Simulating kin", *lazy)) + shifts(fit)[:, None]
-    if not (null := fit.null).fits and null.width > 1:
-        # What widens unrelated pairs is taken to add as much noise to any pair's sharing.
-        noise = np.random.default_rng(key).standard_normal((len(CLASSES), 1, n_draws))
-        noise *= np.sqrt(null.width**2 - 1) * null.sd / null.slope
-        slopes = [_null_of(fit, number).slope for number in range(len(CLASSES))]
-        draws += noise * np.array(slopes)[:, None]
-    return draws
+def to_precision(values: np.ndarray, errors: np.ndarray, most_places: int = 4) -> np.ndarray:
+    """Values rounded to the first digit of their standard errors, or the second if that is a 1."""
+    places = -np.floor(np.log10(np.fmax(errors / 2, 10.0**-most_places)))
+    above, below = 10 ** places.clip(0), 10 ** (-places).clip(0)
+    return np.rint(values * above / below) * below / above
 
 
-def _draw(
-    pair_model: PairModel, ratios: list[Ratio], truth: int, n_draws: int, key: list[int]
-) -> np.ndarray:
-    sampler = Sampler(pair_model, ratios, ratios[truth].numerator)
-    blocks = enumerate(block_sizes(n_draws))
-    return np.hstack([sampler.draw(sampler.plain(), n, [*key, truth, at])[0] for at, n in blocks])
-
-
-def _spread_over(pair_model: PairModel, genome: Genome) -> PairModel:
-    chromosomes, cm = genome.spread(len(pair_model.n_genotypes))
-    places = {
-        "variant_contig": ("variants", chromosomes.astype(int)),
-        "variant_cm": ("variants", cm),
-    }
-    order, morgans = map_order(xr.Dataset(places))
-    return replace(pair_model, linkage=replace(pair_model.linkage, order=order, morgans=morgans))
-
-
-def fitted_genome(fit: ClassThresholds, half_sibs: np.ndarray) -> tuple[Genome, float] | None:
-    """The genome in which half sibs would spread as these do, and that spread.
-
-    ``half_sibs`` is their HS/U, scaled to a pair with every call. Only those above the mean count,
-    since the third degree mingles with the rest. Linkage adds a variance that is inversely
-    proportional to the number of chromosomes.
-    """
-    mean, unlinked, typical = call(_half_sib_moments, fit.pair_model).compute()
-    null = fit.null
-    mean += null.shift
-    excess = half_sibs[half_sibs > mean] - mean
-    # Where half sibs barely pass the threshold, those that are seen are not a fair sample.
-    if len(excess) < _FEWEST_ABOVE_MEAN or mean < fit.thresholds[HS] + np.sqrt(typical):
-        return None
-    variance = float(np.mean(excess**2))
-    noise = unlinked + (0 if null.fits else max(null.width**2 - 1, 0) * null.sd**2)
-    usual = Genome()
-    n = usual.chromosomes * (typical - unlinked) / max(variance - noise, 1e-9)
-    n = round(np.clip(n, *_CHROMOSOMES))
-    return Genome(n, n * usual.morgans / usual.chromosomes), variance**0.5
-
-
-def _half_sib_moments(pair_model: PairModel) -> tuple[float, float, float]:
-    """The mean of half sibs with every call, and their variance without linkage and with it."""
-    moments = []
-    for linked in (False, True):
-        total = pair_model.sum_under("HS", [HALF_SIBS], linked)[0]
-        whole = replace(total, called=np.ones_like(total.called[:1]))
-        moments.append(whole.finite().cumulants(np.zeros(1))[0, 1:, 0])
-    return moments[0][0], moments[0][1], moments[1][1]
+def false_pairs(expected: np.ndarray) -> np.ndarray:
+    """They rest on the tails of the classes, which are known to about a tenth."""
+    return to_precision(expected, expected / 10, 3)
 
 
 @dataclass(frozen=True)
-class ClassRates:
-    """What becomes of true kin in one population."""
+class Listing:
+    """One population's candidates, under the rule that lists them."""
 
+    kin: Kin
+    thresholds: ClassThresholds
     rule: ClassRule
-    draws: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        kin: Kin,
+        thresholds: ClassThresholds,
+        hs_threshold: float | None,
+        max_false_share: float | None,
+    ) -> "Listing":
+        listing = cls(kin, thresholds, ClassRule(thresholds.thresholds, hs_threshold))
+        if max_false_share is None:
+            return listing
+        least = least_chances(listing.classes, kin.best.chances, max_false_share)
+        return replace(listing, rule=replace(listing.rule, least=least))
+
+    @functools.cached_property
+    def classes(self) -> np.ndarray:
+        return self.rule.classes(self.kin.found.surfaces.scores, self.kin.best.chances)
+
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        """(draws, ``DEGREES``): the share of each class's pairs for which a draw stands."""
+        scan = self.kin.best.scan
+        pairs = scan.census.counts.sum(axis=0) + 1e-9
+        return self.kin.best.drawn[1] * (pairs / pairs.sum())[scan.draws.level, None]
+
+    @functools.cached_property
+    def drawn_classes(self) -> np.ndarray:
+        """By the genotypes alone, and before any list is shortened."""
+        return self.kin.best.drawn_classes(ClassRule(self.rule.thresholds), np.array(True))
 
     @property
-    def confusion(self) -> np.ndarray:
-        """(truths, classes and U): the share of each truth that ends in each class."""
-        found = [self.rule.classes(own) for own in self.draws]
-        return np.array([np.bincount(own, minlength=UNRELATED + 1) / len(own) for own in found])
+    def half_sibs_missed(self) -> float:
+        """The share that the loci cannot name, whatever is asked of the list."""
+        return float(self.weights[:, HS] @ (self.drawn_classes != HS))
 
-    def misclassification_rate(
-        self, classes: np.ndarray, others: np.ndarray, margins: np.ndarray
-    ) -> np.ndarray:
-        """The share of the runner-up's true pairs that favour a pair's class as much as it does."""
-        shares = np.zeros(len(classes))
-        for own, other in {*zip(classes.tolist(), others.tolist(), strict=True)}:
-            if other != UNRELATED:
-                scores, rows = finite(self.draws[other]), (classes == own) & (others == other)
-                ordered = np.sort(scores[own] - scores[other])
-                shares[rows] = 1 - np.searchsorted(ordered, margins[rows]) / len(ordered)
-        return shares
+    @property
+    def half_sibs_unseen(self) -> float:
+        """The share that do not even seem to be close."""
+        best = self.kin.best
+        seems_close = is_close(best.mixture.chances(best.drawn[0], np.array(True)))
+        return float(self.weights[:, HS] @ ~(seems_close & best.scan.is_kept))
+
+    def counts(self, labels: np.ndarray, cells: Cells) -> Counts:
+        """``labels`` are the ``classes``, without those that were then withheld.
+
+        The variance allows for doubt about the width of linkage.
+        """
+        best, wider = (
+            own.counts(self.rule, self.classes, labels, cells)
+            for own in (self.kin.best, self.kin.wider)
+        )
+        n_draws = 1 / np.square(self.weights[:, :UNRELATED]).sum(axis=0)
+        fnr = np.nan_to_num(best.fnr)
+        by_chance = np.maximum(fnr * (1 - fnr), 1 / n_draws) / n_draws * best.allowed**2
+        return best._replace(
+            variance=best.variance + (wider.estimated - best.estimated) ** 2,
+            recall_variance=by_chance + (wider.recalled - best.recalled) ** 2,
+        )
+
+    def table(self, labels: np.ndarray, members: np.ndarray) -> pd.DataFrame:
+        """A row for each class. ``members`` masks the population's individuals."""
+        rates = {
+            name: own[0]
+            for name, own in rate_columns(self.counts(labels, Cells.whole(members))).items()
+        }
+        chances = (labels == _LISTED[:, None]) @ self.kin.best.chances
+        np.fill_diagonal(chances, 0)
+        n_members, n_compared = int(members.sum()), int(self.kin.best.scan.census.compared.sum())
+        fpr = self.thresholds.fpr
+        return pd.DataFrame(
+            {
+                "relationship": CLASSES,
+                "found": np.bincount(labels, minlength=UNRELATED)[:UNRELATED],
+                "test": [f"{CLASSES[min(at, HS)]}/U" for at in _LISTED],
+                "threshold": self.rule.thresholds,
+                "stage": [f"{CLASSES[above]}/{CLASSES[below]}" for above, below in _STAGES],
+                "stage_threshold": [self._boundary(*stage) for stage in _STAGES],
+                "least_probability": self.rule.least,
+                "fpr": [float(f"{own:.2g}") for own in fpr],
+                **rates,
+                "false_from_unrelated": false_pairs(chances[:, -1]),
+                "false_from_third_degree": false_pairs(chances[:, HAN:-1].sum(axis=1)),
+                "false_from_closer_kin": false_pairs(chances[:, :HAN].sum(axis=1)),
+                "comparisons": n_members * (n_members - 1) // 2,
+                "compared": n_compared * (n_compared - 1) // 2,
+            }
+        )
+
+    def _boundary(self, above: int, below: int) -> float:
+        """The Λ between two classes that best divides their pairs. Of equals, the nearest to 0."""
+        if above > below:
+            return 0.0 - self._boundary(below, above)
+        if above == HS and self.rule.third_degree is not None:
+            return self.rule.third_degree
+        scores, shares = self.kin.best.scan.draws.surfaces.scores, self.kin.best.mixture.shares
+        margins = np.append(scores[above] - scores[below], 0)
+        order = np.argsort(margins, kind="stable")
+        gains = self.weights[:, above] * shares[above] - self.weights[:, below] * shares[below]
+        errors = np.cumsum(np.append(gains, 0)[order])
+        best = margins[order][errors <= errors.min() + _EQUAL * shares[[above, below]].min()]
+        return round(float(best[np.abs(best).argmin()]), 1) + 0.0
 
 
-def true_numbers(confusion: np.ndarray, found: np.ndarray, unrelated: np.ndarray) -> np.ndarray:
-    """How many pairs of each class would give the numbers found, by EM for Poisson counts.
-
-    A weak prior, of twice as many as in the class before, serves for a class that is seldom seen.
-    """
-    listed = confusion[:, :UNRELATED]
-    numbers, weights = found + 1.0, np.where(np.arange(HAN + 1) >= HS, 0.5, 1e-9)
-    for _ in range(500):
-        owned = numbers * (listed @ (found / np.maximum(numbers @ listed + unrelated, 1e-12)))
-        prior = 2 * np.roll(numbers, 1) + 1
-        numbers = (owned + weights) / (listed.sum(axis=1) + weights / prior)
-    return numbers
+def rate_columns(counts: Counts) -> dict[str, np.ndarray]:
+    """Each is (cells, classes)."""
+    fnr_se = np.sqrt(counts.recall_variance) / np.where(counts.allowed > 0, counts.allowed, np.nan)
+    estimated_se = np.sqrt(counts.variance)
+    return {
+        "fnr": to_precision(counts.fnr, fnr_se),
+        "fnr_se": to_precision(fnr_se, fnr_se),
+        "expected_false": false_pairs(counts.false),
+        "estimated": to_precision(counts.estimated, estimated_se.clip(max=counts.estimated / 5), 1),
+        "estimated_se": to_precision(estimated_se, estimated_se, 1),
+    }

@@ -1,38 +1,33 @@
 """From genotypes to a list of classified kin, with the error rates of that list."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from kinxr.checks import as_names, check_number, check_whole
+from kinxr.checks import as_names, check_number, check_rate
 from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
 from kinxr.execution.reader import read_small
-from kinxr.fitting.classes import CLASSES, HAN, HS, MZ, NAMES, UNRELATED, ClassRule, class_scores
 from kinxr.fitting.filters import FilterOptions, Filters
-from kinxr.kinship.class_rates import ClassRates, fitted_genome, shifts, simulate_kin, true_numbers
-from kinxr.kinship.groups import full_sib_groups, strata_counts, unrelated_subset
-from kinxr.kinship.inspection import DUPLICATE, KinSearch, inspectable, inspected
-from kinxr.kinship.labelling import (
-    SECOND_DEGREE,
-    UNRESOLVED,
-    label_pairs,
-    orient_parents,
-    split_second_degree,
-)
-from kinxr.kinship.life_history import LifeHistory
-from kinxr.kinship.quality import QualityControl, kept_sizes, population_names, summarise
+from kinxr.fitting.mixture.counts import Counts
+from kinxr.fitting.mixture.rule import CLASSES, HAN, HS, NAMES, UNRELATED, ClassRule, is_close
+from kinxr.kinship.class_rates import Listing, rate_columns
+from kinxr.kinship.groups import full_sib_groups, unrelated_subset
+from kinxr.kinship.inspection import Inspection, Plan, inspectable, inspected
+from kinxr.kinship.labelling import UNRESOLVED, label_pairs, orient_parents, split_second_degree
+from kinxr.kinship.life_history import SECOND_DEGREE, LifeHistory
+from kinxr.kinship.quality import QualityControl, population_names, summarise
+from kinxr.kinship.strata import Strata
 from kinxr.labels import as_text, make_unique
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
+from kinxr.models.settings import LEVEL, SHAPE_DOUBT, SURE
 from kinxr.results import Overviewed
-from kinxr.scoring.table import EFFECTIVE_LOCI, PairTable
 
-_DECIDING = ("MZ/FS", "PO/FS", "FS/HS", "HS/HAN", "HAN/HS")
 _SHOWN_DRAWS = 300
 
 
@@ -43,11 +38,11 @@ class Classification(Overviewed):
     pairs: pd.DataFrame
     """The kin, closest first."""
     classes: pd.DataFrame
-    """Each class's thresholds, FNR and expected false pairs, in each population."""
+    """Each class's thresholds, FNR, expected false pairs and estimated true pairs."""
     full_sibs: pd.DataFrame
     strata: pd.DataFrame
     unrelated: pd.DataFrame
-    """Samples of which no two are listed kin, with their columns."""
+    """Samples of which no two are close kin, with their columns."""
     set_aside_pairs: pd.DataFrame
     """Close pairs that are not counted, because a member was set aside."""
     simulated: pd.DataFrame
@@ -67,8 +62,10 @@ def quality_of(result: Result) -> QualityControl:
 
 def classify(
     cohort: xr.Dataset,
-    model: xr.Dataset,
+    model: xr.Dataset | None = None,
     *,
+    fit: bool = True,
+    ancestry: int | None = None,
     sex: str | None = None,
     sex_codes: SexCodes | None = None,
     birth_year: str | None = None,
@@ -76,16 +73,21 @@ def classify(
     max_parent_age: float | None = None,
     strata: str | Sequence[str] = (),
     hs_threshold: float | None = None,
-    allow_structure: bool = False,
+    max_false_share: float | None = None,
     seed: int = 0,
     **filters: Unpack[FilterOptions],
 ) -> Classification:
-    """Check the data as ``qc`` does, scan all pairs, and classify the kin among them.
+    """Fit the model and check the data as ``qc`` does, and classify the kin among all pairs.
 
     Parameters
     ----------
     cohort, model
-        Calls, likelihoods or posteriors, and a model from ``model`` or ``open_model``.
+        Calls, likelihoods or posteriors, and any model from ``model``, ``fit_model`` or
+        ``open_model``. What the model leaves unstated is fitted.
+    fit
+        If false, the model is used as it is given, and any populations are compared apart.
+    ancestry
+        The number of components of ancestry. By default, the data choose it.
     sex, birth_year
         Sample columns, or ``"none"``. By default, columns with such headings. Dates serve as years.
     sex_codes
@@ -95,17 +97,17 @@ def classify(
     strata
         Sample columns by which to count comparisons and kin.
     hs_threshold
-        What HS/HAN must exceed for the second degree. By default 0, less any shift that counted
-        frequencies cause. A higher one admits fewer third-degree pairs, at a higher FNR.
-    allow_structure
-        Go on where populations seem to be pooled, with thresholds from the observed spread.
+        What HS/HAN must exceed for the second degree. By default the more probable class is taken.
+    max_false_share
+        Keep, for each class, the longest list in which at most this share is expected to be false.
     seed
-        Fixes the simulated kin, and the samples in which the fit is measured.
+        Fixes the samples in which the model is fitted, and the simulated kin.
     **filters
         The fields of ``Filters``.
     """
-    (cohort, model), chosen = inspectable(cohort, model), Filters(**filters)
-    check_whole("seed", seed)
+    cohort, plan = inspectable(cohort), Plan(fit, ancestry, seed, Filters(**filters))
+    if max_false_share is not None:
+        check_rate("largest false share", max_false_share)
     if hs_threshold is not None:
         check_number("threshold for HS/HAN", hs_threshold)
     sexes, sex = read_sexes(cohort, sex, sex_codes)
@@ -117,141 +119,108 @@ def classify(
     labels = pd.DataFrame(
         {name: sample_groups(cohort, name) for name in columns}, range(len(sexes))
     )
-    settings: dict[str, Any] = {"sex": sex, "birth_year": birth_year, "seed": seed}
-    settings["strata"] = columns or None
+    settings: dict[str, Any] = {"sex": sex, "birth_year": birth_year, "strata": columns or None}
+    settings |= {"hs_threshold": hs_threshold, "max_false_share": max_false_share}
     if birth_year:
         settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
     elif (min_parent_age, max_parent_age) != (1, None):
         raise KinxrError("A parent's ages need birth years. Name their column with --birth-year.")
-    with inspected(cohort, model, sexes, chosen, seed, not allow_structure) as found:
-        quality = summarise(found, settings | asdict(chosen))
-        search = found.search
-        rules = {
-            number: ClassRule(fit.thresholds, _third_degree(shifts(fit), hs_threshold))
-            for number, fit in search.thresholds.items()
+    with inspected(cohort, model, life, plan) as found:
+        quality, thresholds = summarise(found, plan, settings), found.scanner.thresholds
+        listings = {
+            number: Listing.of(own, thresholds[number], hs_threshold, max_false_share)
+            for number, own in found.kin.items()
         }
-        counted, aside = _split(search, rules)
-        genome, linkage = _linkage(search, counted, rules)
-        rates = {
-            number: ClassRates(
-                rules[number], simulate_kin(fit, quality.model, genome, [seed, number])
-            )
-            for number, fit in search.thresholds.items()
-        }
-        pairs = _label(search, counted, rates, life)
-        split_second_degree(pairs, search, life)
-    classes = _class_table(search, pairs, rates)
-    ids = search.samples["sample"].to_numpy(object)
-    is_kept = (search.samples["reason"] == "").to_numpy()
-    # Two relatives that are not listed could pass for a pair of parents.
-    orient_parents(
-        pairs, ids, life, all(own.confusion[HS, UNRELATED] < 0.01 for own in rates.values())
-    )
+        pairs = _label(found, listings, life)
     places, names = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
-    kin, among_kept = [*CLASSES[1:], UNRESOLVED], is_kept[places].all(axis=1)
-    kin += [name for name in SECOND_DEGREE[1:] if name in names]
-    population = np.where(is_kept, search.aligned.population, -1)
+    final = {number: _final_labels(found, number, pairs) for number in listings}
+    populations = population_names(quality.model)
+    classes = pd.concat(
+        {
+            populations[number]: own.table(final[number], found.individuals == number)
+            for number, own in listings.items()
+        },
+        names=["population"],
+    )
     return Classification(
-        _tidy(pairs),
-        classes,
-        full_sib_groups(places[names == "FS"], ids),
-        strata_counts(labels, population, places[among_kept], names[among_kept], kin),
-        _sample_table(cohort, unrelated_subset(places, is_kept)),
-        _set_aside_pairs(search, aside, rules),
-        _simulated(search, rates),
+        pairs[[*pairs.columns.drop(["first", "second", "row", "note"]), "note"]],
+        classes.reset_index("population").reset_index(drop=True),
+        full_sib_groups(places[names == "FS"], found.samples["sample"].to_numpy(object)),
+        _strata_table(Strata.of(labels, found.individuals), found, listings, pairs, final),
+        _sample_table(cohort, unrelated_subset(_close_pairs(found), found.is_kept)),
+        _set_aside_pairs(found, listings),
+        _simulated(listings, populations, seed),
         quality,
-        quality.attrs | linkage,
+        quality.attrs | {"linkage": _linkage(found)},
     )
 
 
-def _third_degree(shift: np.ndarray, stated: float | None) -> float:
-    return round(float(shift[HS] - shift[HAN]), 2) + 0.0 if stated is None else float(stated)
-
-
-def _classes(search: KinSearch, found: PairTable, rules: dict[int, ClassRule]) -> np.ndarray:
-    classes = np.full(len(found.pairs), UNRELATED)
-    for number, own in rules.items():
-        rows = search.population_of(found.pairs) == number
-        classes[rows] = own.classes(class_scores(found.only(rows)))
-    return classes
-
-
-def _split(search: KinSearch, rules: dict[int, ClassRule]) -> tuple[PairTable, PairTable]:
-    """The kin that count, which include duplicates but not their kin; and those of poor samples."""
-    classes = _classes(search, search.kin, rules)
-    pairs, is_kin = search.kin.pairs, classes != UNRELATED
-    is_good = search.samples["reason"].isin(["", DUPLICATE]).to_numpy()[pairs].all(axis=1)
-    counts = is_kin & (search.is_sound(pairs) | (is_good & (classes == MZ)))
-    return search.kin.only(counts), search.kin.only(~is_good & (classes < HS))
-
-
-def _linkage(
-    search: KinSearch, kin: PairTable, rules: dict[int, ClassRule]
-) -> tuple[Genome | None, dict[str, Any]]:
-    """A genome to replace the typical one, from the population with the most half sibs."""
-    description = search.aligned.model.attrs["map"]
-    half_sibs = kin.only(_classes(search, kin, rules) == HS)
-    if search.aligned.settings.map_is_guessed and len(half_sibs.pairs):
-        populations = search.population_of(half_sibs.pairs)
-        own = half_sibs.only(populations == (number := int(np.bincount(populations).argmax())))
-        whole = own["HS_U"] * len(search.aligned.loci) / own[EFFECTIVE_LOCI]
-        if fitted := fitted_genome(search.thresholds[number], whole):
-            source = f"no map; estimated from the spread of {len(whole):,} half-sib pairs"
-            return fitted[0], {"linkage": f"{source}, as {fitted[0]}", "half_sib_sd": fitted[1]}
-    return None, {"linkage": description}
-
-
-def _label(
-    search: KinSearch, kin: PairTable, rates: dict[int, ClassRates], life: LifeHistory
-) -> pd.DataFrame:
-    names, populations = population_names(search.aligned.model), search.population_of(kin.pairs)
-    parts = [
-        label_pairs(search, kin.only(populations == number), own, life).assign(
-            population=names[number]
-        )
-        for number, own in rates.items()
-    ]
+def _label(found: Inspection, listings: dict[int, Listing], life: LifeHistory) -> pd.DataFrame:
+    aligned, ids = found.scanner.aligned, found.samples["sample"].to_numpy(object)
+    names = population_names(aligned.model)
+    parts = [label_pairs(own, ids, life).assign(population=names[n]) for n, own in listings.items()]
     table = pd.concat(parts, ignore_index=True)
     rank = table["likeliest"].map(CLASSES.index)
     order = np.lexsort((table["second"], table["first"], -table["HS_U"], rank))
-    return table.iloc[order].reset_index(drop=True)
+    table = table.iloc[order].reset_index(drop=True)
+    split_second_degree(table, aligned, life)
+    # Two relatives that were not seen could pass for a pair of parents.
+    by_trios = all(own.half_sibs_unseen < LEVEL for own in listings.values())
+    orient_parents(table, ids, life, _close_pairs(found) if by_trios else None)
+    return table
 
 
-def _tidy(pairs: pd.DataFrame) -> pd.DataFrame:
-    return pairs[[*pairs.columns.drop(["first", "second", "note"]), "note"]]
+def _close_pairs(found: Inspection) -> np.ndarray:
+    """Those that are probably of the third degree or closer, or that may well be of the second."""
+    return np.vstack(
+        [
+            own.found.pairs[is_close(chances) | (chances[:, :HAN].sum(axis=1) > 1 - SURE)]
+            for own in found.kin.values()
+            for chances in [own.best.chances]
+        ]
+    )
 
 
-def _class_table(
-    search: KinSearch, pairs: pd.DataFrame, rates: dict[int, ClassRates]
+def _final_labels(found: Inspection, number: int, pairs: pd.DataFrame) -> np.ndarray:
+    """The class under which each of a population's candidates is listed, if any."""
+    labels = np.full(len(found.kin[number].found.pairs), UNRELATED)
+    is_own = found.scanner.aligned.population[pairs["first"]] == number
+    own = pairs[is_own & (pairs["relationship"] == pairs["likeliest"])]
+    labels[own["row"]] = own["likeliest"].map(CLASSES.index)
+    return labels
+
+
+def _strata_table(
+    strata: Strata,
+    found: Inspection,
+    listings: dict[int, Listing],
+    pairs: pd.DataFrame,
+    final: dict[int, np.ndarray],
 ) -> pd.DataFrame:
-    parts = []
-    for number, size in kept_sizes(search).items():
-        name, fit = population_names(search.aligned.model)[number], search.thresholds[number]
-        own, rule = pairs[pairs["population"] == name], rates[number].rule
-        passed = np.array([(own["likeliest"] == label).sum() for label in CLASSES])
-        confusion, unrelated = rates[number].confusion, fit.fpr * size * (size - 1) / 2
-        numbers = true_numbers(confusion, passed, unrelated)
-        leaks = numbers[:, None] * confusion[:, :UNRELATED] * (1 - np.eye(UNRELATED))
-        fnr, n_draws = 1 - confusion.diagonal(), rates[number].draws.shape[2]
-        columns = {
-            "population": name,
-            "relationship": CLASSES,
-            "found": [(own["relationship"] == label).sum() for label in CLASSES],
-            "test": [f"{CLASSES[min(at, HS)]}/U" for at in range(UNRELATED)],
-            "threshold": rule.thresholds,
-            "stage": _DECIDING,
-            "stage_threshold": [0, 0, 0, rule.third_degree, 0.0 - rule.third_degree],
-            "fpr": fit.fpr,
-            "fnr": fnr,
-            "fnr_se": np.sqrt(np.maximum(fnr * (1 - fnr), 1 / n_draws) / n_draws),
-            "expected_false": unrelated + leaks.sum(axis=0),
-            "false_from_unrelated": unrelated,
-            "false_from_third_degree": leaks[HAN],
-            "false_from_closer_kin": leaks[:HAN].sum(axis=0),
-            "comparisons": size * (size - 1) // 2,
-        }
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+    places, labels = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
+    names = [*CLASSES[1:], UNRESOLVED, *(name for name in SECOND_DEGREE[1:] if name in labels)]
+    kept = found.is_kept[places].all(axis=1)
+    table = strata.table(found.is_kept, places[kept], labels[kept], names)
+    parts = [own.counts(final[number], strata.within(number)) for number, own in listings.items()]
+    rates = rate_columns(Counts(*np.sum(parts, axis=0)))
+    del rates["fnr_se"]
+    for at, name in enumerate(CLASSES[1:], 1):
+        table = table.assign(**{f"{name}_{rate}": own[:, at] for rate, own in rates.items()})
+    return table
+
+
+def _linkage(found: Inspection) -> str:
+    """The model's map, or the genome that takes a typical one's place if the kin show it."""
+    aligned = found.scanner.aligned
+    kin = max(found.kin.values(), key=lambda own: len(own.found.pairs))
+    shape = kin.best.mixture.shape
+    error = kin.wider.mixture.shape.log_width - shape.log_width
+    if not aligned.settings.map_is_guessed or error > SHAPE_DOUBT[0] / 2:
+        return str(aligned.model.attrs["map"])
+    usual = Genome()
+    n = max(round(usual.chromosomes / shape.width), 1)
+    genome = Genome(n, n * usual.morgans / usual.chromosomes)
+    return f"no map; estimated from the spread of the kin, as {genome}"
 
 
 def _sample_table(cohort: xr.Dataset, kept: np.ndarray) -> pd.DataFrame:
@@ -266,25 +235,30 @@ def _sample_table(cohort: xr.Dataset, kept: np.ndarray) -> pd.DataFrame:
     )
 
 
-def _set_aside_pairs(
-    search: KinSearch, found: PairTable, rules: dict[int, ClassRule]
-) -> pd.DataFrame:
+def _set_aside_pairs(found: Inspection, listings: dict[int, Listing]) -> pd.DataFrame:
+    classes = np.full(len(found.aside.pairs), UNRELATED)
+    for number, own in listings.items():
+        rows = found.scanner.aligned.population[found.aside.pairs[:, 0]] == number
+        surfaces, mixture = found.aside.surfaces.only(rows), own.kin.best.mixture
+        chances = mixture.chances(surfaces.averaged(mixture.priors), np.array(True))
+        classes[rows] = ClassRule(own.rule.thresholds).classes(surfaces.scores, chances)
+    close = found.aside.only(classes < HS)
     columns = {
-        f"{column}_{side}": search.samples[column].to_numpy(object)[found.pairs[:, side]]
+        f"{column}_{side}": found.samples[column].to_numpy(object)[close.pairs[:, side]]
         for column in ("sample", "reason")
         for side in range(2)
     }
-    likeliest = NAMES[_classes(search, found, rules)]
-    return pd.DataFrame(columns).assign(likeliest=likeliest, HS_U=found["HS_U"])
+    likeliest = NAMES[classes[classes < HS]]
+    return pd.DataFrame(columns).assign(likeliest=likeliest, HS_U=close.surfaces.scores[HS])
 
 
-def _simulated(search: KinSearch, rates: dict[int, ClassRates]) -> pd.DataFrame:
-    names, shown = population_names(search.aligned.model), max(_SHOWN_DRAWS // len(rates), 20)
-    parts = [
-        pd.DataFrame(draws[:, :shown].T, columns=[f"{name}_U" for name in CLASSES]).assign(
-            population=names[number], truth=truth
-        )
-        for number, own in rates.items()
-        for truth, draws in zip(CLASSES, own.draws, strict=True)
-    ]
+def _simulated(listings: dict[int, Listing], names: np.ndarray, seed: int) -> pd.DataFrame:
+    rng, shown = np.random.default_rng(seed), max(_SHOWN_DRAWS // len(listings), 20)
+    parts = []
+    for number, own in listings.items():
+        scores = own.kin.best.scan.draws.surfaces.scores.T
+        for truth, weights in zip(CLASSES, own.weights.T, strict=False):
+            chosen = scores[rng.choice(len(scores), shown, p=weights)]
+            table = pd.DataFrame(chosen, columns=[f"{name}_U" for name in CLASSES])
+            parts.append(table.assign(population=names[number], truth=truth))
     return pd.concat(parts, ignore_index=True)

@@ -1,17 +1,14 @@
-"""Sets of samples that pairs make: duplicates, full sibs, the unrelated, and the user's strata."""
+"""Sets of samples that pairs make: duplicates, full sibs and the unrelated."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from kinxr.fitting.structure import connected_sets
-from kinxr.messages import KinxrError
 
 _LIKE_CALL_RATES = 0.05
-_MOST_STRATA = 2000
 
 
 def _numbered(pairs: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,45 +62,3 @@ def unrelated_subset(pairs: np.ndarray, usable: np.ndarray) -> np.ndarray:
                     partners[other].discard(dropped)
                     heapq.heappush(waiting, (len(partners[other]), other))
     return kept
-
-
-def strata_counts(
-    labels: pd.DataFrame,
-    population: np.ndarray,
-    pairs: np.ndarray,
-    relationships: np.ndarray,
-    names: Sequence[str],
-) -> pd.DataFrame:
-    """The comparisons and the kin between each two strata. Population -1 is not compared."""
-    used = population >= 0
-    stratum = np.zeros(len(labels), dtype=int)
-    if len(labels.columns):
-        keys = labels[used].apply(_natural_ranks)
-        stratum[used] = keys.groupby(list(keys.columns)).ngroup()
-    if (size := stratum.max() + 1) > _MOST_STRATA:
-        raise KinxrError(f"There are {size:,} strata, and the limit is {_MOST_STRATA:,}.")
-    members = np.zeros((population.max() + 1, size), dtype=np.int64)
-    np.add.at(members, (population[used], stratum[used]), 1)
-    comparisons = members.T @ members
-    np.fill_diagonal(comparisons, (members * (members - 1) // 2).sum(axis=0))
-    ends = np.nonzero(np.triu(comparisons))
-    described = labels[used].iloc[np.unique(stratum[used], return_index=True)[1]]
-    table = pd.DataFrame(
-        {
-            f"{column}_{side}": described[column].to_numpy()[ends[side]]
-            for side in range(2)
-            for column in labels.columns
-        }
-        | {"comparisons": comparisons[ends]}
-    )
-    cells = np.sort(stratum[pairs], axis=1) @ [size, 1]
-    for name in names:
-        counts = np.bincount(cells[relationships == name], minlength=size**2)
-        table[name] = counts[ends[0] * size + ends[1]]
-    return table
-
-
-def _natural_ranks(column: pd.Series) -> pd.Series:
-    """Ranks by which 9 comes before 10."""
-    order = sorted(set(column), key=lambda text: (len(text) if text.isdecimal() else np.inf, text))
-    return column.map({text: rank for rank, text in enumerate(order)})

@@ -1,303 +1,239 @@
-"""The steps that ``qc`` and ``classify`` share, from the loci's checks to the scored pairs."""
+"""The steps that ``qc`` and ``classify`` share, from the fit to each pair's probabilities."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence import describe_evidence, without_polyploid_calls
-from kinxr.execution.budget import process_memory
-from kinxr.execution.lazy import Lazy
-from kinxr.execution.runner import compute, persist
-from kinxr.fitting.class_thresholds import ClassThresholds, choose_class_thresholds
-from kinxr.fitting.classes import FS, HS, MZ, TESTS, UNRELATED, ClassRule, class_scores, finite
-from kinxr.fitting.families import allow_for_families
+from kinxr.execution.budget import single_threaded_blas
+from kinxr.execution.lazy import call
+from kinxr.execution.runner import persist
+from kinxr.fitting.class_thresholds import choose_class_thresholds
+from kinxr.fitting.contamination import donors
 from kinxr.fitting.filters import Filters
-from kinxr.fitting.fit import Effort, ModelFit, lazy_fit, name_structure
-from kinxr.fitting.genotyping_error import ErrorEstimate, estimate_error
+from kinxr.fitting.fit import Fit, fitted
+from kinxr.fitting.genotyping_error import ErrorEstimate
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.loci import check_loci
-from kinxr.fitting.samples import CLOSE, MANY_PAIRS, UNSCANNED, Partners, check_samples, is_odd
+from kinxr.fitting.mixture.census import Census
+from kinxr.fitting.mixture.components import DEGREE_OF, PLAUSIBILITY, Inheritance, Shape
+from kinxr.fitting.mixture.counts import Posterior
+from kinxr.fitting.mixture.fit import Scan, fit_mixture, simulate
+from kinxr.fitting.mixture.rule import HS, MZ, TESTS, is_close
+from kinxr.fitting.samples import UNUSABLE, check_samples
 from kinxr.io.staging import well_chunked
+from kinxr.kinship.candidates import Scanner, Scored, blocks_among
 from kinxr.kinship.groups import duplicate_sets
-from kinxr.messages import KinxrError, each_notice_once, notice, some
+from kinxr.kinship.life_history import LifeHistory
+from kinxr.messages import KinxrError, each_notice_once, some
+from kinxr.models import build
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
-from kinxr.models.null_alleles import null_frequencies, with_null_alleles
+from kinxr.models.individuals import Individuals
+from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import EVIDENCE_CLASSES, as_model
-from kinxr.models.tables import with_tables
-from kinxr.schema import CALLS, EVIDENCE
+from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.exact import Exact
-from kinxr.scoring.pair_sets import PairBatch, PairBlock, PairSet
-from kinxr.scoring.reducers import Above, Candidates, Histogram
+from kinxr.scoring.individuals import IndividualScorer
+from kinxr.scoring.reducers import Best
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.search import search
-from kinxr.scoring.stages import Ordinary
-from kinxr.scoring.table import PairTable
-from kinxr.scoring.tiles import plan_tiles
 
-DUPLICATE, OUTSIDER = "duplicate", "seems to be of another population"
-STAGES = [Ordinary(precise=False)]
+DUPLICATE = "duplicate"
 
-_TESTS = [TESTS[HS], *TESTS]
-_FIRST_LOOK = Effort(2000, 8e9)
-# Up to this share of a population may be set aside as outsiders. More is structure.
-_MOST_OUTSIDERS = 0.05
-_SURE_DUPLICATE = np.log(100)
-_MOST_CANDIDATES, _MOST_KIN, _KIN_BYTES = 100_000_000, 20_000_000, 600
+_DRAWS, _POSSIBLE_DONORS = 16_000, 8
+_HALF_SIBS = 0.5
 
 
 @dataclass(frozen=True)
-class KinSearch:
-    """The samples' checks and the search by HS/U, under the model of the loci that are kept."""
+class Plan:
+    """The options that ``qc`` and ``classify`` share."""
 
-    aligned: AlignedCohort
-    scorer: Lazy[PairScorer]
-    samples: pd.DataFrame
-    thresholds: dict[int, ClassThresholds]
-    candidates: Candidates
-    histograms: dict[int, np.ndarray]
-    kin: PairTable
-    """The candidates that may be of some class, scored against each, in sample order."""
+    fit: bool
+    ancestry: int | None
+    seed: int
+    filters: Filters
 
-    def population_of(self, pairs: np.ndarray) -> np.ndarray:
-        return self.aligned.population[pairs[:, 0]]
+    def __post_init__(self) -> None:
+        check_whole("seed", self.seed)
+        if self.ancestry is not None:
+            check_whole("number of components", self.ancestry)
+            if self.ancestry and not self.fit:
+                raise KinxrError(
+                    "Ancestry is part of the fit. Give --ancestry or --no-fit, not both."
+                )
 
-    def is_sound(self, pairs: np.ndarray) -> np.ndarray:
-        return (self.samples["reason"] == "").to_numpy()[pairs].all(axis=1)
 
-    def sound_kin(self, population: int) -> PairTable:
-        pairs = self.kin.pairs
-        return self.kin.only(self.is_sound(pairs) & (self.population_of(pairs) == population))
+@dataclass(frozen=True)
+class Kin:
+    """One population's candidates that count, under its mixture."""
 
-    def without(self, samples: np.ndarray, reason: str) -> "KinSearch":
-        table = self.samples.copy()
-        table.loc[samples, "reason"] = reason
-        return replace(self, samples=table)
-
-    def suggestive_pairs(self) -> Iterator[np.ndarray]:
-        return (pairs for pairs, _ in _suggestive(self.aligned, self.thresholds, self.candidates))
+    found: Scored
+    best: Posterior
+    wider: Posterior
+    """Under linkage that is a standard error wider."""
 
 
 @dataclass(frozen=True)
 class Inspection:
-    aligned: AlignedCohort
-    """With every locus, and the model as it was given but for any weighing of families."""
-    first_look: ModelFit
-    """HS/U before anything is set aside."""
-    loci: pd.DataFrame
-    search: KinSearch
-    error: ErrorEstimate
+    stated: xr.Dataset
+    """The model before the fit."""
+    fit: Fit
+    scanner: Scanner
+    samples: pd.DataFrame
     duplicates: pd.DataFrame
-    structure: str
-    """What shows that populations were pooled, or nothing."""
+    kin: dict[int, Kin]
+    aside: Scored
+    """The candidates that a contaminated sample makes with others than its donor."""
+    histograms: dict[int, np.ndarray]
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        return (self.samples["reason"] == "").to_numpy()
+
+    @property
+    def individuals(self) -> np.ndarray:
+        """Each sample's population, even if it is set aside, or -1 if it repeats another."""
+        return np.where(self.samples["reason"] == DUPLICATE, -1, self.scanner.aligned.population)
 
 
-def inspectable(cohort: xr.Dataset, model: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """A cohort, and a model without what it knew of the depth and missing calls of another."""
-    cohort, model = without_polyploid_calls(as_cohort(cohort)), as_model(model)
-    if CALLS in cohort and set(EVIDENCE[1:]) & set(cohort) and null_frequencies(model).any():
-        notice("The model has null alleles, so the hard calls are used and not the likelihoods.")
-        cohort = cohort.drop_vars(EVIDENCE[1:], errors="ignore")
-    model = model.drop_vars(
-        ["pattern_called", "pattern_samples", EVIDENCE_CLASSES], errors="ignore"
-    )
-    return cohort, model.assign_attrs(evidence=describe_evidence(cohort))
+def inspectable(cohort: xr.Dataset) -> xr.Dataset:
+    return without_polyploid_calls(as_cohort(cohort))
 
 
 @contextmanager
 def inspected(
-    cohort: xr.Dataset,
-    model: xr.Dataset,
-    sexes: np.ndarray,
-    filters: Filters,
-    seed: int,
-    refuse_structure: bool,
+    cohort: xr.Dataset, model: xr.Dataset | None, life: LifeHistory, plan: Plan
 ) -> Iterator[Inspection]:
     """The inspection of what is ``inspectable``. Its genotypes can be read inside the block."""
+    stated = build.model(cohort) if model is None else as_model(model)
     with (
-        table_footprint(model, INSPECTION_BYTES).reserved(),
+        table_footprint(stated, INSPECTION_BYTES).reserved(),
         well_chunked(cohort) as readable,
         each_notice_once(),
+        single_threaded_blas(),
     ):
-        aligned = AlignedCohort.of(readable, persist("Counting alleles", model))
-        lazy_checks(aligned, states_rates=True).compute()
-        yield _inspect(*allow_for_families(aligned), sexes, filters, seed, refuse_structure)
+        if plan.fit:
+            fit = fitted(readable, stated, life.sexes, plan.filters, plan.ancestry, plan.seed)
+        else:
+            fit = _as_given(readable, stated, life.sexes, plan.filters)
+        yield _inspect(readable, stated, fit, life, plan)
+
+
+def _as_given(cohort: xr.Dataset, model: xr.Dataset, sexes: np.ndarray, filters: Filters) -> Fit:
+    """The model at the loci that pass their checks, without what it knew of another cohort."""
+    stale = [name for name in model.data_vars if str(name).startswith("pattern_")]
+    model = model.drop_vars([*stale, EVIDENCE_CLASSES], errors="ignore")
+    model = persist("Counting alleles", model.assign_attrs(evidence=describe_evidence(cohort)))
+    aligned = AlignedCohort.of(cohort, model)
+    lazy_checks(aligned, states_rates=True).compute()
+    loci = check_loci(aligned, sexes, filters)
+    if not (kept := (loci["reason"] == "").to_numpy()).any():
+        causes = some(sorted(set(loci["reason"])))
+        raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
+    loci["null_modelled"] = (null_frequencies(model).to_numpy()[aligned.model_loci] > 0) & kept
+    model = persist("Making tables", model.isel(variants=aligned.model_loci[kept]))
+    return Fit(model, loci, ErrorEstimate(np.nan, np.nan, 0, 0))
 
 
 def _inspect(
-    aligned: AlignedCohort,
-    independent: np.ndarray | None,
-    sexes: np.ndarray,
-    filters: Filters,
-    seed: int,
-    refuse_structure: bool,
+    cohort: xr.Dataset, stated: xr.Dataset, fit: Fit, life: LifeHistory, plan: Plan
 ) -> Inspection:
-    cohort, scorer = aligned.cohort, _scorer(aligned)
-    blocks = blocks_among(aligned, np.ones(len(aligned.population), bool))
-    lazy = lazy_fit(scorer, blocks, seed, effort=_FIRST_LOOK, fewest_pairs=1)
-    [first_look] = compute("Checking the fit", lazy)
-    pooled = [
-        group
-        for own in first_look.populations.values()
-        if sum(map(len, own.subpopulations)) > _MOST_OUTSIDERS * own.n_samples
-        for group in own.subpopulations
+    scanner, samples = _scanner(cohort, fit.model, plan)
+    pairs, sharing, histograms = scanner.scan()
+    is_good = (samples["reason"] == "").to_numpy()
+    # Of a sample that is set aside, only pairs that may be of the first degree are reported.
+    scored = scanner.score(pairs[is_good[pairs].all(axis=1) | (sharing > _HALF_SIBS)])
+    inheritance = Inheritance.of(fit.model, scanner.individuals.inbreeding[is_good])
+    counts = is_good[scored.pairs].all(axis=1)
+    is_copy = counts & _are_copies(scanner, scored, inheritance)
+    duplicates = duplicate_sets(scored.pairs[is_copy], samples)
+    original = np.arange(len(samples))
+    firsts = duplicates.index[duplicates["sample"] == duplicates["kept_as"]]
+    original[duplicates.index] = firsts[duplicates["set"] - 1]
+    samples.loc[is_repeat := original != np.arange(len(samples)), "reason"] = DUPLICATE
+    donor = _donors(scanner, original)
+    samples["donor"] = np.append(samples["sample"].to_numpy(object), "")[donor]
+    is_real = ~(donor[scored.pairs] == scored.pairs[:, ::-1]).any(axis=1)
+    is_real &= ~is_repeat[scored.pairs].any(axis=1)
+    counted = scored.only((counts & is_real) | is_copy)
+    kin = {
+        number: _fit_kin(scanner, number, counted, is_good & ~is_repeat, inheritance, life, plan)
+        for number in scanner.thresholds
+    }
+    close = np.vstack([own.found.pairs[is_close(own.best.chances)] for own in kin.values()])
+    samples["n_pairs"] = np.bincount(close.ravel(), minlength=len(samples))
+    aside = scored.only(~counts & is_real)
+    return Inspection(stated, fit, scanner, samples, duplicates, kin, aside, histograms)
+
+
+def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner, pd.DataFrame]:
+    """And the table of samples."""
+    aligned, filters = AlignedCohort.of(cohort, model, individual=True), plan.filters
+    ratios = parse_ratios([TESTS[HS], *TESTS], model)
+    scorer = persist("Making tables", aligned.lazy_scorer(ratios, for_rates=True))
+    individuals = call(_individuals, scorer).compute()
+    samples = check_samples(
+        aligned, scorer, individuals, filters.min_sample_call_rate, filters.keep_samples
+    )
+    n_called = samples["n_loci"].to_numpy()
+    blocks = blocks_among(aligned, (samples["reason"] == "").to_numpy())
+    thresholds = choose_class_thresholds(aligned, scorer, blocks, n_called, plan.seed)
+    is_usable = ~samples["reason"].isin(UNUSABLE).to_numpy()
+    return Scanner(aligned, scorer, individuals, thresholds, is_usable, n_called), samples
+
+
+def _individuals(scorer: PairScorer) -> Individuals:
+    assert isinstance(scorer, IndividualScorer)
+    return scorer.individual.individuals
+
+
+def _are_copies(scanner: Scanner, scored: Scored, inheritance: Inheritance) -> np.ndarray:
+    """Which pairs are surely duplicates. Each set must be one sample before shares are fitted."""
+    thresholds = np.zeros(scanner.aligned.n_populations)
+    thresholds[list(scanner.thresholds)] = [
+        own.thresholds[MZ] for own in scanner.thresholds.values()
     ]
-    structure = name_structure(pooled, aligned, refuse_structure)
-    loci = check_loci(aligned, scorer, independent, sexes, filters)
-    model, has_no_null = _of_kept_loci(aligned, loci)
-    found = _search(cohort, model, filters, seed)
-    sound = found.kin.only(found.is_sound(found.kin.pairs))
-    error = estimate_error(cohort, model.isel(variants=has_no_null), sound)
-    assumed = aligned.settings.error_rate
-    if filters.revise_error and assumed is not None and error.contradicts(assumed):
-        rate = min(float(f"{error.rate:.2g}"), 0.5)
-        notice(f"Close kin show an error rate of {rate:g}, not {assumed:g}, so {rate:g} is used.")
-        found = _search(cohort, with_tables(model, rate), filters, seed)
-    if not structure:
-        found, pooled = _without_outsiders(found, filters)
-        structure = name_structure(pooled, aligned, refuse_structure)
-    duplicates = duplicate_sets(_duplicate_pairs(found), found.samples)
-    repeats = duplicates.index[duplicates["sample"] != duplicates["kept_as"]].to_numpy()
-    found = found.without(repeats, DUPLICATE)
-    return Inspection(aligned, first_look, loci, found, error, duplicates, structure)
+    passes = scored.surfaces.scores[MZ] > thresholds[scanner.aligned.population[scored.pairs[:, 0]]]
+    likelihoods = scored.surfaces.only(passes).averaged(inheritance.priors(Shape()) * PLAUSIBILITY)
+    passes[passes] = likelihoods[:, DEGREE_OF != MZ].max(axis=1) < LEVEL
+    return passes
 
 
-def _scorer(aligned: AlignedCohort) -> Lazy[PairScorer]:
-    ratios = parse_ratios(_TESTS, aligned.model)
-    return persist("Making tables", aligned.lazy_scorer(ratios, for_rates=True))
-
-
-def blocks_among(aligned: AlignedCohort, chosen: np.ndarray) -> list[PairBlock]:
-    """Each population's pairs among the samples of a mask."""
-    samples = np.flatnonzero(chosen)
-    if not (blocks := PairSet(aligned.cohort, samples, samples).blocks(aligned.population)):
-        raise KinxrError("There are no two usable samples of one population to compare.")
-    return blocks
-
-
-def is_scanned(aligned: AlignedCohort, samples: pd.DataFrame, populations: list[int]) -> np.ndarray:
-    return ~samples["reason"].isin(UNSCANNED).to_numpy() & np.isin(aligned.population, populations)
-
-
-def _of_kept_loci(aligned: AlignedCohort, loci: pd.DataFrame) -> tuple[xr.Dataset, np.ndarray]:
-    """Their model, and a mask of those that have no null allele."""
-    kept = (loci["reason"] == "").to_numpy()
-    if not kept.any():
-        causes = some(sorted(set(loci["reason"])))
-        raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
-    model = aligned.model.isel(variants=aligned.model_loci[kept])
-    given = null_frequencies(model)
-    estimated = (loci["null_frequency"] * loci["null_modelled"]).to_numpy()[kept]
-    null = given.where(given > 0, estimated)
-    if (null != given).any():
-        model = with_null_alleles(model, null[null > 0])
-    return model, (null == 0).to_numpy()
-
-
-def _search(cohort: xr.Dataset, model: xr.Dataset, filters: Filters, seed: int) -> KinSearch:
-    aligned = AlignedCohort.of(cohort, persist("Making tables", model))
-    scorer = _scorer(aligned)
-    samples = check_samples(aligned, scorer, filters.min_sample_call_rate, filters.keep_samples)
-    is_sound, n_called = (samples["reason"] == "").to_numpy(), samples["n_loci"].to_numpy()
-    chosen = choose_class_thresholds(
-        aligned, scorer, blocks_among(aligned, is_sound), n_called, seed
+def _donors(scanner: Scanner, original: np.ndarray) -> np.ndarray:
+    """Each sample's donor, or -1. ``original`` is the sample that stands for each."""
+    donor, is_mixed = (
+        np.full(len(original), -1),
+        scanner.individuals.contaminated & scanner.is_scanned,
     )
-    limits = np.zeros((aligned.n_populations, 2))
-    limits[list(chosen)] = [(own.thresholds[HS], own.floor) for own in chosen.values()]
-    reducers = (
-        Above(limits[:, 0], _MOST_CANDIDATES, floors=limits[:, 1]),
-        Histogram({number: own.bins for number, own in chosen.items()}),
-    )
-    blocks = blocks_among(aligned, is_scanned(aligned, samples, list(chosen)))
-    candidates, histogram = search(scorer, plan_tiles(aligned, blocks, 1), STAGES, reducers)
-    partners = Partners(aligned.population, {number: own.null for number, own in chosen.items()})
-    for pairs, scores in _suggestive(aligned, chosen, candidates):
-        partners.add(pairs, partners.ibd(pairs, scores))
-    samples.insert(len(samples.columns) - 1, "n_pairs", partners.n_pairs)
-    if not filters.keep_samples:
-        is_hub = partners.mostly(partners.n_faint)
-        samples.loc[is_sound & is_odd(samples) & is_hub, "reason"] = MANY_PAIRS
-    is_sound = (samples["reason"] == "").to_numpy()
-    kin = _possible_kin(aligned, scorer, chosen, candidates, is_sound, partners)
-    return KinSearch(aligned, scorer, samples, chosen, candidates, histogram.counts, kin)
+    if is_mixed.any():
+        nearest = scanner.involving(is_mixed, Best(_POSSIBLE_DONORS))
+        pairs = np.vstack([np.empty((0, 2), int), *(own["pair"] for own in nearest.pieces())])
+        donor[is_mixed] = donors(scanner.aligned, np.flatnonzero(is_mixed), original[pairs])
+    return donor
 
 
-def _is_suggestive(
-    aligned: AlignedCohort, chosen: dict[int, ClassThresholds], piece: np.ndarray
-) -> np.ndarray:
-    limits = np.zeros(aligned.n_populations)
-    limits[list(chosen)] = [own.suggestive for own in chosen.values()]
-    return piece["score"] > limits[aligned.population[piece["pair"][:, 0]]]
-
-
-def _suggestive(
-    aligned: AlignedCohort, chosen: dict[int, ClassThresholds], candidates: Candidates
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The pairs whose HS/U a sample seldom has with a stranger, and that HS/U, in pieces."""
-    for piece in candidates.pieces():
-        own = piece[_is_suggestive(aligned, chosen, piece)]
-        yield own["pair"], own["score"]
-
-
-def _possible_kin(
-    aligned: AlignedCohort,
-    scorer: Lazy[PairScorer],
-    chosen: dict[int, ClassThresholds],
-    candidates: Candidates,
-    is_sound: np.ndarray,
-    partners: Partners,
-) -> PairTable:
-    """Of a sample that is set aside, only the close pairs are scored."""
-    exact = Exact(parse_ratios(_TESTS, aligned.model))
-    thresholds = np.zeros((aligned.n_populations, len(TESTS)))
-    thresholds[list(chosen)] = [own.thresholds for own in chosen.values()]
-    kept = [PairTable.unscored(np.empty((0, 2), int), exact.ratios)]
-    limit = process_memory(_MOST_KIN * _KIN_BYTES) // _KIN_BYTES
-    for piece in candidates.pieces():
-        pairs = np.sort(piece["pair"], axis=1).astype(np.int64)
-        is_close = (partners.ibd(pairs, piece["score"]) > CLOSE) & _is_suggestive(
-            aligned, chosen, piece
-        )
-        table = exact.run(aligned, scorer, pairs[is_sound[pairs].all(axis=1) | is_close])
-        scores = finite(class_scores(table))
-        passes = scores[: HS + 1] > thresholds[aligned.population[table["first"]], : HS + 1].T
-        kept.append(table.only(passes.any(axis=0) | (scores.argmax(axis=0) <= FS)))
-        if sum(map(len, kept)) > limit:
-            raise KinxrError(
-                f"Over {limit:,} pairs are kin, which is more than fit in memory. If the samples "
-                "are of several populations, use --population; otherwise raise --memory."
-            )
-    return PairTable.joined(kept)
-
-
-def _without_outsiders(found: KinSearch, filters: Filters) -> tuple[KinSearch, list[np.ndarray]]:
-    """Set aside small groups that only seem to be kin, and return those that cannot be."""
-    fit = ModelFit({number: own.fit for number, own in found.thresholds.items()})
-    pooled = []
-    for number, own in found.thresholds.items():
-        kin, size = found.sound_kin(number), int((found.aligned.population == number).sum())
-        listed = kin.pairs[ClassRule(own.thresholds).classes(class_scores(kin)) != UNRELATED]
-        groups = fit.subpopulations_among(
-            found.scorer, [PairBatch(number, listed)], size * (size - 1) // 2
-        )
-        if filters.keep_samples or sum(map(len, groups)) > _MOST_OUTSIDERS * size:
-            pooled += groups
-        elif groups:
-            found = found.without(np.concatenate(groups), OUTSIDER)
-    return found, pooled
-
-
-def _duplicate_pairs(found: KinSearch) -> np.ndarray:
-    pairs = []
-    for number, own in found.thresholds.items():
-        kin, rule = found.sound_kin(number), ClassRule(own.thresholds)
-        classes = rule.classes(scores := class_scores(kin))
-        is_sure = rule.runners_up(scores, classes)[1] > _SURE_DUPLICATE
-        pairs.append(kin.pairs[(classes == MZ) & is_sure])
-    return np.concatenate(pairs)
+def _fit_kin(
+    scanner: Scanner,
+    number: int,
+    counted: Scored,
+    is_kept: np.ndarray,
+    inheritance: Inheritance,
+    life: LifeHistory,
+    plan: Plan,
+) -> Kin:
+    is_member, own, sieve = (
+        scanner.aligned.population == number, scanner.thresholds[number], scanner.sieves[number]
+    )  # fmt: skip
+    found = counted.only(is_member[counted.pairs[:, 0]])
+    census = Census.of(sieve.levels, is_kept & is_member, life.years, life.allowed_classes)
+    n_draws = int(_DRAWS / len(scanner.thresholds) ** 0.5)
+    misfit = (own.null.scale, own.null.sharing(unrelated=False))
+    draws = simulate(own.locus, inheritance, census, n_draws, misfit, [plan.seed, number])
+    scan = Scan(found.pairs, found.surfaces, census, draws, sieve.cuts)
+    return Kin(found, *(Posterior(scan, mixture) for mixture in fit_mixture(scan, inheritance)))

@@ -7,15 +7,19 @@ from numbers import Real
 import numpy as np
 
 from kinxr.cohorts.life_records import UNKNOWN
+from kinxr.fitting.mixture.components import DEGREES
+from kinxr.fitting.mixture.rule import HS
 from kinxr.messages import KinxrError
+
+SECOND_DEGREE = ("HS", "GP", "AN")
 
 
 @dataclass(frozen=True)
 class LifeHistory:
     sexes: np.ndarray
     years: np.ndarray
-    youngest: float
-    oldest: float
+    youngest: float = 1
+    oldest: float = np.inf
     """The least and greatest differences between the birth years of a parent and its offspring."""
 
     def __post_init__(self) -> None:
@@ -25,6 +29,16 @@ class LifeHistory:
 
     def allows(self, name: str, pairs: np.ndarray) -> np.ndarray:
         """Whether the birth years of each pair permit a relationship."""
+        return self._allows(name, np.ptp(self.years[pairs], axis=1))
+
+    def allowed_classes(self, gaps: np.ndarray) -> np.ndarray:
+        """(gaps, 2, ``DEGREES``): whether a class is possible, and whether its namesake is."""
+        nameable = np.column_stack([self._allows(name, gaps) for name in DEGREES])
+        possible = nameable.copy()
+        possible[:, HS] = np.any([self._allows(name, gaps) for name in SECOND_DEGREE], axis=0)
+        return np.stack([possible, nameable], axis=1)
+
+    def _allows(self, name: str, gaps: np.ndarray) -> np.ndarray:
         span = self.oldest - self.youngest
         low, high = {
             "PO": (self.youngest, self.oldest),
@@ -33,7 +47,6 @@ class LifeHistory:
             "GP": (2 * self.youngest, 2 * self.oldest),
             "AN": (0, span + self.oldest),
         }.get(name, (0, np.inf))
-        gaps = np.ptp(self.years[pairs], axis=1)
         return ~((gaps < low) | (gaps > high))
 
     def differ(self, pairs: np.ndarray) -> np.ndarray:

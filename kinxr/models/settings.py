@@ -34,3 +34,29 @@ of full sibs have fewer, and so has one of half sibs in effect."""
 CONTAMINATION = 0.05
 """A sample is set aside if it has this share more heterozygotes than it could have of itself. With
 fewer, a donor seems no closer than kin of the fourth degree, who are not listed."""
+
+LEAST_SD = 0.02
+"""However many loci there are, a pair's sharing (0.5 in half sibs) is known no better than this.
+Real pairs differ by as much through remote ancestors, which no class describes."""
+
+PRIOR_PAIRS = 0.5
+"""A guess at how common a class is weighs as much as this many pairs, as in Jeffreys's prior."""
+
+MORE_DISTANT = 2.0
+"""Each degree beyond the second is guessed to be so many times as common as the one before, as in
+a population of steady size. It matters only where the loci cannot see that degree."""
+
+UNUSUAL = 0.01
+"""The share of a class that is guessed to have related parents, or errors that the model lacks."""
+
+SHAPE_DOUBT = (1.0, 0.03)
+"""The prior SDs of the logs of the variance and of the mean of what kin share. Most genomes give a
+variance within a factor of seven of the map's, but the mean is nearly Mendel's."""
+
+WRONG_RECORDS = 0.001
+"""Birth years that forbid a class lower its prior by this factor. Records can be wrong, so clear
+genotypes still show the conflict."""
+
+SURE = 0.95
+"""A label is resolved at this probability, and two samples are unrelated only if it is as sure that
+they are not of the second degree or closer."""

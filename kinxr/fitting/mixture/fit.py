@@ -1,0 +1,164 @@
+"""The mixture that the candidates make likeliest: each class's share, and the shape of them all."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from kinxr.fitting.mixture.census import Census
+from kinxr.fitting.mixture.components import (
+    COMPONENTS,
+    DEGREE_OF,
+    DEGREES,
+    PLAUSIBILITY,
+    Inheritance,
+    Shape,
+)
+from kinxr.fitting.mixture.draws import AnyLocus, Draws, draw_pairs
+from kinxr.fitting.mixture.shares import Sightings
+from kinxr.fitting.mixture.surfaces import GRID_KAPPAS, Surfaces, tempering
+from kinxr.models.settings import SHAPE_DOUBT, WRONG_RECORDS
+
+_LOG_WIDTHS = np.log(2) * np.arange(-3, 4)
+_AROUND, _FURTHEST = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [-1, 0], [0, -1]]), 3
+_MOST_TRIED, _CHANCE_CANDIDATES, _FOURTH_DEGREE = 20_000, 500, 1 / 8
+# The draws go mostly to the second and third degrees, which are the hardest to tell apart.
+_DRAWN = np.array([1, 2, 3, 8, 5, 2, 1, 2])[DEGREE_OF] * PLAUSIBILITY**0.5
+_AFTER = np.array([DEGREES.index(own.after) if own.after else -1 for own in COMPONENTS])
+_RATIOS = np.array([own.ratio for own in COMPONENTS])
+
+
+def candidate_cuts(information: np.ndarray, scale: float, n_pairs: int) -> np.ndarray:
+    """At each level, the sharing from which pairs are scored and enter the fit.
+
+    Strangers and remote kin are alike, and so many that the least misfit among them would outweigh
+    all the close kin. So few of them are let in.
+    """
+    deviate = -ndtri(min(_CHANCE_CANDIDATES / n_pairs, 0.5))
+    noise = np.sqrt(tempering(information, scale) / information)
+    return np.maximum(deviate * noise, _FOURTH_DEGREE)
+
+
+def by_records(possible: np.ndarray) -> np.ndarray:
+    """The factors by which birth years change the priors."""
+    return np.where(possible, 1.0, WRONG_RECORDS)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Arrays follow ``DEGREES``."""
+
+    priors: np.ndarray
+    """(points, classes): what the pairs of each really share."""
+    shares: np.ndarray
+    """Of the pairs whose birth years allow it."""
+    shape: Shape
+
+    def chances(self, likelihoods: np.ndarray, possible: np.ndarray) -> np.ndarray:
+        """The (pairs, classes) probabilities."""
+        joint = likelihoods * self.shares * by_records(possible)
+        return joint / joint.sum(axis=1, keepdims=True)
+
+    def kappas(self, surfaces: Surfaces) -> np.ndarray:
+        """The (pairs, 3) posterior means."""
+        sums = surfaces.averaged((self.priors @ self.shares)[:, None] * GRID_KAPPAS)
+        return sums / sums.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One population's candidates, and how they came to be kept."""
+
+    pairs: np.ndarray
+    surfaces: Surfaces
+    census: Census
+    draws: Draws
+    cuts: np.ndarray
+    """The estimated sharing that a candidate exceeds, at each level of information."""
+
+    @property
+    def patterns(self) -> np.ndarray:
+        return self.census.pattern_of(self.pairs)
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        """Which draws would be candidates."""
+        return self.draws.sharing > self.cuts[self.draws.level]
+
+    @functools.cached_property
+    def _kept_by_point(self) -> np.ndarray:
+        return self.draws.by_point(self.is_kept)
+
+    def seen(self, priors: np.ndarray) -> np.ndarray:
+        """The (levels, priors) chances of becoming a candidate."""
+        kept, every = self._kept_by_point @ priors
+        return kept / every
+
+
+def simulate(
+    locus: AnyLocus,
+    inheritance: Inheritance,
+    census: Census,
+    n_draws: int,
+    misfit: tuple[float, float],
+    key: list[int],
+) -> Draws:
+    """Pairs of every class, at any width. ``misfit`` is the null's scale and the usual bias."""
+    source = sum(inheritance.priors(Shape(width)) for width in _LOG_WIDTHS[1::2]) @ _DRAWN
+    effort = np.sqrt(census.counts.sum(axis=0))
+    sizes = n_draws * effort / max(effort.sum(), 1)
+    return draw_pairs(locus, source, census.information, sizes, misfit, np.random.default_rng(key))
+
+
+def fit_mixture(scan: Scan, inheritance: Inheritance) -> tuple[Mixture, Mixture]:
+    """The best mixture, and one that is a standard error wider, which shows what rests on that.
+
+    The width is first sought alone, far and wide. A parabola about it then gives the whole shape.
+    """
+    from scipy.interpolate import CubicSpline  # slow to load
+
+    def heights(shapes: np.ndarray) -> list[float]:
+        step = len(scan.pairs) // _MOST_TRIED + 1
+        return [height for _, height in _at_shapes(scan, inheritance, shapes, step)]
+
+    doubt, logs = np.array(SHAPE_DOUBT), np.linspace(_LOG_WIDTHS[0], _LOG_WIDTHS[-1], 601)
+    curve = CubicSpline(_LOG_WIDTHS, heights(np.outer(_LOG_WIDTHS, [1, 0])))
+    centre = np.array([softmax(curve(logs) - (logs / doubt[0]) ** 2 / 2) @ logs, 0])
+    steps = doubt * [1 / 4, 1]
+    middle, wide, high, both, narrow, low = heights(centre + steps * _AROUND)
+    slope, twist = np.array([wide - narrow, high - low]) / 2, wide + high - middle - both
+    bends = [[2 * middle - wide - narrow, twist], [twist, 2 * middle - high - low]]
+    sizes, axes = np.linalg.eigh(bends)
+    covariance = np.linalg.inv(axes * sizes.clip(0) @ axes.T + np.diag((steps / doubt) ** 2))
+    move = covariance @ (slope - centre * steps / doubt**2)
+    best = centre + steps * move / max(np.abs(move).max() / _FURTHEST, 1)
+    chosen = np.array([best, best + steps * covariance[0] / covariance[0, 0] ** 0.5])
+    (mixture, _), (wider, _) = _at_shapes(scan, inheritance, chosen, 1)
+    return mixture, wider
+
+
+def _at_shapes(
+    scan: Scan, inheritance: Inheritance, shapes: np.ndarray, step: int
+) -> list[tuple[Mixture, float]]:
+    """The best mixture of each shape, and its log posterior, from one candidate in so many."""
+    priors = [inheritance.priors(Shape(*own)) for own in shapes.tolist()]
+    rows, counts = slice(None, None, step), scan.census.counts
+    factors = by_records(scan.census.possible)[:, DEGREE_OF]
+    exposure = np.maximum(counts.sum(axis=1) @ factors, WRONG_RECORDS)
+    each = factors[scan.patterns[rows]] / exposure
+    likelihoods = np.hsplit(scan.surfaces.only(rows).averaged(np.hstack(priors)), len(priors))
+
+    def guess(means: np.ndarray) -> np.ndarray:
+        return np.where(_AFTER < 0, counts.sum() + 1, _RATIOS * (means[:, _AFTER] + 1))
+
+    found, means = [], np.ones((1, len(COMPONENTS)))
+    for number, shape in enumerate(shapes.tolist()):
+        overall = (factors * (counts @ scan.seen(priors[number]))).sum(axis=0) / exposure / step
+        sightings = Sightings.in_one_cell(likelihoods[number] * each, overall)
+        means = sightings.fit(means, guess)
+        parts = (means / exposure).T * np.eye(len(DEGREES))[DEGREE_OF]
+        shares = parts.sum(axis=0)
+        mixture = Mixture(priors[number] @ parts / shares, shares, Shape(*shape))
+        found.append((mixture, sightings.log_posterior(means, guess(means))))
+    return found

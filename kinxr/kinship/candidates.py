@@ -1,0 +1,169 @@
+"""One scan of all pairs by their sharing, and the likelihoods of those that may be kin."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kinxr.execution.budget import process_memory
+from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.execution.runner import compute
+from kinxr.fitting.class_thresholds import ClassThresholds
+from kinxr.fitting.mixture.census import Levels
+from kinxr.fitting.mixture.fit import candidate_cuts
+from kinxr.fitting.mixture.surfaces import KAPPAS, Surfaces, tempering
+from kinxr.messages import KinxrError
+from kinxr.models.individuals import Individuals
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.exact import over_batches
+from kinxr.scoring.individuals import IndividualScorer
+from kinxr.scoring.kinship import Sharing
+from kinxr.scoring.pair_sets import PairBatch, PairBlock, PairSet, count_pairs
+from kinxr.scoring.reducers import Above, Bins, Histogram, Reducer, candidates
+from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.search import search
+from kinxr.scoring.tiles import plan_tiles
+
+BINS = Bins(0.02, 300)
+"""Of sharing, to beyond that of duplicates."""
+
+_MOST_CANDIDATES, _CANDIDATE_BYTES, _SAMPLES_AT_ONCE = 20_000_000, 1500, 4096
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Some pairs, with their likelihoods."""
+
+    pairs: np.ndarray
+    surfaces: Surfaces
+    counts: np.ndarray
+    """(pairs, ``PAIR_COUNTS``)."""
+
+    def only(self, rows: np.ndarray) -> "Scored":
+        return Scored(self.pairs[rows], self.surfaces.only(rows), self.counts[rows])
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """Which of one population's pairs become candidates."""
+
+    levels: Levels
+    cuts: np.ndarray
+    """The sharing that a pair of each level must exceed, beyond the ``offset``."""
+    offset: float
+    """What strangers seem to share, if the model does not say so itself."""
+
+
+@dataclass(frozen=True)
+class _AboveCuts(Above):
+    sieves: dict[int, Sieve] = field(default_factory=dict)
+
+    def add_strip(
+        self, part: list[np.ndarray], tile: PairBlock, first: int, values: np.ndarray, margin: float
+    ) -> None:
+        targets, lanes = np.nonzero(values >= self.lowest(tile, margin))
+        found = candidates(tile.pairs_at(first + lanes, targets), values[targets, lanes])
+        sieve = self.sieves[tile.population]
+        cuts = sieve.cuts[sieve.levels.step[found["pair"]].sum(axis=1)]
+        part.append(found[found["score"] > cuts + sieve.offset])
+
+
+def blocks_among(aligned: AlignedCohort, chosen: np.ndarray) -> list[PairBlock]:
+    """Each population's pairs among the samples of a mask."""
+    samples = np.flatnonzero(chosen)
+    if not (blocks := PairSet(aligned.cohort, samples, samples).blocks(aligned.population)):
+        raise KinxrError("There are no two usable samples of one population to compare.")
+    return blocks
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """A cohort under the model of the loci that are kept."""
+
+    aligned: AlignedCohort
+    scorer: Lazy[PairScorer]
+    individuals: Individuals
+    thresholds: dict[int, ClassThresholds]
+    is_usable: np.ndarray
+    n_called: np.ndarray
+
+    @functools.cached_property
+    def is_scanned(self) -> np.ndarray:
+        return self.is_usable & np.isin(self.aligned.population, list(self.thresholds))
+
+    @functools.cached_property
+    def sieves(self) -> dict[int, Sieve]:
+        blocks = blocks_among(self.aligned, self.is_scanned)
+        batches = [
+            (block.population, block.queries[first : first + _SAMPLES_AT_ONCE])
+            for block in blocks
+            for first in range(0, len(block.queries), _SAMPLES_AT_ONCE)
+        ]
+        lazy = gather([call(_information, self.scorer, *batch) for batch in batches])
+        information = self.n_called / len(self.aligned.loci)
+        for (_, samples), own in zip(batches, *compute("Weighing samples", lazy), strict=True):
+            information[samples] *= own
+        sieves = {}
+        for number, own in self.thresholds.items():
+            levels = Levels.of(information, self.is_scanned & (self.aligned.population == number))
+            cuts = candidate_cuts(levels.information, own.null.scale, count_pairs(blocks))
+            offset = 0.0 if self.aligned.settings.fitted else own.null.location
+            sieves[number] = Sieve(levels, cuts, offset)
+        return sieves
+
+    @property
+    def histogram(self) -> Histogram:
+        return Histogram(dict.fromkeys(self.thresholds, BINS))
+
+    def scan(self) -> tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]:
+        """The candidates in sample order, their sharing, and each population's histogram."""
+        lowest = np.zeros(self.aligned.n_populations)
+        lowest[list(self.sieves)] = [own.cuts.min() + own.offset for own in self.sieves.values()]
+        limit = process_memory(_MOST_CANDIDATES * _CANDIDATE_BYTES) // _CANDIDATE_BYTES
+        advice = "If they are kin, raise --memory. "
+        above = _AboveCuts(lowest, limit, advice, sieves=self.sieves)
+        blocks = blocks_among(self.aligned, self.is_scanned)
+        kept, histogram = self._search(blocks, [above, self.histogram])
+        found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *kept.pieces()])
+        pairs = np.sort(found["pair"], axis=1).astype(np.int64)
+        order = np.lexsort(pairs.T[::-1])
+        return pairs[order], found["score"][order], histogram.counts
+
+    def involving(self, samples: np.ndarray, reducer: Reducer) -> Any:
+        """A reducer's total over the scanned pairs that have a member in a mask."""
+        scanned = np.flatnonzero(self.is_scanned)
+        pair_set = PairSet(self.aligned.cohort, scanned, scanned).involving(np.flatnonzero(samples))
+        return self._search(pair_set.blocks(self.aligned.population), [reducer])[0]
+
+    def _search(self, blocks: list[PairBlock], reducers: list[Reducer]) -> list[Any]:
+        return search(self.scorer, plan_tiles(self.aligned, blocks, 1), [Sharing()], reducers)
+
+    def score(self, pairs: np.ndarray) -> Scored:
+        rows = np.empty((len(pairs), len(KAPPAS) + 4))
+        shared = call(_with_kappas, self.scorer, KAPPAS)
+        over_batches("Scoring", _score_batch, self.aligned, shared, pairs, rows, resumable=True)
+        misfit = np.ones((self.aligned.n_populations, 2))
+        for number, own in self.thresholds.items():
+            misfit[number] = own.null.scale, self.sieves[number].offset
+        scale, offset = misfit[self.aligned.population[pairs[:, 0]]].T
+        bias = self.individuals.bias(*pairs.T) + offset
+        surfaces = Surfaces(rows[:, :-4], tempering(rows[:, -4], scale), bias)
+        return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32))
+
+
+def _information(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:
+    """The root of the information that two such samples would have, if called at every locus."""
+    assert isinstance(scorer, IndividualScorer)
+    return scorer.typical.shares(population, samples) * scorer.variances[population].sum() ** 0.5
+
+
+def _with_kappas(scorer: PairScorer, kappas: np.ndarray) -> tuple[PairScorer, np.ndarray]:
+    return scorer, kappas
+
+
+def _score_batch(shared: tuple[PairScorer, np.ndarray], batch: PairBatch) -> np.ndarray:
+    scorer, kappas = shared
+    assert isinstance(scorer, IndividualScorer)
+    logs, _, information, counts = scorer.surface(batch, kappas)
+    return np.vstack([logs, information, counts]).T
