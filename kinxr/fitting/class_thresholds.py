@@ -7,9 +7,9 @@ import numpy as np
 
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
+from kinxr.fitting.classes import HAN, HS, TESTS
 from kinxr.fitting.misfit import lazy_null
 from kinxr.fitting.mixture.draws import AnyLocus
-from kinxr.fitting.mixture.rule import HAN, HS, TESTS
 from kinxr.fitting.thresholds import lazy_pair_models
 from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.rates.empirical_null import EmpiricalNull

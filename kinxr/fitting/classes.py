@@ -1,57 +1,61 @@
-"""The rule that gives a pair its class: duplicates, PO or FS, FS or second degree, then third."""
+"""The rule that lists a pair, and gives it a class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinxr.scoring.table import PairTable
+from kinxr.fitting.mixture.components import DEGREES
 
-CLASSES = ("MZ", "PO", "FS", "HS", "HAN")
-"""HS stands for the second degree, and HAN for the third and beyond."""
-MZ, PO, FS, HS, HAN, UNRELATED = range(len(CLASSES) + 1)
+MZ, PO, FS, HS, HAN, UNRELATED = range(6)
+CLASSES = DEGREES[:UNRELATED]
+"""Those that are listed. HS stands for the second degree, and HAN for the third."""
 NAMES = np.array([*CLASSES, "U"], dtype=object)
 TESTS = [f"{name}/U" for name in CLASSES]
 
-_EXCLUDED = 1e9
 
-
-def class_scores(table: PairTable) -> np.ndarray:
-    """The (classes, pairs) Λ against U."""
-    return np.array([table[f"{name}_U"] for name in CLASSES])
-
-
-def finite(scores: np.ndarray) -> np.ndarray:
-    """Λ with a finite stand-in for what is impossible, so that two can be subtracted."""
-    return np.nan_to_num(scores, nan=-_EXCLUDED, neginf=-_EXCLUDED, posinf=_EXCLUDED)
+def listed_chances(chances: np.ndarray) -> np.ndarray:
+    """The (pairs, ``NAMES``) probabilities, in which all that is more distant counts as U."""
+    return np.column_stack([chances[:, :UNRELATED], chances[:, UNRELATED:].sum(axis=1)])
 
 
 @dataclass(frozen=True)
 class ClassRule:
-    """Each stage is a ratio of two neighbouring classes, so a pair ends in its likeliest one."""
+    """A pair is of its most probable class, and is listed if it passes that one's test."""
 
     thresholds: np.ndarray
     """What each class's Λ against U must exceed. The third degree must pass as half sibs do."""
-    third_degree: float = 0.0
-    """What HS/HAN must exceed."""
+    third_degree: float | None = None
+    """If given, HS/HAN decides between those two, and must exceed this."""
+    least: np.ndarray = field(default_factory=lambda: np.zeros(UNRELATED))
+    """The probability that a pair of each class needs."""
 
-    def ranking(self, scores: np.ndarray) -> np.ndarray:
-        """From the (classes, pairs) Λ against U, values whose order ranks the classes and U."""
-        ranking = np.vstack([finite(scores), np.zeros(scores.shape[1])])
-        ranking[HAN] += self.third_degree
-        return ranking
+    def classes(self, scores: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """From the (classes, pairs) Λ against U, and the (pairs, ``DEGREES``) probabilities."""
+        best, rows = chances[:, :UNRELATED].argmax(axis=1), np.arange(len(chances))
+        if self.third_degree is not None:
+            is_second = scores[HS] - scores[HAN] > self.third_degree
+            best = np.where(best < HS, best, np.where(is_second, HS, HAN))
+        tested = np.minimum(best, HS)
+        passes = scores[tested, rows] > self.thresholds[tested]
+        passes &= (chances[rows, best] >= self.least[best]) & is_close(chances)
+        return np.where(passes, best, UNRELATED)
 
-    def passes(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        tested = np.minimum(classes, HS)
-        return finite(scores)[tested, np.arange(len(tested))] > self.thresholds[tested]
 
-    def classes(self, scores: np.ndarray) -> np.ndarray:
-        best = self.ranking(scores)[:UNRELATED].argmax(axis=0)
-        return np.where(self.passes(scores, best), best, UNRELATED)
+def is_close(chances: np.ndarray) -> np.ndarray:
+    """Which pairs are more likely than not to be of the third degree or closer."""
+    return chances[:, :UNRELATED].sum(axis=1) > chances[:, UNRELATED:].sum(axis=1)
 
-    def runners_up(self, scores: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The best of the other classes, and the Λ of each pair's own class against it."""
-        ranking, pairs = self.ranking(scores), np.arange(len(classes))
-        ranking[classes, pairs] = -np.inf
-        others = ranking.argmax(axis=0)
-        scores = np.vstack([finite(scores), np.zeros(len(pairs))])
-        return others, scores[classes, pairs] - scores[others, pairs]
+
+def least_chances(classes: np.ndarray, chances: np.ndarray, false_share: float) -> np.ndarray:
+    """For each class, the cut that leaves the longest list with at most this share expected false.
+
+    It lies midway between the last pair that stays and the first that goes.
+    """
+    least = np.zeros(UNRELATED)
+    for number in range(UNRELATED):
+        own = np.sort(chances[classes == number, number])[::-1]
+        n_kept = int((np.cumsum(1 - own) <= false_share * np.arange(1, len(own) + 1)).sum())
+        if n_kept < len(own):
+            last = own[n_kept - 1] if n_kept else 1 - false_share
+            least[number] = max((last + own[n_kept]) / 2, np.nextafter(own[n_kept], 2))
+    return least

@@ -28,7 +28,7 @@ from kinxr.scoring.tiles import plan_tiles
 BINS = Bins(0.02, 300)
 """Of sharing, to beyond that of duplicates."""
 
-_MOST_CANDIDATES, _CANDIDATE_BYTES, _SAMPLES_AT_ONCE = 20_000_000, 1500, 4096
+_MOST_CANDIDATES, _CANDIDATE_BYTES, _SAMPLES_AT_ONCE, _PROBES = 20_000_000, 1500, 4096, 128
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,15 @@ class Scanner:
             for block in blocks
             for first in range(0, len(block.queries), _SAMPLES_AT_ONCE)
         ]
-        lazy = gather([call(_information, self.scorer, *batch) for batch in batches])
-        information = self.n_called / len(self.aligned.loci)
+        lazy = gather([call(_shares, self.scorer, *batch) for batch in batches])
+        information = self.n_called.astype(float)
         for (_, samples), own in zip(batches, *compute("Weighing samples", lazy), strict=True):
             information[samples] *= own
+        lazy = gather(
+            [call(_in_scale, self.scorer, own, information[own.queries]) for own in blocks]
+        )
+        for block, own in zip(blocks, *compute("Weighing samples", lazy), strict=True):
+            information[block.queries] = own
         sieves = {}
         for number, own in self.thresholds.items():
             levels = Levels.of(information, self.is_scanned & (self.aligned.population == number))
@@ -152,10 +157,26 @@ class Scanner:
         return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32))
 
 
-def _information(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:
-    """The root of the information that two such samples would have, if called at every locus."""
+def _shares(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:
     assert isinstance(scorer, IndividualScorer)
-    return scorer.typical.shares(population, samples) * scorer.variances[population].sum() ** 0.5
+    return scorer.typical.shares(population, samples)
+
+
+def _in_scale(scorer: PairScorer, block: PairBlock, rough: np.ndarray) -> np.ndarray:
+    """Values whose product for two samples is their information, from rough ones.
+
+    Poor samples tend to lack the same loci, so pairs of like samples show how steeply it falls.
+    """
+    assert isinstance(scorer, IndividualScorer)
+    order, logs = np.argsort(rough, kind="stable"), np.log(rough.clip(1e-9))
+    pairs = np.column_stack([order[:-1], order[1:]])[:: len(order) // _PROBES + 1]
+    found = scorer.surface(PairBatch(block.population, block.queries[pairs]), KAPPAS[:1])
+    known = found.information > 0
+    if not known.any():
+        return np.zeros(len(rough))
+    x, y = logs[pairs[known]].mean(axis=1), np.log(found.information[known]) / 2
+    logs, x = logs - x.mean(), x - x.mean()
+    return np.exp(y.mean() + logs * (x @ y + 1e-2) / (x @ x + 1e-2))
 
 
 def _with_kappas(scorer: PairScorer, kappas: np.ndarray) -> tuple[PairScorer, np.ndarray]:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.fitting.class_thresholds import ClassThresholds
-from kinxr.fitting.mixture.counts import Cells, Counts
-from kinxr.fitting.mixture.rule import (
+from kinxr.fitting.classes import (
     CLASSES,
     FS,
     HAN,
@@ -20,6 +19,7 @@ from kinxr.fitting.mixture.rule import (
     is_close,
     least_chances,
 )
+from kinxr.fitting.mixture.counts import Cells, Counts
 from kinxr.kinship.inspection import Kin
 
 _STAGES = ((MZ, FS), (PO, FS), (FS, HS), (HS, HAN), (HAN, HS))
@@ -89,10 +89,12 @@ class Listing:
         return float(self.weights[:, HS] @ ~(seems_close & best.scan.is_kept))
 
     def counts(self, labels: np.ndarray, cells: Cells) -> Counts:
-        """``labels`` are the ``classes``, without those that were then withheld.
+        """``labels`` are the ``classes``, without those that were then withheld."""
+        whole = self._counts(labels, Cells.whole(cells.stratum >= 0))
+        return (whole if len(cells.ends[0]) == 1 else self._counts(labels, cells)).reconciled(whole)
 
-        The variance allows for doubt about the width of linkage.
-        """
+    def _counts(self, labels: np.ndarray, cells: Cells) -> Counts:
+        """The variances allow for doubt about the width of linkage."""
         best, wider = (
             own.counts(self.rule, self.classes, labels, cells)
             for own in (self.kin.best, self.kin.wider)
@@ -151,8 +153,7 @@ class Listing:
 
 def rate_columns(counts: Counts) -> dict[str, np.ndarray]:
     """Each is (cells, classes)."""
-    fnr_se = np.sqrt(counts.recall_variance) / np.where(counts.allowed > 0, counts.allowed, np.nan)
-    estimated_se = np.sqrt(counts.variance)
+    fnr_se, estimated_se = counts.fnr_se, np.sqrt(counts.variance)
     return {
         "fnr": to_precision(counts.fnr, fnr_se),
         "fnr_se": to_precision(fnr_se, fnr_se),

@@ -12,9 +12,9 @@ from kinxr.checks import as_names, check_number, check_rate
 from kinxr.cohorts.columns import sample_columns, sample_groups
 from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
 from kinxr.execution.reader import read_small
+from kinxr.fitting.classes import CLASSES, HAN, HS, NAMES, UNRELATED, ClassRule, is_close
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.counts import Counts
-from kinxr.fitting.mixture.rule import CLASSES, HAN, HS, NAMES, UNRELATED, ClassRule, is_close
 from kinxr.kinship.class_rates import Listing, rate_columns
 from kinxr.kinship.groups import full_sib_groups, unrelated_subset
 from kinxr.kinship.inspection import Inspection, Plan, inspectable, inspected

@@ -15,17 +15,17 @@ from kinxr.execution.budget import single_threaded_blas
 from kinxr.execution.lazy import call
 from kinxr.execution.runner import persist
 from kinxr.fitting.class_thresholds import choose_class_thresholds
+from kinxr.fitting.classes import HS, MZ, TESTS, is_close
+from kinxr.fitting.close_kin import ErrorEstimate
 from kinxr.fitting.contamination import donors
 from kinxr.fitting.filters import Filters
-from kinxr.fitting.fit import Fit, fitted
-from kinxr.fitting.genotyping_error import ErrorEstimate
+from kinxr.fitting.fitted import Fit, fitted
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.loci import check_loci
 from kinxr.fitting.mixture.census import Census
 from kinxr.fitting.mixture.components import DEGREE_OF, PLAUSIBILITY, Inheritance, Shape
 from kinxr.fitting.mixture.counts import Posterior
 from kinxr.fitting.mixture.fit import Scan, fit_mixture, simulate
-from kinxr.fitting.mixture.rule import HS, MZ, TESTS, is_close
 from kinxr.fitting.samples import UNUSABLE, check_samples
 from kinxr.io.staging import well_chunked
 from kinxr.kinship.candidates import Scanner, Scored, blocks_among
@@ -138,7 +138,7 @@ def _as_given(cohort: xr.Dataset, model: xr.Dataset, sexes: np.ndarray, filters:
         raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
     loci["null_modelled"] = (null_frequencies(model).to_numpy()[aligned.model_loci] > 0) & kept
     model = persist("Making tables", model.isel(variants=aligned.model_loci[kept]))
-    return Fit(model, loci, ErrorEstimate(np.nan, np.nan, 0, 0))
+    return Fit(model, loci, ErrorEstimate())
 
 
 def _inspect(

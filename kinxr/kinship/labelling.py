@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kinxr.execution.runner import compute
-from kinxr.fitting.mixture.rule import CLASSES, HS, MZ, NAMES, UNRELATED, listed_chances
+from kinxr.fitting.classes import CLASSES, HS, MZ, NAMES, UNRELATED, listed_chances
 from kinxr.kinship.class_rates import Listing
 from kinxr.kinship.life_history import SECOND_DEGREE, LifeHistory
 from kinxr.kinship.relate import relationship_probabilities

@@ -7,8 +7,8 @@ from numbers import Real
 import numpy as np
 
 from kinxr.cohorts.life_records import UNKNOWN
+from kinxr.fitting.classes import HS
 from kinxr.fitting.mixture.components import DEGREES
-from kinxr.fitting.mixture.rule import HS
 from kinxr.messages import KinxrError
 
 SECOND_DEGREE = ("HS", "GP", "AN")

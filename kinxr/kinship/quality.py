@@ -11,9 +11,9 @@ from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.life_records import SexCodes, read_sexes
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import persist
+from kinxr.fitting.classes import CLASSES, HS, UNRELATED
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.fit import by_records
-from kinxr.fitting.mixture.rule import CLASSES, HS, UNRELATED
 from kinxr.fitting.mixture.surfaces import tempering
 from kinxr.kinship.candidates import BINS
 from kinxr.kinship.inspection import DUPLICATE, Inspection, Plan, inspectable, inspected
@@ -21,7 +21,6 @@ from kinxr.kinship.life_history import LifeHistory
 from kinxr.labels import as_text, positions
 from kinxr.models.depth import with_depth
 from kinxr.models.frequencies import frequency_table
-from kinxr.models.schema import EVIDENCE_CLASSES
 from kinxr.results import Overviewed, provenance, with_long_names
 
 
@@ -109,7 +108,7 @@ def summarise(found: Inspection, plan: Plan, settings: dict[str, Any]) -> Qualit
 def _final_model(found: Inspection) -> xr.Dataset:
     """For likelihoods, error rates need the depth of the samples, which only a fit has measured."""
     aligned = found.scanner.aligned
-    if not is_uncertain(aligned.cohort) or EVIDENCE_CLASSES in aligned.model:
+    if not is_uncertain(aligned.cohort) or aligned.settings.fitted:
         return aligned.model
     population = np.where(found.is_kept, aligned.population, -1)
     model = with_depth(aligned.model, aligned.cohort, aligned.loci, population)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.cohorts.life_records import read_birth_years, read_sexes
-from kinxr.fitting.structure import connected_sets
+from kinxr.fitting.relatives import connected_sets
 from kinxr.kinship.groups import full_sib_groups, strata_counts, unrelated_subset
 from tests.builders import cohort_of
 

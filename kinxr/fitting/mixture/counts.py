@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
+from kinxr.fitting.classes import UNRELATED, ClassRule
 from kinxr.fitting.mixture.fit import Mixture, Scan, by_records
-from kinxr.fitting.mixture.rule import UNRELATED, ClassRule
 from kinxr.fitting.mixture.shares import Sightings
 from kinxr.models.settings import PRIOR_PAIRS
 
@@ -43,11 +44,31 @@ class Counts(NamedTuple):
     estimated: np.ndarray
     variance: np.ndarray
     false: np.ndarray
+    true: np.ndarray
+    """The listed pairs that are expected to be false, and to be true."""
     recall_variance: np.ndarray
 
     @property
     def fnr(self) -> np.ndarray:
         return (1 - self.recalled / np.where(self.allowed > 0, self.allowed, np.nan)).clip(0)
+
+    @property
+    def fnr_se(self) -> np.ndarray:
+        return np.sqrt(self.recall_variance) / np.where(self.allowed > 0, self.allowed, np.nan)
+
+    def reconciled(self, whole: "Counts") -> "Counts":
+        """With the simulated FNR moved towards what the ``whole`` population's own pairs show.
+
+        They give a second FNR, from the true pairs that are listed and those that are estimated.
+        Each counts by its precision, and the simulation for less where the two disagree.
+        """
+        simulated = np.nan_to_num(whole.fnr).clip(_TINY, 1 - _TINY)
+        own = 1 - whole.true / (n_pairs := whole.estimated.clip(_TINY))
+        noise = (simulated * (1 - simulated) + 1 / n_pairs) / n_pairs
+        doubt = np.fmax(whole.fnr_se**2, (own - simulated) ** 2 - noise)
+        fnr = (simulated + (own - simulated) * doubt / (doubt + noise)).clip(_TINY, 1 - _TINY)
+        logits = logit(np.nan_to_num(self.fnr).clip(_TINY, 1 - _TINY))
+        return self._replace(recalled=self.allowed * expit(logit(simulated) - logit(fnr) - logits))
 
 
 @dataclass(frozen=True)
@@ -121,6 +142,7 @@ class Posterior:
             variance[:, listed] * (allowed / exposure[:, listed].clip(1)) ** 2
             + shares * (allowed - known),
             by_cell((1 - chances[:, listed]) * is_named),
+            by_cell(chances[:, listed] * is_named),
             np.zeros_like(allowed),
         )
 
