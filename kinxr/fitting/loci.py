@@ -1,7 +1,6 @@
 """Which loci to set aside, because no model of independent, diploid loci can take them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,12 +29,8 @@ _COUNTED_SAMPLES, _COMPARED_SAMPLES = 4096, 512
 _SEXES = 3
 
 
-def check_loci(aligned: AlignedCohort, sexes: Any, filters: Any, *old: Any) -> pd.DataFrame:
+def check_loci(aligned: AlignedCohort, sexes: np.ndarray, filters: Filters) -> pd.DataFrame:
     """A row for each locus that is aligned. ``reason`` says why it is set aside, or is blank."""
-    if old:
-        from kinxr.fitting import released_loci
-
-        return released_loci.check_loci(aligned, sexes, filters, *old)
     settings, order = aligned.settings, _order(aligned)
     source, loci = (
         (aligned.model, aligned.model_loci)

@@ -121,7 +121,7 @@ class Listing:
             {
                 "relationship": CLASSES,
                 "found": np.bincount(labels, minlength=UNRELATED)[:UNRELATED],
-                "test": [f"{CLASSES[min(at, HS)]}/U" for at in _LISTED],
+                "test": [f"{CLASSES[min(at, HS)]}/U" for at in range(UNRELATED)],
                 "threshold": self.rule.thresholds,
                 "stage": [f"{CLASSES[above]}/{CLASSES[below]}" for above, below in _STAGES],
                 "stage_threshold": [self._boundary(*stage) for stage in _STAGES],

@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterator
 
-import pandas as pd
-
 from kinxr.kinship.classification import Classification, Result, quality_of
-from kinxr.kinship.labelling import LARGE_FAMILY, OUT_OF_REACH, UNRESOLVED
+from kinxr.kinship.labelling import OUT_OF_REACH, UNRESOLVED
 from kinxr.kinship.quality import QualityControl
 from kinxr.messages import counted, some, worded
 from kinxr.models.schema import FrequencySource, settings_of
@@ -52,12 +50,6 @@ def _kin(result: Classification) -> Iterator[str]:
     )
     if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
         yield f"For {counted(unsure, 'labelled pair')}, another relationship is plausible."
-    if crowded := sum(LARGE_FAMILY in note for note in pairs["note"]):
-        yield (
-            f"Families with {counted(crowded, 'pair')} are large enough to bias the counted allele "
-            "frequencies, so their members may be missed or labelled too distant more often than "
-            "stated. Give --frequencies from other samples if you can."
-        )
     groups = result.full_sibs.drop_duplicates("group")
     if broken := int((~groups["consistent"]).sum()):
         yield (
@@ -151,35 +143,7 @@ def _fit(quality: QualityControl) -> Iterator[str]:
     fits = quality.fit.nlargest(_MOST_POPULATIONS, "samples").sort_index()
     for _, fit in fits.iterrows():
         where = f"In population {fit['population']}, the" if len(quality.fit) > 1 else "The"
-        yield f"{where} {_spread(fit, len(quality.set_aside) > 0)}{_shift(fit)}"
-
-
-def _spread(fit: pd.Series, was_filtered: bool) -> str:
-    kept = f"{fit['observed_sd']:.1f} against {fit['theory_sd']:.1f}"
-    # Where kin add little, the spread of all pairs is the plainer figure.
-    is_plain = fit["raw_sd"] < 1.1 * fit["raw_unrelated_sd"]
-    raw = fit["raw_sd" if is_plain else "raw_unrelated_sd"]
-    text = f"spread of Λ (the standard deviation of HS/U) in unrelated pairs is {kept} in theory."
-    has_changed = was_filtered and not math.isclose(raw, fit["observed_sd"], rel_tol=0.03)
-    if has_changed and raw > 1.05 * fit["raw_theory_sd"]:
-        text = (
-            f"spread of Λ (the standard deviation of HS/U) is {raw:.1f} against "
-            f"{fit['raw_theory_sd']:.1f} in theory before filtering, and {kept} after."
-        )
-    if fit["spread_used"] == "observed":
-        return f"{text} Theory does not fit, so the thresholds and rates use the observed spread."
-    if fit["observed_sd"] > 1.05 * fit["theory_sd"]:
-        return f"{text} Chance or distant kin could explain that, so the thresholds follow theory."
-    return f"{text} The thresholds follow theory."
-
-
-def _shift(fit: pd.Series) -> str:
-    if -fit["theory_shift"] < _NOTABLE_SHIFT * fit["theory_sd"]:
-        return ""
-    return (
-        f" Counting frequencies in so few samples lowers Λ by about {-fit['theory_shift']:.0f} "
-        f"({-fit['observed_shift']:z.0f} observed), which is allowed for."
-    )
+        yield f"{where} spread of Λ is {fit['observed_sd']:.1f} against {fit['theory_sd']:.1f}."
 
 
 def _errors(quality: QualityControl) -> Iterator[str]:

@@ -114,7 +114,7 @@ class Inheritance:
 
     def _side(self, side: Side, shape: Shape) -> np.ndarray:
         if isinstance(side, int):
-            return (side == SIDE).astype(float)
+            return np.equal(SIDE, side).astype(float)
         if not isinstance(side, Meioses):
             return np.diff(betainc(*side, _EDGES))
         ancestors = self.inbreeding if side.is_inbred else _INBREEDING == 0
