@@ -24,7 +24,9 @@ def clear_kinship(
         kinship, homozygosity = kinship - ancestry @ ancestry.T, homozygosity - (ancestry**2).sum(1)
     # Frequencies counted in a few families hide kinship, and show as extra heterozygotes.
     hidden = min(float(np.median(homozygosity)), 0.0)
-    unexplained = np.sqrt(np.maximum(homozygosity + residuals.deficits.se - hidden, 0) * robust, dtype="f4")
+    unexplained = np.sqrt(
+        np.maximum(homozygosity + residuals.deficits.se - hidden, 0) * robust, dtype="f4"
+    )
     return keep_clear(kinship, hidden, unexplained, STANDARD_ERRORS**0.5 * residuals.noise)
 
 

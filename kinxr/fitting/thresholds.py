@@ -14,7 +14,7 @@ from kinxr.execution.lazy import Given, Lazy, call, gather, node
 from kinxr.execution.runner import compute
 from kinxr.fitting.patterns import sample_patterns
 from kinxr.messages import KinxrError, counted, notice
-from kinxr.models.missingness import pair_patterns
+from kinxr.models.missingness import Ancestries, pair_patterns
 from kinxr.models.ratios import Hypothesis, Ratio
 from kinxr.rates.chromosomes import lazy_chromosomes
 from kinxr.rates.conditions import Conditions
@@ -71,7 +71,10 @@ def _pair_model(
     if scorer.morgans is not None:  # its loci are pruned, and in map order
         linkage = replace(linkage, order=np.arange(scorer.n_loci), morgans=scorer.morgans)
     cells, kappas = outcomes.pair_probability[population], scorer.model.kappas
-    strangers = pair_patterns(groups, scorer.typical.overlap) if scorer.typical else None
+    typical = scorer.typical
+    strangers = (
+        Ancestries(groups, typical.overlap) if typical and typical.overlap.slopes.size else None
+    )
     return PairModel(
         outcomes.sizes, cells, cells, kappas, linkage, pair_patterns(groups), outcomes.are_classes,
         strangers, null,

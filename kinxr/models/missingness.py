@@ -4,7 +4,7 @@ The worst are kept one by one, because a few poor samples can cause nearly all f
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -37,6 +37,13 @@ class Patterns:
     @classmethod
     def complete(cls, n_loci: int) -> "Patterns":
         return cls(np.ones((1, n_loci), dtype=bool), np.ones(1))
+
+
+class Ancestries(NamedTuple):
+    """What gives the patterns of unrelated pairs, which unlike kin may be of two ancestries."""
+
+    groups: list[tuple[Patterns, Patterns | None]]
+    overlap: AncestryOverlap
 
 
 def thinned(called: np.ndarray, share: float | np.ndarray) -> np.ndarray:

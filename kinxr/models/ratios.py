@@ -1,7 +1,7 @@
 """Likelihood ratios as users write them: ``HS/U``, or ``0.3*FS + 0.7*HS / U`` for a mixture."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,10 @@ class Hypothesis:
         if len(set(self.weights)) == 1:
             return "+".join(self.names)
         return "+".join(f"{w:.4g}*{n}" for w, n in zip(self.weights, self.names, strict=True))
+
+    def most_distant(self, kappas: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The three mean kappas of the part through which unrelated pairs pass."""
+        return max((kappas[name].mean(axis=0) for name in self.names), key=lambda own: own[0])
 
     def mix(self, log_ratios: np.ndarray) -> np.ndarray:
         """The hypothesis's Λ against unrelated, from its components' along the first axis."""

@@ -116,10 +116,15 @@ class TypicalPairs:
             return worth * depth_shares(source, self._of_depth, population, samples)
         return worth
 
-    def quality(self, population: int, samples: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """How many typical loci each of a pair's own is worth. Pairs are (2, pairs) columns."""
-        overlap = self.overlap.of_pairs(self.genotypes.individuals.ancestry[samples], columns)
-        return np.maximum(self.shares(population, samples)[columns].prod(axis=0) * overlap, 1e-6)
+    def quality(
+        self, population: int, samples: np.ndarray, columns: np.ndarray, kappa: np.ndarray
+    ) -> np.ndarray:
+        """How many typical loci each of a pair's own is worth, to a test of these three kappas."""
+        overlap, outcomes = self.overlap, self.outcomes
+        if overlap.slopes.size:
+            overlap = overlap.for_test(outcomes.sizes, outcomes.pair_probability[population], kappa)
+        left = overlap.of_pairs(self.genotypes.individuals.ancestry[samples], columns)
+        return np.maximum(self.shares(population, samples)[columns].prod(axis=0) * left, 1e-6)
 
     @functools.cached_property
     def _of_depth(self) -> Outcomes:

@@ -45,7 +45,7 @@ class SimulatedChromosomes:
     def parts(self) -> list["SimulatedChromosomes"]:
         return [replace(self, batches=[batch]) for batch in self.batches]
 
-    def for_truth(self, *names: str) -> "SimulatedChromosomes":
+    def for_truth(self, *names: str, test: object = None) -> "SimulatedChromosomes":
         """One pool serves every truth. It is drawn as unrelated pairs arise."""
         return self
 

@@ -17,7 +17,7 @@ from kinxr.models.ancestry_overlap import AncestryOverlap
 from kinxr.models.depth import FEWEST_SAMPLES, Outcomes
 from kinxr.models.disequilibrium import report_pruning
 from kinxr.models.errors import Error
-from kinxr.models.missingness import Patterns, pair_patterns
+from kinxr.models.missingness import Ancestries, Patterns, pair_patterns
 from kinxr.models.ratios import Ratio, names_in
 from kinxr.models.relationships import kappa_by_locus
 from kinxr.models.schema import (
@@ -165,9 +165,9 @@ def _pair_model(parts: _Parts, population: int, null: EmpiricalNull) -> PairMode
             own.get("pattern_worth"), own.get("pattern_ancestry"),
         )  # fmt: skip
         patterns = pair_patterns([(samples, None)])
-        if SLOPES in own:
+        if SLOPES in own and own[SLOPES].size:
             overlap = AncestryOverlap.of(np.nan_to_num(own["allele_frequency"]), own[SLOPES])
-            strangers = pair_patterns([(samples, None)], overlap)
+            strangers = Ancestries([(samples, None)], overlap)
     tables = (side.pair_probability[population] for side in (assumed, actual))
     return PairModel(
         assumed.sizes, next(tables), next(tables), kappas, linkage, patterns, assumed.are_classes,

@@ -13,7 +13,7 @@ from kinxr.kernels.jit import read_only
 from kinxr.kernels.rates.outcomes import list_outcomes
 from kinxr.messages import notice, some
 from kinxr.models.maps import map_order, require_real_map
-from kinxr.models.missingness import Patterns, thinned
+from kinxr.models.missingness import Ancestries, Patterns, pair_patterns, thinned
 from kinxr.models.pedigree import SharingChain
 from kinxr.models.ratios import Ratio
 from kinxr.models.relationships import required_chain, sharing_chain
@@ -75,7 +75,7 @@ class Summable(Protocol):
     @property
     def log_weights(self) -> np.ndarray: ...
 
-    def for_truth(self, *names: str) -> "Summable": ...
+    def for_truth(self, *names: str, test: Ratio | None = None) -> "Summable": ...
 
     def sum_under(
         self, truth: str, terms: Sequence[tuple[str, str]], linked: bool = True
@@ -96,17 +96,21 @@ class PairModel:
     patterns: Patterns
     is_of_classes: bool = False
     """Whether classes of evidence stand in for the genotypes."""
-    strangers: Patterns | None = None
-    """The patterns of unrelated pairs, which unlike kin may be of two ancestries."""
+    strangers: Ancestries | None = None
     null: EmpiricalNull = THEORY
     """It takes effect in ``for_truth``."""
     weight: float = 1.0
     """How many times each locus's score counts."""
 
-    def for_truth(self, *names: str) -> "PairModel":
+    def for_truth(self, *names: str, test: Ratio | None = None) -> "PairModel":
         """As pairs of these relationships really arise, by the empirical null."""
-        unrelated = set(names) == {"U"}
-        patterns = (unrelated and self.strangers) or self.patterns
+        unrelated, patterns = set(names) == {"U"}, self.patterns
+        if unrelated and self.strangers:
+            groups, overlap = self.strangers
+            if test:
+                kappa = test.numerator.most_distant(self.kappas)
+                overlap = overlap.for_test(self.n_genotypes, self.assumed, kappa)
+            patterns = pair_patterns(groups, overlap)
         own = replace(self, patterns=patterns, strangers=None, null=THEORY)
         own = replace(own, actual=with_sharing(self.actual, self.null.sharing(unrelated)))
         # Pruning leaves each locus fewer neighbours.

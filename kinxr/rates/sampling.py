@@ -43,7 +43,7 @@ class Sampler:
         source: str | None = None,
     ) -> None:
         """With a ``source``, pairs are drawn from that relationship and weighted to the truth."""
-        self._ratios, pair_model = list(ratios), pair_model.for_truth(*truth.names)
+        self._ratios, pair_model = list(ratios), pair_model.for_truth(*truth.names, test=ratios[0])
         first = ratios[0]
         # A mixture is a sum over loci in none of its parts, so each two of them are a direction.
         self._directions = list(itertools.product(first.numerator.names, first.denominator.names))

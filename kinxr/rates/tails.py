@@ -123,7 +123,8 @@ class NoiseFree:
     """Answers a question about a simple ratio at any threshold."""
 
     def __init__(self, pair_model: Summable, query: TailQuery, method: str = "auto") -> None:
-        self._above, pair_model = query.above, pair_model.for_truth(*query.truth.names)
+        self._above = query.above
+        pair_model = pair_model.for_truth(*query.truth.names, test=query.ratio)
         sums = (pair_model.sum_under(name, query.ratio.terms)[0] for name in query.truth.names)
         self._tails = [Tails(total, method) for total in sums]
         self._log_weights = np.log(query.truth.weights)[:, None] + pair_model.log_weights

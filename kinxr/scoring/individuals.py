@@ -86,7 +86,8 @@ class IndividualScorer(PairScorer):
 
     def pairs(self, batch: PairBatch, terms: Sequence[Term], on_block: OnBlock | None) -> PairSums:
         sums, n_loci = self._sums(batch, terms, on_block)
-        quality = self.typical.quality(batch.population, batch.samples, batch.columns)
+        kappa = self.test.numerator.most_distant(self.model.kappas)
+        quality = self.typical.quality(batch.population, batch.samples, batch.columns, kappa)
         return PairSums(sums, self._counts(batch, n_loci), quality)
 
     def surface(self, batch: PairBatch, kappas: np.ndarray) -> Surface:
