@@ -50,7 +50,7 @@ def _run(
     if path is not None:
         check_folder(path, QC_FILES if name == "qc" else KIN_FILES, overwrite)
     cohort = kinxr.open_dataset(sources, **reading)
-    options = given(**options, fit=None if modelling.fit else False, ancestry=modelling.ancestry)
+    options |= {"fit": modelling.fit, "ancestry": modelling.ancestry}
     result = getattr(kinxr, name)(cohort, modelling.stated(cohort), **checks, **options)
     result.attrs.update(command_settings())
     click.echo("\n".join(kinxr.findings(result)))
@@ -110,7 +110,7 @@ def demo(path: str | None, seed: int, overwrite: bool) -> None:
     if path is not None:
         check_folder(path, ["cohort.vcz", "planted.csv", *KIN_FILES], overwrite)
     cohort = demo_cohort(seed)
-    result = kinxr.classify(cohort, kinxr.model(cohort), seed=seed)
+    result = kinxr.classify(cohort, seed=seed)
     click.echo(describe_demo(cohort, result))
     if path is not None:
         kinxr.write_results(result, path, overwrite=overwrite)

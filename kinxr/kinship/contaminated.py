@@ -32,6 +32,7 @@ def set_aside_contaminated(aligned: AlignedCohort, found: RankedPairs) -> dict[s
     notice(
         f"Set aside {counted(len(pairs), 'pair')} above the threshold, made by "
         f"{counted(len(samples), 'contaminated sample')}: {some(names, 12)}. The FNR does not "
-        "count their kin. `kinxr qc` describes them, and --threshold lists their pairs."
+        "count their kin. `kinxr qc` describes them, and a search with --threshold lists "
+        "their pairs."
     )
     return {"pairs_set_aside": len(pairs), "misfit_samples": len(samples)}

@@ -59,8 +59,13 @@ class EmpiricalNull:
         return EmpiricalNull(self.location, scale, self.ancestry_bias)
 
     def sharing(self, unrelated: bool) -> float:
-        """What pairs seem to share beyond their relationship. No FPR is put below theory's."""
-        return max(self.location, 0.0) if unrelated else self.location + self.ancestry_bias
+        """What pairs seem to share beyond their relationship.
+
+        Unrelated pairs that only score a little low keep the FPR of theory, which is then safe.
+        """
+        if unrelated:
+            return self.location if self.scale > 1 else max(self.location, 0.0)
+        return self.location + self.ancestry_bias
 
     def widened(self, log_tails: np.ndarray) -> np.ndarray:
         """The logs of upper tail probabilities, from those of theory."""
