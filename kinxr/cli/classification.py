@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import kinxr
-from kinxr.cli.groups import Decorator, command, given, stacked
+from kinxr.cli.groups import Decorator, command, stacked
 from kinxr.cli.model_options import (
     RELATIONSHIPS,
     Modelling,

@@ -14,7 +14,7 @@ from kinxr.scoring.linked import linked_sums
 from kinxr.scoring.p_values import NullPValues
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.table import EFFECTIVE_LOCI, LOG_P, ORDINARY, PAIR_COUNTS, PairTable
+from kinxr.scoring.table import LOG_P, ORDINARY, PAIR_COUNTS, PairTable
 from kinxr.scoring.tiles import Batching
 
 
@@ -32,7 +32,7 @@ class Exact:
         sums, counts, quality = scorer.pairs(batch, terms, p_values.add if p_values else None)
         scores = np.where(counts[0] > 0, combine_all(self.ratios, sums), np.nan)
         columns = dict(zip(PAIR_COUNTS, counts, strict=True))
-        columns |= {ORDINARY: scores[0], EFFECTIVE_LOCI: counts[0] * quality}
+        columns[ORDINARY] = scores[0]
         if p_values and self.null:
             columns[LOG_P] = p_values.logs(scores[0], quality, self.null)
         if scorer.chains:

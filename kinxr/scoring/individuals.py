@@ -187,9 +187,6 @@ class IndividualScorer(PairScorer):
     def knows_outcomes(self, population: int) -> bool:
         return self.textbook.knows_outcomes(population)
 
-    def is_in_doubt(self, population: int) -> bool:
-        return self.textbook.is_in_doubt(population)
-
 
 class Worth:
     """How many typical calls one of each sample's is worth, strip by strip.

@@ -29,7 +29,6 @@ from kinxr.scoring.scorer import (
     Tables,
 )
 
-_NEARLY_CERTAIN = 0.97
 _PERIOD = 2
 
 
@@ -148,10 +147,6 @@ class LikelihoodScorer(PairScorer):
 
     def knows_outcomes(self, population: int) -> bool:
         return bool(self.population_sizes[population] >= FEWEST_SAMPLES)
-
-    def is_in_doubt(self, population: int) -> bool:
-        most = np.maximum((self.genotypes.frequencies[population] > 0).sum(axis=1) - 1, 0).sum() / 2
-        return bool(self.outcomes.information[population].sum() < _NEARLY_CERTAIN * most)
 
 
 @dataclass

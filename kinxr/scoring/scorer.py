@@ -171,10 +171,6 @@ class PairScorer(ABC):
     def knows_outcomes(self, population: int) -> bool:
         return True
 
-    def is_in_doubt(self, population: int) -> bool:
-        """Whether the evidence tells clearly less than hard calls would."""
-        return False
-
     def only(self, places: np.ndarray) -> Self:
         model, cells = self.model, (self.first_cells[places], self.n_genotypes[places] ** 2)
         tables = Tables(

@@ -9,7 +9,7 @@ from kinxr.execution.spill import Spill, in_order
 from kinxr.models.ratios import Ratio
 
 PAIR_COUNTS = ("n_loci", "n_mismatch", "n_incompatible")
-ORDINARY, LOG_P, EFFECTIVE_LOCI = "ordinary", "log_p_unrelated", "effective_loci"
+ORDINARY, LOG_P = "ordinary", "log_p_unrelated"
 _ORDER = ["rank", "first", "second"]
 
 
@@ -18,8 +18,7 @@ class PairTable:
     """A row for each pair.
 
     Beside ``PAIR_COUNTS`` and each test's Λ, it has the first test's ``ORDINARY`` Λ, which differs
-    under linkage; that statistic's ``LOG_P``; and the ``EFFECTIVE_LOCI`` of average evidence that
-    the pair's are worth.
+    under linkage, and that statistic's ``LOG_P``.
     """
 
     rows: np.ndarray
@@ -27,7 +26,7 @@ class PairTable:
     @classmethod
     def unscored(cls, pairs: np.ndarray, ratios: Sequence[Ratio]) -> "PairTable":
         whole = ("first", "second", *PAIR_COUNTS)
-        real = ("rank", *(ratio.column for ratio in ratios), ORDINARY, LOG_P, EFFECTIVE_LOCI)
+        real = ("rank", *(ratio.column for ratio in ratios), ORDINARY, LOG_P)
         rows = np.zeros(len(pairs), [*((n, "f8") for n in real), *((n, "i4") for n in whole)])
         rows["first"], rows["second"] = pairs.T
         for name in real:

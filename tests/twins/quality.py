@@ -67,13 +67,6 @@ def parent_ratio_with_null(first, second, visible, null):
     return chance(3, [(0, 1), (0, 2)]) / chance(4, [(0, 1), (2, 3)])
 
 
-def king_sharing(first, second, frequencies):
-    """Four times KING's kinship at SNPs, with the expected heterozygosity as its denominator."""
-    both_het = sum(sum(a) == sum(b) == 1 for a, b in zip(first, second, strict=True))
-    opposite = sum(abs(sum(a) - sum(b)) == 2 for a, b in zip(first, second, strict=True))
-    return 4 * (both_het - 2 * opposite) / sum(4 * p * q for p, q in frequencies)
-
-
 def repeated_loci(dosages, information, limit):
     """Each locus's highest r² with a better one that is kept. It is kept unless over the limit."""
     rows, kept, highest = dosages.tolist(), [], {}
