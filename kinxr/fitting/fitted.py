@@ -80,6 +80,7 @@ def fit_model(
         )
     model = stated_model(cohort, **options) if model is None else as_model(model)
     if settings_of(model).fitted:
+        _check_ancestry(model, ancestry)
         return model
     sexes, _ = read_sexes(cohort, sex, sex_codes)
     with table_footprint(model, INSPECTION_BYTES).reserved(), well_chunked(cohort) as readable:
@@ -95,8 +96,7 @@ def fitted(
     seed: int,
 ) -> Fit:
     check_whole("seed", seed)
-    if ancestry is not None:
-        check_whole("number of components of ancestry", ancestry, 0, MOST_COMPONENTS)
+    _check_ancestry(model, ancestry)
     with each_notice_once():
         model, stated = pool(cohort, model, ancestry)
         aligned = AlignedCohort.of(cohort, model)
@@ -128,3 +128,10 @@ def _with_null(cohort: xr.Dataset, model: xr.Dataset, seed: int) -> xr.Dataset:
     return with_rates(
         model.assign_attrs(null_location=spread.location, null_scale=spread.scale), cohort
     )
+
+
+def _check_ancestry(model: xr.Dataset, ancestry: int | None) -> None:
+    if ancestry is not None:
+        check_whole("number of components of ancestry", ancestry, 0, MOST_COMPONENTS)
+        if settings_of(model).fitted:
+            raise KinxrError("The model is fitted already, so --ancestry cannot change it.")

@@ -116,7 +116,7 @@ def hidden_kinship(residuals: Residuals, weights: np.ndarray) -> float:
     """The mean kinship of samples that were counted, which shows as extra heterozygotes."""
     share, se = residuals.deficits
     precision = weights / np.maximum(se, np.median(se)) ** 2
-    mean = precision @ share / precision.sum()
+    mean = residuals.unexplained_excess(precision @ share / precision.sum())
     if -mean < STANDARD_ERRORS * np.sqrt(precision @ weights) / precision.sum():
         return 0.0
     return float(-mean / (1 - mean) - 1 / (2 * len(weights)))

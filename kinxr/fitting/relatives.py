@@ -23,7 +23,7 @@ def clear_kinship(
     if ancestry is not None and ancestry.size:
         kinship, homozygosity = kinship - ancestry @ ancestry.T, homozygosity - (ancestry**2).sum(1)
     # Frequencies counted in a few families hide kinship, and show as extra heterozygotes.
-    hidden = min(float(np.median(homozygosity)), 0.0)
+    hidden = residuals.unexplained_excess(float(np.median(homozygosity)))
     unexplained = np.sqrt(
         np.maximum(homozygosity + residuals.deficits.se - hidden, 0) * robust, dtype="f4"
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinxr.kernels.genotypes import table_starts
 from kinxr.models.deficits import Deficits
 from kinxr.models.deviations import allele_weights, deviations
 from kinxr.models.individuals import IndividualGenotypes
@@ -30,6 +31,8 @@ class Residuals:
     sensitivity: np.ndarray
     """Their mean at each locus if all were missing."""
     deficits: Deficits
+    assumed_deficit: float
+    """The share of heterozygotes that the model's errors hide. The data may lack fewer."""
 
     @classmethod
     def of(
@@ -62,10 +65,30 @@ class Residuals:
         scales = (quality * np.sqrt(2 * products)).astype(np.float32)
         noise = (quality**0.5 * squares**0.25 / scales).astype(np.float32)
         return cls(
-            copies, locus, sureness, quality, scales, noise, pairing, sensitivity, Deficits.of(sums)
+            copies,
+            locus,
+            sureness,
+            quality,
+            scales,
+            noise,
+            pairing,
+            sensitivity,
+            Deficits.of(sums),
+            _assumed_deficit(source, population),
         )
+
+    def unexplained_excess(self, deficit: float) -> float:
+        """What is left of a negative deficit, if the errors hide no heterozygotes after all."""
+        return min(deficit * (1 - self.assumed_deficit) + self.assumed_deficit, 0.0)
 
     @functools.cached_property
     def kinship(self) -> np.ndarray:
         """(samples, samples)."""
         return self.copies.T @ self.copies / self.scales / self.scales[:, None]
+
+
+def _assumed_deficit(source: IndividualGenotypes, population: int) -> float:
+    sizes = source.genotypes.n_genotypes
+    first_heterozygote = (table_starts(sizes) + sizes)[sizes > 1]
+    read = source.errors[population, first_heterozygote[:, None] + np.arange(3)]
+    return float(read[:, ::2].sum() / max(read.sum(), 1e-12)) if read.size else 0.0
