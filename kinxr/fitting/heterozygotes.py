@@ -46,5 +46,5 @@ def split_deficit(of_samples: Deficits, of_loci: Deficits) -> float:
 
 def null_frequencies(deficits: Deficits, through_samples: float) -> np.ndarray:
     """A null allele of frequency r hides 2r / (1 + r) of the heterozygotes among the calls."""
-    shares = deficits.beyond(through_samples).shrunk()
+    shares = deficits.calibrated().beyond(through_samples).shrunk()
     return np.minimum(shares / (2 - shares), 0.9)

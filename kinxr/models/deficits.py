@@ -62,9 +62,8 @@ class Deficits(NamedTuple):
 
     def shrunk(self) -> np.ndarray:
         """Each true share's expectation, given all the others. In a textbook cohort they are 0."""
-        own = self.calibrated()
-        share, se = own.share.clip(max=_MOST), own.se
-        if not own.mean:
+        share, se = self.share.clip(max=_MOST), self.se
+        if not (self.mean or self.spread):
             return share * (share > np.maximum(outlying(len(se)) * se, NEGLIGIBLE))
         grid = _MOST * np.linspace(0, 1, 50) ** 1.5
         means = Deficits(share, se)._expectations(grid, grid)

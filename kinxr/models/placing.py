@@ -107,7 +107,7 @@ def with_deficits(
     inbreeding_share: float,
 ) -> Individuals:
     """Samples with the dropout, inbreeding and contamination that their heterozygotes show."""
-    own = deficits.beyond(of_loci).shrunk()
+    own = deficits.calibrated().beyond(of_loci).shrunk()
     # A hybrid has extra heterozygotes too, by as much as its parents' ancestries differ.
     weights, means = allele_weights(source.frequencies[0]), source.frequencies[0]
     strengths = 2 * np.einsum("la,lak->k", weights, source.slopes**2)
