@@ -17,6 +17,7 @@ from kinxr.fitting.close_kin import (
     ErrorEstimate,
 )
 from kinxr.fitting.components import MOST_COMPONENTS
+from kinxr.fitting.decay import lazy_segments
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.loci import check_loci
@@ -124,10 +125,18 @@ def fitted(
 def _with_null(cohort: xr.Dataset, model: xr.Dataset, seed: int) -> xr.Dataset:
     aligned = AlignedCohort.of(cohort, model)
     sound = np.where(read_small(model["sample_contaminated"]), -1, 0)
-    [spread] = compute("Measuring the spread", lazy_spread(aligned, sound, seed))
-    return with_rates(
-        model.assign_attrs(null_location=spread.location, null_scale=spread.scale), cohort
+    spread, segments = compute(
+        "Measuring the spread",
+        lazy_spread(aligned, sound, seed),
+        lazy_segments(aligned, np.flatnonzero(sound == 0)),
     )
+    model = model.assign_attrs(
+        null_location=spread.location,
+        null_scale=spread.scale,
+        null_long_segments=segments.long,
+        null_short_segments=segments.short,
+    )
+    return with_rates(model, cohort)
 
 
 def _check_ancestry(model: xr.Dataset, ancestry: int | None) -> None:

@@ -12,21 +12,21 @@ from kinxr.cohorts.glimpse import evenly
 from kinxr.cohorts.life_records import FEMALE, MALE
 from kinxr.cohorts.sites import sites_of
 from kinxr.execution.lazy import Lazy, call
-from kinxr.execution.reader import read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import compute, persist
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.locus_statistics import LocusCounts, locus_statistics
-from kinxr.fitting.redundancy import Strangers, lazy_repeats
+from kinxr.fitting.redundancy import COMPARED_SAMPLES, Strangers, lazy_repeats
 from kinxr.models.families import is_mostly_heterozygous
 from kinxr.models.genotypes import Dosages, LazyGenotypes
 from kinxr.models.maps import map_order
+from kinxr.models.schema import INDEPENDENT
 from kinxr.models.settings import LEVEL, NEGLIGIBLE
 from kinxr.scoring.aligned import AlignedCohort
 
 SAME_SITE, DISEQUILIBRIUM = "same tag or position", "linkage disequilibrium"
 
-_COUNTED_SAMPLES, _COMPARED_SAMPLES = 4096, 512
-_SEXES = 3
+_COUNTED_SAMPLES, _SEXES = 4096, 3
 
 
 def check_loci(aligned: AlignedCohort, sexes: np.ndarray, filters: Filters) -> pd.DataFrame:
@@ -51,8 +51,7 @@ def check_loci(aligned: AlignedCohort, sexes: np.ndarray, filters: Filters) -> p
         "too many heterozygotes": _paralogs(unrelated),
     }
     table["reason"] = np.select(list(reasons.values()), list(reasons), "").astype(object)
-    sites = sites_of(aligned.cohort)[aligned.loci]
-    table = _without_repeats(table, sites, strangers, order, filters)
+    table = _without_repeats(table, aligned, strangers, order, filters)
     table["lacks_heterozygotes"] = _discoveries(table["hwe_p"].to_numpy()) & (
         table["inbreeding"] > NEGLIGIBLE
     )
@@ -73,7 +72,7 @@ def _count(
     population, members = aligned.population, np.flatnonzero(aligned.population >= 0)
     # In a file whose sexes alternate, every second sample would be of one sex.
     counted = evenly(members[np.argsort(sexes[members], kind="stable")], _COUNTED_SAMPLES)
-    compared = np.sort(evenly(counted, _COMPARED_SAMPLES))
+    compared = np.sort(evenly(counted, COMPARED_SAMPLES))
     lazy = aligned.genotypes.lazy
     strangers = call(Strangers.among, call(Dosages, lazy, compared, population[compared]), order)
     strangers, lazy = persist("Choosing unrelated samples", (strangers, lazy))
@@ -115,13 +114,13 @@ def _spread(deviates: np.ndarray) -> np.ndarray:
 
 def _without_repeats(
     table: pd.DataFrame,
-    sites: np.ndarray,
+    aligned: AlignedCohort,
     strangers: Lazy[Strangers],
     order: np.ndarray,
     filters: Filters,
 ) -> pd.DataFrame:
     """Of the loci still kept that share a site or are in strong LD, keep the most informative."""
-    reason = table.pop("reason").to_numpy(copy=True)
+    reason, sites = table.pop("reason").to_numpy(copy=True), sites_of(aligned.cohort)[aligned.loci]
     information = (table["expected_heterozygosity"] * table["call_rate"]).fillna(0).to_numpy()
     r2, partner = np.full(len(table), np.nan), np.full(len(table), -1)
     ranked = np.argsort(-information, kind="stable")
@@ -130,6 +129,8 @@ def _without_repeats(
     best = ranked[firsts[site]]
     shares = ranked[best != ranked]
     reason[shares], partner[shares] = SAME_SITE, best[best != ranked]
+    if INDEPENDENT in aligned.model:  # or the linked likelihood could lose both loci of a pair
+        information = information + read_small(aligned.model[INDEPENDENT])[aligned.model_loci]
     if len(left := order[reason[order] == ""]):
         lazy = lazy_repeats(strangers, left, information[left], filters.max_r2)
         [found] = compute("Measuring LD", lazy)

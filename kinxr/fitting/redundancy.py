@@ -16,26 +16,30 @@ from kinxr.models.families import kin_loads, probe_loci, thin_families
 from kinxr.models.genotypes import Dosages
 from kinxr.models.settings import LEVEL, STANDARD_ERRORS
 
+COMPARED_SAMPLES = 512
+
 _MOST_AXES = 16
 # All pairs of loci are compared while they are so few, and beyond that ever nearer neighbours.
 _COMPARISONS, _FEWEST_NEIGHBOURS = 2**25, 128
 _PIECE_LOCI, _TASK_LOCI = 256, 2**15
 
 
-class _Unit(NamedTuple):
+class Directions(NamedTuple):
     """Loci as (loci, samples) residual dosages of length 1, or 0 if they cannot be judged."""
 
     rows: np.ndarray
     freedom: np.ndarray
     kurtosis: np.ndarray
     """The sum of fourth powers beyond a normal row's: about 1 / carriers, if they are few."""
+    sureness: np.ndarray
+    """The share of the genotypes' variance that shows, despite missing calls and shallow reads."""
     places: np.ndarray
 
-    def only(self, chosen: np.ndarray | slice) -> "_Unit":
-        return _Unit(*(own[chosen] for own in self))
+    def only(self, chosen: np.ndarray | slice) -> "Directions":
+        return Directions(*(own[chosen] for own in self))
 
-    def then(self, other: "_Unit") -> "_Unit":
-        return _Unit(*map(np.concatenate, zip(self, other, strict=True)))
+    def then(self, other: "Directions") -> "Directions":
+        return Directions(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 class Repeats(NamedTuple):
@@ -61,7 +65,7 @@ class Strangers:
         dosages = dosages.among(kept)
         return cls(dosages, ancestry_axes(dosages.centred(Copies(*(c[:, kept] for c in copies)))))
 
-    def read(self, places: np.ndarray, max_r2: float) -> _Unit:
+    def read(self, places: np.ndarray, max_r2: float) -> Directions:
         source = self.dosages
         copies = Copies(*map(np.vstack, zip(*map(source.read, source.blocks(places)), strict=True)))
         rows = source.centred(copies)
@@ -72,9 +76,12 @@ class Strangers:
         is_judged = left > np.maximum((1 - max_r2) * total, 1e-6)
         rows *= (is_judged / np.sqrt(np.maximum(left, 1e-6)))[:, None]
         fitted = len(np.unique(source.population)) + self.axes.shape[1]
-        freedom = np.maximum(copies.called.sum(axis=1) - fitted, 1)
+        n_called = copies.called.sum(axis=1)
+        freedom = np.maximum(n_called - fitted, 1)
         kurtosis = np.maximum(np.square(np.square(rows)).sum(axis=1) - 3 / freedom, 0)
-        return _Unit(rows, freedom, kurtosis, places)
+        mean = (copies.dosage * copies.called).sum(axis=1) / np.maximum(n_called, 1)
+        whole = np.maximum(rows.shape[1] * mean * (1 - mean / 2), 1e-6)
+        return Directions(rows, freedom, kurtosis, np.minimum(total / whole, 1), places)
 
 
 def ancestry_axes(centred: np.ndarray) -> np.ndarray:
@@ -117,7 +124,7 @@ class _Rule:
     """Minus the log of the chance at which a correlation is believed."""
     window: int
 
-    def links(self, r: np.ndarray, rows: _Unit, columns: _Unit) -> np.ndarray:
+    def links(self, r: np.ndarray, rows: Directions, columns: Directions) -> np.ndarray:
         """Which of the (rows, columns) correlations are both high and beyond chance."""
         links = np.square(r) > self.max_r2
         a, b = np.divmod(np.flatnonzero(links), links.shape[1])
@@ -158,7 +165,7 @@ def _repeats(
     return found
 
 
-def _judge(piece: _Unit, pool: _Unit, rule: _Rule) -> Repeats:
+def _judge(piece: Directions, pool: Directions, rule: _Rule) -> Repeats:
     """Each locus of a piece against those kept before it in a pool, which ends with the piece."""
     r, n_new = piece.rows @ pool.rows.T, len(piece.rows)
     r[:, -n_new:] = np.tril(r[:, -n_new:], -1)

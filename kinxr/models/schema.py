@@ -122,6 +122,9 @@ class Settings:
     """The sharing of unrelated pairs that leverage leaves unexplained."""
     null_scale: float = 1.0
     """The standard deviation of their Λ, over theory's."""
+    null_long_segments: float = 0.0
+    null_short_segments: float = 0.0
+    """The shares of their genome that they have from remote ancestors in common."""
 
     @property
     def has_own_frequencies(self) -> bool:

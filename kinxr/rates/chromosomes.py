@@ -9,6 +9,7 @@ reaches tails far beyond the number of draws.
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,9 @@ from kinxr.kernels.rates.chains import advance_likelihoods
 from kinxr.kernels.rates.draws import draw_outcomes
 from kinxr.models.maps import chromosome_runs
 from kinxr.models.missingness import representatives
+from kinxr.models.pedigree import SharingChain
 from kinxr.rates.distribution import IBDChain, LogLRDistribution
-from kinxr.rates.pair_model import PairModel
+from kinxr.rates.pair_model import Linkage, PairModel
 
 BATCHES = 10
 """A pool is drawn in this many independent parts, whose spread gives its standard error."""
@@ -71,23 +73,50 @@ class SimulatedChromosomes:
         ), scores
 
 
+class _Inheritance(NamedTuple):
+    """A relationship's chain, with each outcome's chance and ratio for each number of copies."""
+
+    chain: IBDChain
+    chances: np.ndarray
+    ratios: np.ndarray
+
+    @classmethod
+    def of(
+        cls, chain: SharingChain, linkage: Linkage, chances: np.ndarray, ratios: np.ndarray
+    ) -> "_Inheritance":
+        # A missing call is one outcome past the last.
+        ratios = np.vstack([ratios, np.ones(3)]).copy(order="C")
+        return cls(IBDChain.along(chain, linkage.morgans), chances, ratios)
+
+
 class _Drawer:
     """Draws chromosomes from each relationship in turn, and scores them under all."""
 
     def __init__(self, pair_model: PairModel, names: list[str], draws: int) -> None:
+        if any(segments := pair_model.null.segments):
+            pair_model = replace(pair_model, null=replace(pair_model.null, scale=1.0))
         pair_model = pair_model.for_truth("U")
         self._names, linkage = names, pair_model.linkage
-        self._chains = [
-            IBDChain.along(linkage.every_chain[name], linkage.morgans) for name in names
-        ]
         self._runs = chromosome_runs(linkage.morgans, _MOST_RUNS)
         pure = np.eye(3)[[[0, 0], [1, 0], [2, 0]]][:, :, None].repeat(len(linkage.order), axis=2)
-        self._starts, scores, self._chances = pair_model.outcomes(pure)
-        ratios = [np.exp(scores.T)]
-        if pair_model.weight != 1 or not np.array_equal(pair_model.actual, pair_model.assumed):
-            ratios.append(self._chances / self._chances[:, :1])
-        # A missing call is one outcome past the last.
-        self._ratios = [np.vstack([own, np.ones(3)]).copy(order="C") for own in ratios]
+        self._starts, scores, chances = pair_model.outcomes(pure)
+        chains = {name: linkage.every_chain[name] for name in names}
+        drawn = dict.fromkeys(names, chances)
+        self._scored = [
+            None if name == "U" else _Inheritance.of(chain, linkage, chances, np.exp(scores.T))
+            for name, chain in chains.items()
+        ]
+        if any(segments) and "U" in names:
+            chains["U"], drawn["U"] = segments.chain, segments.chances(chances, self._starts)
+        is_as_scored = pair_model.weight == 1 and np.array_equal(
+            pair_model.actual, pair_model.assumed
+        )
+        self._actual = [
+            own
+            if own and is_as_scored
+            else _Inheritance.of(chains[name], linkage, drawn[name], drawn[name] / chances[:, :1])
+            for name, own in zip(names, self._scored, strict=True)
+        ]
         n_called = pair_model.called.sum(axis=1)
         limit = _PATTERNS_IF_ALIKE if np.ptp(n_called) < 0.1 * n_called.max() else _PATTERNS
         chosen, shares = representatives(n_called, np.exp(pair_model.log_weights), limit)
@@ -104,37 +133,44 @@ class _Drawer:
         """One of ``SimulatedChromosomes.batches``, of so many draws from this seed."""
         n_draws, key = task
         rng, each = np.random.default_rng(key), -(-n_draws // len(self._names))
-        shape = (len(self._ratios), len(self._names), len(self._called), len(self._runs))
+        shape = (2, len(self._names), len(self._called), len(self._runs))
         logs = np.zeros((*shape, len(self._names) * each))
-        aheads = [np.ones((1, len(chain.decay), len(chain.ibd_state))) for chain in self._chains]
-        flat, bounds = np.zeros(len(self._chances)), np.array([0, each])
+        # Where pairs arise just as they are scored, one likelihood serves for both.
+        rows = list(zip(self._scored, self._actual, strict=True))
+        needed = {
+            (table, name): own
+            for name, both in enumerate(rows)
+            for table, own in enumerate(both)
+            if own and (table == 0 or own is not both[0])
+        }
+        aheads = [np.ones((1, len(own.chain.decay), len(own.chain.start))) for own in self._actual]
+        flat, bounds = np.zeros(self._starts[-1]), np.array([0, each])
         for pattern, (number, run) in itertools.product(range(shape[2]), enumerate(self._runs)):
             seeds = rng.integers(2**64, size=len(self._names), dtype=np.uint64)
             states = np.zeros((len(self._names), each), dtype=np.uint16)
-            weights = [
-                [np.repeat(chain.start[:, None], logs.shape[-1], axis=1) for chain in self._chains]
-                for _ in self._ratios
-            ]
+            weights = {
+                key: np.repeat(own.chain.start[:, None], logs.shape[-1], axis=1)
+                for key, own in needed.items()
+            }
             for first in range(run.start, run.stop, _BLOCK_LOCI):
                 block = slice(first, min(first + _BLOCK_LOCI, run.stop))
                 drawn = np.empty((len(self._names), block.stop - first, each), dtype=np.uint32)
-                for source, chain in enumerate(self._chains):
+                for source, (chain, chances, _) in enumerate(self._actual):
                     draw_outcomes(
                         drawn[source], states[source], first, seeds[source], self._starts,
-                        self._chances, flat, chain.ibd_state, chain.modes, chain.decay,
-                        aheads[source],
+                        chances, flat, chain.ibd_state, chain.modes, chain.decay, aheads[source],
                         self._called[pattern : pattern + 1], bounds,
                     )  # fmt: skip
                 outcomes = np.hstack(list(drawn))
-                for table, (name, chain) in itertools.product(
-                    range(shape[0]), enumerate(self._chains)
-                ):
-                    if self._names[name] != "U":
+                for key, (chain, _, ratios) in needed.items():
+                    if chain.ibd_state.any():
                         advance_likelihoods(
-                            weights[table][name], logs[table, name, pattern, number], outcomes,
-                            self._ratios[table], chain.ibd_state, chain.modes, chain.decay[block],
+                            weights[key], logs[(*key, pattern, number)], outcomes, ratios,
+                            chain.ibd_state, chain.modes, chain.decay[block],
                         )  # fmt: skip
-        return logs[[0, -1]]
+        shared = [scored is actual for scored, actual in rows]
+        logs[1, shared] = logs[0, shared]
+        return logs
 
 
 def lazy_chromosomes(

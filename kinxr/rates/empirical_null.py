@@ -1,6 +1,6 @@
 """The empirical null: how the Λ of real pairs departs from theory, by a location and a scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from kinxr.execution.reader import read_small
 from kinxr.models.schema import Settings, settings_of
 from kinxr.models.settings import NEGLIGIBLE
+from kinxr.rates.remote_segments import RemoteSegments
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class EmpiricalNull:
     """The standard deviation of their Λ, over theory's."""
     ancestry_bias: float = 0.0
     """What relatives seem to share beyond that, because they also have the same ancestry."""
+    segments: RemoteSegments = RemoteSegments()  # noqa: RUF009
+    """For the linked Λ, these account for disequilibrium in place of the scale."""
 
     @classmethod
     def of(cls, model: xr.Dataset) -> "EmpiricalNull":
@@ -40,7 +43,9 @@ class EmpiricalNull:
         """``counted`` is the share of the samples from which the frequencies were estimated."""
         # The mean of ``Individuals.bias``: each component costs as much as the mean frequency does.
         bias = 2 * settings.mean_leverage * (1 - 2 * counted)
-        return cls(settings.null_location + bias, settings.null_scale, min(bias, 0) * n_components)
+        segments = RemoteSegments(settings.null_long_segments, settings.null_short_segments)
+        location = settings.null_location + bias
+        return cls(location, settings.null_scale, min(bias, 0) * n_components, segments)
 
     @property
     def departs(self) -> bool:
@@ -56,7 +61,7 @@ class EmpiricalNull:
     def on_share(self, share: float) -> "EmpiricalNull":
         """On a share of the loci, among which each has that share of its neighbours."""
         scale = (1 + (self.scale**2 - 1) * share) ** 0.5
-        return EmpiricalNull(self.location, scale, self.ancestry_bias)
+        return replace(self, scale=scale)
 
     def sharing(self, unrelated: bool) -> float:
         """What pairs seem to share beyond their relationship.

@@ -1,0 +1,57 @@
+"""The segments of remote ancestors: their chain, their measure, and the linked FPR they give."""
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+
+import kinxr
+from kinxr.fitting.decay import fit_decay
+from kinxr.rates.remote_segments import RemoteSegments
+from tests.breeding import drifted, textbook
+
+
+@pytest.mark.parametrize("shares", [(0.02, 0.1), (0.0, 0.1), (0.3, 0.0)])
+def test_the_chain_lies_outside_segments_as_two_processes_of_their_own_do(shares):
+    chain, morgans = RemoteSegments(*shares).chain, 0.07
+    expected = 1.0
+    for share, rate in zip(shares, (6, 40), strict=True):
+        expected *= (1 - share) * (1 - share + share * np.exp(-rate * morgans))
+    moved = sum(mode * np.exp(-2 * morgans * k) for k, mode in enumerate(chain.modes))
+    assert moved == pytest.approx(expm(chain.rates * morgans))
+    assert chain.start[0] * moved[0, 0] == pytest.approx(expected)
+    assert chain.kappa[0] == chain.start[0]
+
+
+def test_segments_leave_each_locus_its_chances():
+    chances = np.array([[0.5, 0.6, 1], [0.5, 0.4, 0], [0.1, 0.3, 0], [0.6, 0.7, 1], [0.3, 0, 0]])
+    segments = RemoteSegments(0.02, 0.1)
+    changed = segments.chances(chances, np.array([0, 2, 5]))
+    assert changed @ segments.chain.kappa == pytest.approx(chances[:, 0])
+
+
+def test_the_decay_gives_back_the_shares_that_made_it():
+    morgans, sureness = np.linspace(0.01, 1, 50_000), np.resize([1, 0.5], 50_000)
+    squares = 0.004 + sureness * (0.012 * np.exp(-6 * morgans) + 0.08 * np.exp(-40 * morgans)) / 4
+    assert fit_decay(squares, morgans, sureness, (0.004e6, 10**6)) == (0.012, 0.08)
+
+
+def test_a_textbook_cohort_has_none():
+    attrs = kinxr.fit_model(textbook(0, 200, 1200).cohort).attrs
+    assert (attrs["null_long_segments"], attrs["null_short_segments"]) == (0, 0)
+
+
+def test_the_linked_fpr_holds_in_a_population_that_has_drifted():
+    breeder, members = drifted(0, 400, 600, generations=30, chromosomes=6)
+    cohort = breeder.cohort(breeder.calls(members))
+    model = kinxr.fit_model(cohort)
+    ancestors = [{own for p in breeder.parents[n] for own in breeder.parents[p]} for n in members]
+    is_unrelated = np.triu([[a.isdisjoint(b) for b in ancestors] for a in ancestors], 1)
+    scores = cohort.kin.log_lr("HS/U", model, linked=True).values[is_unrelated]
+    realised = (scores[:, None] > [0, 3]).mean(axis=0)
+
+    def stated(model):
+        return model.kin.error_rates("HS/U", thresholds=[0, 3], linked=True, draws=2000)["fpr"]
+
+    assert stated(model).values == pytest.approx(realised, rel=0.25)
+    plain = model.assign_attrs(null_long_segments=0, null_short_segments=0, null_scale=1)
+    assert realised[1] > 1.5 * stated(plain)[1]
