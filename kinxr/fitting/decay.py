@@ -36,7 +36,7 @@ def _measure(
     strangers: Strangers, loci: np.ndarray, contig: np.ndarray, morgans: np.ndarray
 ) -> RemoteSegments:
     found = strangers.read(loci, 1.0)
-    is_judged = found.rows.any(axis=1)
+    is_judged = np.flatnonzero(found.rows.any(axis=1))
     found, contig, morgans = found.only(is_judged), contig[is_judged], morgans[is_judged]
     squares, same = np.square(found.rows @ found.rows.T), contig[:, None] == contig
     first, second = np.nonzero(np.triu(same, 1))

@@ -14,8 +14,6 @@ from kinxr.models.settings import STANDARD_ERRORS
 _MOST_LOCI = 2048
 # KING's bounds between degrees: the least kinship of duplicates, and of the second degree.
 _DUPLICATE, _SECOND_DEGREE = 2**-1.5, 2**-3.5
-_MOST_HETS, _LEAST_DEVIATE = 0.65, 3.5
-_LEAST_LOST, _LARGE_SHARE = 8, 0.05
 
 
 def without_large_families(dosages: Dosages, loci: np.ndarray) -> Dosages:
@@ -41,35 +39,6 @@ def probe_loci(source: Dosages, loci: np.ndarray) -> Copies:
 def is_mostly_heterozygous(excess: np.ndarray) -> np.ndarray:
     """Whether an excess of heterozygotes is nearer a fixed paralog's, 1, than equilibrium's."""
     return excess > 1 / 2
-
-
-def family_weights(loads: np.ndarray, population: np.ndarray) -> np.ndarray | None:
-    """What each sample should count for in frequencies, or None if no family is a large share.
-
-    Any number of full sibs count as about two samples, as their parents would.
-    """
-    correlations = np.sqrt(loads) + np.eye(len(population))
-    totals = correlations.sum(axis=1)
-    # One who resembles everybody, as a contaminated sample does, costs the others little.
-    weights = 1 / (correlations * np.minimum(totals[:, None] / totals, 1) ** 2).sum(axis=1)
-    sizes = np.bincount(population)
-    is_crowded = sizes - np.bincount(population, weights) > _LEAST_LOST
-    is_dominant = totals - 1 > np.maximum(_LARGE_SHARE * sizes[population], _LEAST_LOST / 2)
-    is_crowded &= np.bincount(population, is_dominant) > _LEAST_LOST
-    return np.where(is_crowded[population], weights, 1) if is_crowded.any() else None
-
-
-def mean_kinship(called: np.ndarray, copies: np.ndarray, hets: np.ndarray) -> float:
-    """KING's kinship over all pairs, from each locus's calls and one allele's copies and hets.
-
-    It comes to the excess of heterozygotes. It is 0 unless that is beyond chance, and leaving out
-    possible paralogs makes it somewhat low.
-    """
-    plain = (called > 1) & (hets <= _MOST_HETS * called)
-    called, copies, hets = called[plain], copies[plain], hets[plain]
-    expected = copies * (2 * called - copies) / (2 * called - 1)
-    excess, variance = (hets - expected).sum(), (expected**2 / called).sum()
-    return float(excess / hets.sum()) if excess > _LEAST_DEVIATE * np.sqrt(variance) else 0.0
 
 
 def kin_loads(copies: Copies, population: np.ndarray) -> np.ndarray:

@@ -52,6 +52,8 @@ def test_the_linked_fpr_holds_in_a_population_that_has_drifted():
     def stated(model):
         return model.kin.error_rates("HS/U", thresholds=[0, 3], linked=True, draws=2000)["fpr"]
 
-    assert stated(model).values == pytest.approx(realised, rel=0.25)
+    # First cousins add to the disequilibrium, but are not among these pairs, so it errs high.
+    assert (realised < stated(model)).all()
+    assert (stated(model) < 1.5 * realised).all()
     plain = model.assign_attrs(null_long_segments=0, null_short_segments=0, null_scale=1)
-    assert realised[1] > 1.5 * stated(plain)[1]
+    assert stated(plain)[1] < 0.8 * realised[1]

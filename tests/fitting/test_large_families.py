@@ -1,25 +1,10 @@
 """Cohorts in which a family is a large share of the samples that frequencies are counted in."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 import kinxr
-from kinxr.models.families import mean_kinship
 from tests.populations import families
-
-
-def test_mean_kinship_is_that_of_every_pair():
-    dosages = families(0, [30], 400)["call_genotype"].to_numpy().sum(axis=2)
-    plain = dosages[(dosages == 1).mean(axis=1) <= 0.65]
-    excess = hets = 0
-    for first, second in itertools.combinations(plain.T, 2):
-        excess += ((first == 1) & (second == 1)).sum() - 2 * (abs(first - second) == 2).sum()
-        hets += (first == 1).sum() + (second == 1).sum()
-    found = mean_kinship(np.full(400, 30), dosages.sum(axis=1), (dosages == 1).sum(axis=1))
-    # The pairs of different samples hold 2n - 2 of the 2n - 1 partners of each gene copy.
-    assert found == pytest.approx(excess / hets * 58 / 59)
 
 
 @pytest.mark.parametrize(
