@@ -239,11 +239,12 @@ POPULATIONS = {
 }  # fmt: skip
 
 
-def drifted(seed, size, n_loci, generations, chromosomes):
-    """A closed population that has mated at random for so long that its loci are correlated."""
+def mosaics(seed, size, n_loci, n_haplotypes, generations, chromosomes):
+    """Unrelated samples whose chromosomes are pieces of a few, from so many generations back."""
     breeder = Breeder(seed, n_loci, chromosomes=chromosomes)
-    members = [breeder.founder() for _ in range(size)]
-    for _ in range(generations):
-        mates = [breeder.rng.choice(members, 2, replace=False) for _ in range(size)]
-        members = [breeder.child(*own) for own in mates]
-    return breeder, members
+    rng, loci = breeder.rng, np.arange(n_loci)
+    ancestral = rng.random((n_haplotypes, n_loci)) < breeder.stocks[0]
+    is_new = rng.random((size, 2, n_loci)) > (1 - 2 * breeder.switch) ** (generations / 2)
+    sources = rng.integers(n_haplotypes, size=(size, 2, n_loci + 1))
+    alleles = ancestral[np.take_along_axis(sources, is_new.cumsum(axis=2), axis=2), loci]
+    return breeder.cohort(alleles.transpose(2, 0, 1).astype(np.int8, order="C"))

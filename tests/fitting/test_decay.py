@@ -7,7 +7,7 @@ from scipy.linalg import expm
 import kinxr
 from kinxr.fitting.decay import fit_decay
 from kinxr.rates.remote_segments import RemoteSegments
-from tests.breeding import drifted, textbook
+from tests.breeding import mosaics, textbook
 
 
 @pytest.mark.parametrize("shares", [(0.02, 0.1), (0.0, 0.1), (0.3, 0.0)])
@@ -40,20 +40,16 @@ def test_a_textbook_cohort_has_none():
     assert (attrs["null_long_segments"], attrs["null_short_segments"]) == (0, 0)
 
 
-def test_the_linked_fpr_holds_in_a_population_that_has_drifted():
-    breeder, members = drifted(0, 400, 600, generations=30, chromosomes=6)
-    cohort = breeder.cohort(breeder.calls(members))
+def test_the_linked_fpr_holds_where_strangers_share_remote_ancestors():
+    cohort = mosaics(0, 400, 400, n_haplotypes=150, generations=5, chromosomes=4)
     model = kinxr.fit_model(cohort)
-    ancestors = [{own for p in breeder.parents[n] for own in breeder.parents[p]} for n in members]
-    is_unrelated = np.triu([[a.isdisjoint(b) for b in ancestors] for a in ancestors], 1)
-    scores = cohort.kin.log_lr("HS/U", model, linked=True).values[is_unrelated]
+    scores = cohort.kin.log_lr("HS/U", model, linked=True).values[np.triu_indices(400, 1)]
     realised = (scores[:, None] > [0, 3]).mean(axis=0)
 
     def stated(model):
-        return model.kin.error_rates("HS/U", thresholds=[0, 3], linked=True, draws=2000)["fpr"]
+        rates = model.kin.error_rates("HS/U", thresholds=[0, 3], linked=True, draws=2000)
+        return rates["fpr"].values
 
-    # First cousins add to the disequilibrium, but are not among these pairs, so it errs high.
-    assert (realised < stated(model)).all()
-    assert (stated(model) < 1.5 * realised).all()
     plain = model.assign_attrs(null_long_segments=0, null_short_segments=0, null_scale=1)
-    assert stated(plain)[1] < 0.8 * realised[1]
+    assert stated(model) == pytest.approx(realised, rel=0.25)
+    assert stated(plain)[1] < 0.6 * realised[1]
