@@ -1,5 +1,7 @@
 """Measuring the segments that unrelated pairs share, from how r² falls along the map."""
 
+import itertools
+
 import numpy as np
 
 from kinxr.cohorts.glimpse import evenly
@@ -9,10 +11,12 @@ from kinxr.fitting.redundancy import COMPARED_SAMPLES, Strangers
 from kinxr.models.genotypes import Dosages
 from kinxr.models.schema import INDEPENDENT
 from kinxr.models.settings import STANDARD_ERRORS
-from kinxr.rates.remote_segments import GENERATIONS, RemoteSegments
+from kinxr.rates.remote_segments import SHORT_AGE, RemoteSegments
 from kinxr.scoring.aligned import AlignedCohort
 
 _MOST_LOCI = 1536
+# From second cousins on. Closer kin are classes of their own, and not unrelated.
+_AGES = (3, 4, 5, 7, 10, SHORT_AGE)
 
 
 def lazy_segments(aligned: AlignedCohort, samples: np.ndarray) -> Lazy[RemoteSegments]:
@@ -53,7 +57,7 @@ def fit_decay(
 
     Segments of age t that cover a share e of a pair's genome add e exp(-2 t d) / 4 to r².
     """
-    decays = [sureness * np.exp(-2 * age * morgans) / 4 for age in GENERATIONS]
+    decays = [sureness * np.exp(-2 * age * morgans) / 4 for age in _AGES]
     design = np.column_stack([*decays, np.ones(len(squares))])
     normal, target = design.T @ design, design.T @ squares
     normal[-1, -1] += apart[1] / 2
@@ -62,10 +66,13 @@ def fit_decay(
         return RemoteSegments()
     mean = target[-1] / normal[-1, -1]
     # A chance r² has a variance of twice its mean's square.
-    best, shares = target[-1] * mean + 2 * (STANDARD_ERRORS * mean) ** 2, np.zeros(3)
-    for used in ([0, 2], [1, 2], [0, 1, 2]):
+    best, found = target[-1] * mean + 2 * (STANDARD_ERRORS * mean) ** 2, RemoteSegments()
+    short, level = len(_AGES) - 1, len(_AGES)
+    for long, has_short in itertools.product(range(short), (False, True)):
+        used = [long, short, level] if has_short else [long, level]
         own = np.linalg.lstsq(normal[used][:, used], target[used], rcond=None)[0]
         if (own >= 0).all() and (explained := own @ target[used]) > best:
-            best, shares = explained, np.zeros(3)
-            shares[used] = own
-    return RemoteSegments(*(float(f"{min(share, 0.5):.2g}") for share in shares[:2]))
+            # Beyond a half, two copies would often be shared.
+            shares = [float(f"{min(share, 0.5):.2g}") for share in (own[0], own[1] * has_short)]
+            best, found = explained, RemoteSegments(shares[0], shares[1], _AGES[long])
+    return found

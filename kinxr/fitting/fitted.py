@@ -135,6 +135,7 @@ def _with_null(cohort: xr.Dataset, model: xr.Dataset, seed: int) -> xr.Dataset:
         null_scale=spread.scale,
         null_long_segments=segments.long,
         null_short_segments=segments.short,
+        null_long_age=segments.long_age,
     )
     return with_rates(model, cohort)
 

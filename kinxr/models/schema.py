@@ -125,6 +125,7 @@ class Settings:
     null_long_segments: float = 0.0
     null_short_segments: float = 0.0
     """The shares of their genome that they have from remote ancestors in common."""
+    null_long_age: int = 0
 
     @property
     def has_own_frequencies(self) -> bool:

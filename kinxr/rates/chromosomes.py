@@ -93,7 +93,8 @@ class _Drawer:
     """Draws chromosomes from each relationship in turn, and scores them under all."""
 
     def __init__(self, pair_model: PairModel, names: list[str], draws: int) -> None:
-        if any(segments := pair_model.null.segments):
+        segments = pair_model.null.segments
+        if segments.long:
             pair_model = replace(pair_model, null=replace(pair_model.null, scale=1.0))
         pair_model = pair_model.for_truth("U")
         self._names, linkage = names, pair_model.linkage
@@ -106,7 +107,7 @@ class _Drawer:
             None if name == "U" else _Inheritance.of(chain, linkage, chances, np.exp(scores.T))
             for name, chain in chains.items()
         ]
-        if any(segments) and "U" in names:
+        if segments.long and "U" in names:
             chains["U"], drawn["U"] = segments.chain, segments.chances(chances, self._starts)
         is_as_scored = pair_model.weight == 1 and np.array_equal(
             pair_model.actual, pair_model.assumed

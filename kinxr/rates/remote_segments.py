@@ -10,9 +10,8 @@ import numpy as np
 
 from kinxr.models.pedigree import SharingChain
 
-GENERATIONS = (3, 20)
-"""Ancestors this far back stand for all: those of second cousins, and ones whose segments are
-about as long as the gaps that pruning leaves. The segments average 17 cM and 2.5 cM."""
+SHORT_AGE = 20
+"""In generations. Such segments are 2.5 cM long, about as long as the gaps that pruning leaves."""
 
 
 class RemoteSegments(NamedTuple):
@@ -20,11 +19,13 @@ class RemoteSegments(NamedTuple):
 
     long: float = 0.0
     short: float = 0.0
+    long_age: int = 0
+    """Ancestors t generations back leave segments of 1 / 2t Morgans."""
 
     @property
     def chain(self) -> SharingChain:
         """Segments of each age start and end on their own. A copy is shared within any of them."""
-        ages = [(share, age) for share, age in zip(self, GENERATIONS, strict=True) if share > 0]
+        ages = [own for own in ((self.long, self.long_age), (self.short, SHORT_AGE)) if own[0] > 0]
         start, rates = np.ones(1), np.zeros((1, 1))
         for share, age in ages:
             own = np.array([1 - share, share])

@@ -10,9 +10,9 @@ from kinxr.rates.remote_segments import RemoteSegments
 from tests.breeding import mosaics, textbook
 
 
-@pytest.mark.parametrize("shares", [(0.02, 0.1), (0.0, 0.1), (0.3, 0.0)])
+@pytest.mark.parametrize("shares", [(0.02, 0.1), (0.3, 0.0)])
 def test_the_chain_lies_outside_segments_as_two_processes_of_their_own_do(shares):
-    chain, morgans = RemoteSegments(*shares).chain, 0.07
+    chain, morgans = RemoteSegments(*shares, 3).chain, 0.07
     expected = 1.0
     for share, rate in zip(shares, (6, 40), strict=True):
         expected *= (1 - share) * (1 - share + share * np.exp(-rate * morgans))
@@ -24,15 +24,15 @@ def test_the_chain_lies_outside_segments_as_two_processes_of_their_own_do(shares
 
 def test_segments_leave_each_locus_its_chances():
     chances = np.array([[0.5, 0.6, 1], [0.5, 0.4, 0], [0.1, 0.3, 0], [0.6, 0.7, 1], [0.3, 0, 0]])
-    segments = RemoteSegments(0.02, 0.1)
+    segments = RemoteSegments(0.02, 0.1, 3)
     changed = segments.chances(chances, np.array([0, 2, 5]))
     assert changed @ segments.chain.kappa == pytest.approx(chances[:, 0])
 
 
 def test_the_decay_gives_back_the_shares_that_made_it():
     morgans, sureness = np.linspace(0.01, 1, 50_000), np.resize([1, 0.5], 50_000)
-    squares = 0.004 + sureness * (0.012 * np.exp(-6 * morgans) + 0.08 * np.exp(-40 * morgans)) / 4
-    assert fit_decay(squares, morgans, sureness, (0.004e6, 10**6)) == (0.012, 0.08)
+    squares = 0.004 + sureness * (0.012 * np.exp(-8 * morgans) + 0.08 * np.exp(-40 * morgans)) / 4
+    assert fit_decay(squares, morgans, sureness, (0.004e6, 10**6)) == (0.012, 0.08, 4)
 
 
 def test_a_textbook_cohort_has_none():
