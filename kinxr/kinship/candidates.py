@@ -11,7 +11,7 @@ from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
 from kinxr.fitting.class_thresholds import ClassThresholds
 from kinxr.fitting.mixture.census import Levels
-from kinxr.fitting.mixture.fit import candidate_cuts
+from kinxr.fitting.mixture.sieve import Sieve
 from kinxr.fitting.mixture.surfaces import KAPPAS, Surfaces, tempering
 from kinxr.messages import KinxrError
 from kinxr.models.individuals import Individuals
@@ -28,7 +28,9 @@ from kinxr.scoring.tiles import plan_tiles
 BINS = Bins(0.02, 300)
 """Of sharing, to beyond that of duplicates."""
 
-_MOST_CANDIDATES, _CANDIDATE_BYTES, _SAMPLES_AT_ONCE, _PROBES = 20_000_000, 1500, 4096, 128
+_MOST_SCORED, _MOST_CANDIDATES, _CANDIDATE_BYTES = 100_000_000, 20_000_000, 1500
+_PAIRS_AT_ONCE, _SAMPLES_AT_ONCE, _PROBES = 2**16, 4096, 128
+_HALF_SIBS = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,15 @@ class Scored:
     counts: np.ndarray
     """(pairs, ``PAIR_COUNTS``)."""
 
+    @classmethod
+    def joined(cls, parts: list["Scored"]) -> "Scored":
+        """Their pairs, in sample order."""
+        columns = [(own.pairs, own.counts, *vars(own.surfaces).values()) for own in parts]
+        pairs, counts, *surfaces = map(np.concatenate, zip(*columns, strict=True))
+        return cls(pairs, Surfaces(*surfaces), counts).only(np.lexsort(pairs.T[::-1]))
+
     def only(self, rows: np.ndarray) -> "Scored":
         return Scored(self.pairs[rows], self.surfaces.only(rows), self.counts[rows])
-
-
-@dataclass(frozen=True)
-class Sieve:
-    """Which of one population's pairs become candidates."""
-
-    levels: Levels
-    cuts: np.ndarray
-    """The sharing that a pair of each level must exceed, beyond the ``offset``."""
-    offset: float
-    """What strangers seem to share, if the model does not say so itself."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +62,7 @@ class _AboveCuts(Above):
     ) -> None:
         targets, lanes = np.nonzero(values >= self.lowest(tile, margin))
         found = candidates(tile.pairs_at(first + lanes, targets), values[targets, lanes])
-        sieve = self.sieves[tile.population]
-        cuts = sieve.cuts[sieve.levels.step[found["pair"]].sum(axis=1)]
-        part.append(found[found["score"] > cuts + sieve.offset])
+        part.append(found[self.sieves[tile.population].passes(found["pair"], found["score"])])
 
 
 def blocks_among(aligned: AlignedCohort, chosen: np.ndarray) -> list[PairBlock]:
@@ -109,31 +105,40 @@ class Scanner:
         )
         for block, own in zip(blocks, *compute("Weighing samples", lazy), strict=True):
             information[block.queries] = own
-        sieves = {}
+        sieves, size = {}, (count_pairs(blocks), len(self.aligned.loci))
         for number, own in self.thresholds.items():
             levels = Levels.of(information, self.is_scanned & (self.aligned.population == number))
-            cuts = candidate_cuts(levels.information, own.null.scale, count_pairs(blocks))
             offset = 0.0 if self.aligned.settings.fitted else own.null.location
-            sieves[number] = Sieve(levels, cuts, offset)
+            sieves[number] = Sieve.of(levels, own.null.scale, offset, *size)
         return sieves
 
     @property
     def histogram(self) -> Histogram:
         return Histogram(dict.fromkeys(self.thresholds, BINS))
 
-    def scan(self) -> tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]:
-        """The candidates in sample order, their sharing, and each population's histogram."""
+    def scan(self, is_good: np.ndarray) -> tuple[Scored, dict[int, np.ndarray]]:
+        """The candidates in sample order, and each population's histogram of sharing.
+
+        Of a sample that is not good, only pairs that may be of the first degree are kept.
+        """
         lowest = np.zeros(self.aligned.n_populations)
         lowest[list(self.sieves)] = [own.cuts.min() + own.offset for own in self.sieves.values()]
-        limit = process_memory(_MOST_CANDIDATES * _CANDIDATE_BYTES) // _CANDIDATE_BYTES
-        advice = "If they are kin, raise --memory. "
-        above = _AboveCuts(lowest, limit, advice, sieves=self.sieves)
+        above = _AboveCuts(lowest, _MOST_SCORED, sieves=self.sieves)
         blocks = blocks_among(self.aligned, self.is_scanned)
-        kept, histogram = self._search(blocks, [above, self.histogram])
-        found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *kept.pieces()])
-        pairs = np.sort(found["pair"], axis=1).astype(np.int64)
-        order = np.lexsort(pairs.T[::-1])
-        return pairs[order], found["score"][order], histogram.counts
+        passed, histogram = self._search(blocks, [above, self.histogram])
+        kept = [self._admitted(np.empty((0, 2), int))]
+        limit = process_memory(_MOST_CANDIDATES * _CANDIDATE_BYTES) // _CANDIDATE_BYTES
+        for piece in passed.pieces():
+            piece = piece[is_good[piece["pair"]].all(axis=1) | (piece["score"] > _HALF_SIBS)]
+            for first in range(0, len(piece), _PAIRS_AT_ONCE):
+                pairs = np.sort(piece["pair"][first : first + _PAIRS_AT_ONCE], axis=1)
+                kept.append(self._admitted(pairs.astype(np.int64)))
+                if sum(len(own.pairs) for own in kept) > limit:
+                    raise KinxrError(
+                        f"Over {limit:,} pairs may be kin, which is more than fit in memory. "
+                        "Raise --memory."
+                    )
+        return Scored.joined(kept), histogram.counts
 
     def involving(self, samples: np.ndarray, reducer: Reducer) -> Any:
         """A reducer's total over the scanned pairs that have a member in a mask."""
@@ -144,17 +149,21 @@ class Scanner:
     def _search(self, blocks: list[PairBlock], reducers: list[Reducer]) -> list[Any]:
         return search(self.scorer, plan_tiles(self.aligned, blocks, 1), [Sharing()], reducers)
 
-    def score(self, pairs: np.ndarray) -> Scored:
+    def _admitted(self, pairs: np.ndarray) -> Scored:
         rows = np.empty((len(pairs), len(KAPPAS) + 4))
         shared = call(_with_kappas, self.scorer, KAPPAS)
         over_batches("Scoring", _score_batch, self.aligned, shared, pairs, rows, resumable=True)
         misfit = np.ones((self.aligned.n_populations, 2))
-        for number, own in self.thresholds.items():
-            misfit[number] = own.null.scale, self.sieves[number].offset
+        for number, sieve in self.sieves.items():
+            misfit[number] = self.thresholds[number].null.scale, sieve.offset
         scale, offset = misfit[self.aligned.population[pairs[:, 0]]].T
         bias = self.individuals.bias(*pairs.T) + offset
         surfaces = Surfaces(rows[:, :-4], tempering(rows[:, -4], scale), bias)
-        return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32))
+        admitted = np.zeros(len(pairs), bool)
+        for number, sieve in self.sieves.items():
+            own = self.aligned.population[pairs[:, 0]] == number
+            admitted[own] = sieve.admits(surfaces.only(own))
+        return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32)).only(admitted)
 
 
 def _shares(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:

@@ -47,7 +47,6 @@ from kinxr.scoring.scorer import PairScorer
 DUPLICATE = "duplicate"
 
 _DRAWS, _POSSIBLE_DONORS = 16_000, 8
-_HALF_SIBS = 0.5
 
 
 @dataclass(frozen=True)
@@ -145,10 +144,8 @@ def _inspect(
     cohort: xr.Dataset, stated: xr.Dataset, fit: Fit, life: LifeHistory, plan: Plan
 ) -> Inspection:
     scanner, samples = _scanner(cohort, fit.model, plan)
-    pairs, sharing, histograms = scanner.scan()
     is_good = (samples["reason"] == "").to_numpy()
-    # Of a sample that is set aside, only pairs that may be of the first degree are reported.
-    scored = scanner.score(pairs[is_good[pairs].all(axis=1) | (sharing > _HALF_SIBS)])
+    scored, histograms = scanner.scan(is_good)
     inheritance = Inheritance.of(fit.model, scanner.individuals.inbreeding[is_good])
     counts = is_good[scored.pairs].all(axis=1)
     is_copy = counts & _are_copies(scanner, scored, inheritance)
@@ -162,10 +159,15 @@ def _inspect(
     is_real = ~(donor[scored.pairs] == scored.pairs[:, ::-1]).any(axis=1)
     is_real &= ~is_repeat[scored.pairs].any(axis=1)
     counted = scored.only((counts & is_real) | is_copy)
-    kin = {
-        number: _fit_kin(scanner, number, counted, is_good & ~is_repeat, inheritance, life, plan)
-        for number in scanner.thresholds
-    }
+    kin, is_kept = {}, is_good & ~is_repeat
+    for number, own in scanner.thresholds.items():
+        is_member, sieve = scanner.aligned.population == number, scanner.sieves[number]
+        found = counted.only(is_member[counted.pairs[:, 0]])
+        census = Census.of(sieve.levels, is_kept & is_member, life.years, life.allowed_classes)
+        n_draws = int(_DRAWS / len(scanner.thresholds) ** 0.5)
+        draws = simulate(own.locus, inheritance, census, n_draws, own.null, [plan.seed, number])
+        scan = Scan(original[found.pairs], found.surfaces, census, draws, sieve)
+        kin[number] = Kin(found, *(Posterior(scan, own) for own in fit_mixture(scan, inheritance)))
     close = np.vstack([own.found.pairs[is_close(own.best.chances)] for own in kin.values()])
     samples["n_pairs"] = np.bincount(close.ravel(), minlength=len(samples))
     aside = scored.only(~counts & is_real)
@@ -216,24 +218,3 @@ def _donors(scanner: Scanner, original: np.ndarray) -> np.ndarray:
         pairs = np.vstack([np.empty((0, 2), int), *(own["pair"] for own in nearest.pieces())])
         donor[is_mixed] = donors(scanner.aligned, np.flatnonzero(is_mixed), original[pairs])
     return donor
-
-
-def _fit_kin(
-    scanner: Scanner,
-    number: int,
-    counted: Scored,
-    is_kept: np.ndarray,
-    inheritance: Inheritance,
-    life: LifeHistory,
-    plan: Plan,
-) -> Kin:
-    is_member, own, sieve = (
-        scanner.aligned.population == number, scanner.thresholds[number], scanner.sieves[number]
-    )  # fmt: skip
-    found = counted.only(is_member[counted.pairs[:, 0]])
-    census = Census.of(sieve.levels, is_kept & is_member, life.years, life.allowed_classes)
-    n_draws = int(_DRAWS / len(scanner.thresholds) ** 0.5)
-    misfit = (own.null.scale, own.null.sharing(unrelated=False))
-    draws = simulate(own.locus, inheritance, census, n_draws, misfit, [plan.seed, number])
-    scan = Scan(found.pairs, found.surfaces, census, draws, sieve.cuts)
-    return Kin(found, *(Posterior(scan, mixture) for mixture in fit_mixture(scan, inheritance)))

@@ -11,10 +11,9 @@ from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.life_records import SexCodes, read_sexes
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import persist
-from kinxr.fitting.classes import CLASSES, HS, UNRELATED
+from kinxr.fitting.classes import CLASSES, HS, MZ, UNRELATED
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.fit import by_records
-from kinxr.fitting.mixture.surfaces import tempering
 from kinxr.kinship.candidates import BINS
 from kinxr.kinship.inspection import DUPLICATE, Inspection, Plan, inspectable, inspected
 from kinxr.kinship.life_history import LifeHistory
@@ -177,25 +176,18 @@ def _histogram(found: Inspection, names: np.ndarray) -> pd.DataFrame:
 
 def _expected(found: Inspection, number: int) -> np.ndarray:
     """By bin: the share of strangers in theory, and then the pairs of each class as fitted."""
-    best, scale = found.kin[number].best, found.scanner.thresholds[number].null.scale
-    census, draws = best.scan.census, best.scan.draws
+    best, own = found.kin[number].best, found.scanner.thresholds[number]
+    census, draws, edges = best.scan.census, best.scan.draws, BINS.edges - best.scan.sieve.offset
+    at_levels = census.counts.sum(axis=0)
     pairs = census.counts.T @ (by_records(census.possible) * best.mixture.shares)
+    pairs[:, MZ] = 0  # each set of duplicates is kept as one sample
+    weights, sharing = best.drawn[1] * pairs[draws.level], draws.sharing.clip(*edges[[0, -1]])
+    kin = np.array([np.histogram(sharing, edges, weights=w)[0] for w in weights.T[:-1]])
+    shares = {
+        scale: np.array([own.locus.strangers(edges, at, scale) for at in census.information])
+        for scale in {1.0, own.null.scale}
+    }
     # The fit counts only the strangers that became candidates, but they are all that is left.
-    pairs[:, -1] = (census.counts.sum(axis=0) - pairs[:, :-1].sum(axis=1)).clip(0)
-    weights = best.drawn[1] * pairs[draws.level]
-    at_levels = census.counts.sum(axis=0) / max(census.counts.sum(), 1)
-
-    def binned(weights: np.ndarray, scale: np.ndarray | float = 1.0) -> np.ndarray:
-        sharing = draws.sharing * scale + found.scanner.sieves[number].offset
-        return np.histogram(sharing.clip(*BINS.edges[[0, -1]]), BINS.edges, weights=weights)[0]
-
-    # Strangers spread only as their loci make them, however little the mixture trusts those.
-    in_theory = 1 / np.sqrt(tempering(census.information, scale))[draws.level]
-    return np.array(
-        [
-            binned(best.drawn[1][:, -1] * at_levels[draws.level], in_theory),
-            *map(binned, weights.T[:UNRELATED]),
-            binned(weights[:, UNRELATED:-1].sum(axis=1)),
-            binned(weights[:, -1], in_theory * scale),
-        ]
-    )
+    strangers = (at_levels - pairs[:, :-1].sum(axis=1)).clip(0) @ shares[own.null.scale]
+    in_theory = at_levels @ shares[1.0] / max(at_levels.sum(), 1)
+    return np.array([in_theory, *kin[:UNRELATED], kin[UNRELATED:].sum(axis=0), strangers])

@@ -58,8 +58,8 @@ COMPONENTS = (
     Component("HS", (Meioses(2), (1, 7)), "HS", UNUSUAL),
     Component("HAN", (Meioses(3), Meioses(4)), "HAN", UNUSUAL),
     # Errors that the model lacks hide a little of what is shared everywhere.
-    Component("MZ", ((19, 1), (19, 1)), "MZ", UNUSUAL),
-    Component("PO", ((19, 1), (1, 19)), "PO", UNUSUAL),
+    Component("MZ", ((49, 1), (49, 1)), "MZ", UNUSUAL),
+    Component("PO", ((49, 1), (1, 19)), "PO", UNUSUAL),
 )
 """The plain form of each class, in their order, and then the others."""
 DEGREE_OF = np.array([DEGREES.index(own.degree) for own in COMPONENTS])

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinxr.fitting.mixture.surfaces import GRID_KAPPAS, KAPPAS, Surfaces, lift, tempering
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.rates.pair_model import PairModel
 
 _DRAWS_AT_ONCE, _FEWEST_DRAWS = 2048, 150
-_MERGED, _LARGEST_LOG = 0.1, 12
+_MERGED, _LARGEST_LOG, _FINER = 0.1, 12, 8
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,19 @@ class AnyLocus:
                 for own, n in zip(np.split(kappas, cuts), np.split(n_loci, cuts), strict=True)
             ]
         )
+
+    def strangers(self, edges: np.ndarray, information: float, scale: float) -> np.ndarray:
+        """The share of unrelated pairs whose estimated sharing is in each of some even bins.
+
+        It comes from the characteristic function, on a finer grid and a little smoothed.
+        """
+        size, step = (len(edges) - 1) * _FINER, (edges[1] - edges[0]) / _FINER
+        scores = (self.chances[:, 1] / self.chances[:, 0] - 1) * scale**2 / information
+        waves = 2 * np.pi * np.fft.rfftfreq(size, step)
+        one = np.exp(-1j * np.outer(waves, scores.clip(max=edges[-1] / 2))) @ self.chances[:, 0]
+        total = one ** max(round(information / scale**2 / self.information), 1)
+        total *= np.exp(1j * waves * (edges[0] + step / 2) - 2 * (waves * step) ** 2)
+        return np.fft.irfft(total, size).reshape(-1, _FINER).sum(axis=1).round(13).clip(0)
 
 
 @dataclass(frozen=True)
@@ -83,10 +97,10 @@ def draw_pairs(
     source: np.ndarray,
     information: np.ndarray,
     n_draws: np.ndarray,
-    misfit: tuple[float, float],
+    null: EmpiricalNull,
     rng: np.random.Generator,
 ) -> Draws:
-    """About so many draws at each level of ``information``, with the null's scale and a bias.
+    """About so many draws at each level of ``information``, under an empirical null.
 
     Loci that are not independent are drawn as fewer that are, each counting for several.
     """
@@ -94,8 +108,8 @@ def draw_pairs(
     level = np.repeat(np.arange(len(sizes)), sizes)
     evenly = np.concatenate([(np.arange(size) + rng.random()) / size for size in sizes])
     kappas = GRID_KAPPAS[np.searchsorted(np.cumsum(source) / source.sum(), evenly * (1 - 1e-9))]
-    scale, bias = misfit[0], np.full(len(level), misfit[1])
-    weight = tempering(information, scale)[level]
+    bias = np.full(len(level), null.sharing(unrelated=False))
+    weight = tempering(information, null.scale)[level]
     n_loci = information[level] / weight / locus.information
     sums = locus.sums(kappas, (n_loci + rng.random(len(level))).astype(int), rng) * weight[:, None]
     logs = sums[:, :-1] + lift(sums[:, :-1], bias)

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
 from kinxr.fitting.mixture.census import Census
 from kinxr.fitting.mixture.components import (
@@ -17,27 +17,18 @@ from kinxr.fitting.mixture.components import (
 )
 from kinxr.fitting.mixture.draws import AnyLocus, Draws, draw_pairs
 from kinxr.fitting.mixture.shares import Sightings
-from kinxr.fitting.mixture.surfaces import GRID_KAPPAS, Surfaces, tempering
+from kinxr.fitting.mixture.sieve import Sieve
+from kinxr.fitting.mixture.surfaces import GRID_KAPPAS, Surfaces
 from kinxr.models.settings import SHAPE_DOUBT, WRONG_RECORDS
+from kinxr.rates.empirical_null import EmpiricalNull
 
 _LOG_WIDTHS = np.log(2) * np.arange(-3, 4)
 _AROUND, _FURTHEST = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [-1, 0], [0, -1]]), 3
-_MOST_TRIED, _CHANCE_CANDIDATES, _FOURTH_DEGREE = 20_000, 500, 1 / 8
+_MOST_TRIED = 20_000
 # The draws go mostly to the second and third degrees, which are the hardest to tell apart.
 _DRAWN = np.array([1, 2, 3, 8, 5, 2, 1, 2])[DEGREE_OF] * PLAUSIBILITY**0.5
 _AFTER = np.array([DEGREES.index(own.after) if own.after else -1 for own in COMPONENTS])
 _RATIOS = np.array([own.ratio for own in COMPONENTS])
-
-
-def candidate_cuts(information: np.ndarray, scale: float, n_pairs: int) -> np.ndarray:
-    """At each level, the sharing from which pairs are scored and enter the fit.
-
-    Strangers and remote kin are alike, and so many that the least misfit among them would outweigh
-    all the close kin. So few of them are let in.
-    """
-    deviate = -ndtri(min(_CHANCE_CANDIDATES / n_pairs, 0.5))
-    noise = np.sqrt(tempering(information, scale) / information)
-    return np.maximum(deviate * noise, _FOURTH_DEGREE)
 
 
 def by_records(possible: np.ndarray) -> np.ndarray:
@@ -74,17 +65,17 @@ class Scan:
     surfaces: Surfaces
     census: Census
     draws: Draws
-    cuts: np.ndarray
-    """The estimated sharing that a candidate exceeds, at each level of information."""
+    sieve: Sieve
 
-    @property
+    @functools.cached_property
     def patterns(self) -> np.ndarray:
         return self.census.pattern_of(self.pairs)
 
-    @property
+    @functools.cached_property
     def is_kept(self) -> np.ndarray:
         """Which draws would be candidates."""
-        return self.draws.sharing > self.cuts[self.draws.level]
+        draws = self.draws
+        return (draws.sharing > self.sieve.cuts[draws.level]) & self.sieve.admits(draws.surfaces)
 
     @functools.cached_property
     def _kept_by_point(self) -> np.ndarray:
@@ -101,14 +92,14 @@ def simulate(
     inheritance: Inheritance,
     census: Census,
     n_draws: int,
-    misfit: tuple[float, float],
+    null: EmpiricalNull,
     key: list[int],
 ) -> Draws:
-    """Pairs of every class, at any width. ``misfit`` is the null's scale and the usual bias."""
+    """Pairs of every class, at any width."""
     source = sum(inheritance.priors(Shape(width)) for width in _LOG_WIDTHS[1::2]) @ _DRAWN
     effort = np.sqrt(census.counts.sum(axis=0))
     sizes = n_draws * effort / max(effort.sum(), 1)
-    return draw_pairs(locus, source, census.information, sizes, misfit, np.random.default_rng(key))
+    return draw_pairs(locus, source, census.information, sizes, null, np.random.default_rng(key))
 
 
 def fit_mixture(scan: Scan, inheritance: Inheritance) -> tuple[Mixture, Mixture]:

@@ -100,13 +100,16 @@ class Surfaces:
         """The (classes, pairs) Λ against U."""
         return self.logs[:, :_N_CLASSES].T
 
+    def corrected(self) -> np.ndarray:
+        """The logs, without the bias and tempered."""
+        logs = np.fmax(self.logs, _IMPOSSIBLE)
+        return (logs - lift(logs, self.bias)) / self.tempering[:, None]
+
     def grids(self) -> Iterator[tuple[slice, np.ndarray]]:
         """A few pairs at a time, their (pairs, points) likelihoods over each one's highest."""
         for first in range(0, len(self), _PAIRS_AT_ONCE):
             rows = slice(first, first + _PAIRS_AT_ONCE)
-            logs = np.fmax(self.logs[rows], _IMPOSSIBLE)
-            logs = (logs - lift(logs, self.bias[rows])) / self.tempering[rows, None]
-            grid = (logs[:, _N_CLASSES:] @ _WEIGHTS).astype(np.float32)
+            grid = (self.only(rows).corrected()[:, _N_CLASSES:] @ _WEIGHTS).astype(np.float32)
             grid -= grid.max(axis=1, keepdims=True)
             yield rows, np.exp(np.maximum(grid, _LOWEST_LOG, out=grid), out=grid)
 
