@@ -66,9 +66,13 @@ from .report.folder import write_results as write_results
 from .report.kin_plots import plot_classes as plot_classes
 from .report.kin_plots import plot_fit as plot_fit
 from .report.kin_plots import plot_loci as plot_loci
+from .report.kin_plots import plot_mixture as plot_mixture
 from .report.kin_plots import plot_samples as plot_samples
 from .report.overviews import overview as overview
 from .report.page import write_report as write_report
 from .report.rates_plots import plot_error_rates as plot_error_rates
 from .report.rates_plots import plot_log_lr as plot_log_lr
+from .report.sample_plots import plot_ancestry as plot_ancestry
+from .report.sample_plots import plot_column as plot_column
+from .report.sample_plots import plot_sample_quality as plot_sample_quality
 from .report.segment_plots import plot_segments as plot_segments

@@ -39,7 +39,10 @@ def find_sample_column(cohort: xr.Dataset, name: str) -> Hashable:
 
 def sample_groups(cohort: xr.Dataset, name: str) -> np.ndarray:
     """A sample column as group labels: text, with an empty string where it has no value."""
-    values = read_small(cohort[find_sample_column(cohort, name)])
+    return group_labels(read_small(cohort[find_sample_column(cohort, name)]))
+
+
+def group_labels(values: np.ndarray) -> np.ndarray:
     return as_text([_group_label(value) for value in values.tolist()])
 
 

@@ -42,6 +42,9 @@ def check_samples(
         CONTAMINATED: individuals.contaminated & (not keep),
     }
     per_call = 1 / np.where(n_called > 0, n_called, np.nan)
+    lacking = individuals.homozygosity
+    if not aligned.settings.fitted:
+        lacking = 1 - hets[:, 0] / np.maximum(hets[:, 1], 1e-9)
     return pd.DataFrame(
         {
             "sample": read_text(aligned.cohort, "sample_id"),
@@ -53,6 +56,7 @@ def check_samples(
             "loglik": logliks[:, 0] * per_call,
             "loglik_z": _deviates(logliks, aligned.population, usable),
             **{f"pc{at}": own for at, own in enumerate(individuals.ancestry.T, 1)},
+            "missing_heterozygotes": np.where(n_called > 0, lacking, np.nan),
             "dropout": individuals.dropout,
             "inbreeding": individuals.inbreeding,
             "n_pairs": 0,

@@ -9,10 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.checks import as_names, check_number, check_rate
-from kinxr.cohorts.columns import sample_columns, sample_groups
+from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
-from kinxr.execution.reader import read_small
-from kinxr.fitting.classes import CLASSES, HAN, HS, NAMES, UNRELATED, ClassRule, is_close
+from kinxr.fitting.classes import CLASSES, HS, NAMES, UNRELATED, ClassRule
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.counts import Counts
 from kinxr.kinship.class_rates import Listing, rate_columns
@@ -22,10 +21,9 @@ from kinxr.kinship.labelling import UNRESOLVED, label_pairs, orient_parents, spl
 from kinxr.kinship.life_history import SECOND_DEGREE, LifeHistory
 from kinxr.kinship.quality import QualityControl, population_names, summarise
 from kinxr.kinship.strata import Strata
-from kinxr.labels import as_text, make_unique
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
-from kinxr.models.settings import LEVEL, SHAPE_DOUBT, SURE
+from kinxr.models.settings import LEVEL, SHAPE_DOUBT
 from kinxr.results import Overviewed
 
 _SHOWN_DRAWS = 300
@@ -142,12 +140,13 @@ def classify(
         },
         names=["population"],
     )
+    unrelated = quality.sample_columns[unrelated_subset(found.close_pairs, found.is_kept)]
     return Classification(
         pairs[[*pairs.columns.drop(["first", "second", "row", "note"]), "note"]],
         classes.reset_index("population").reset_index(drop=True),
         full_sib_groups(places[names == "FS"], found.samples["sample"].to_numpy(object)),
         _strata_table(Strata.of(labels, found.individuals), found, listings, pairs, final),
-        _sample_table(cohort, unrelated_subset(_close_pairs(found), found.is_kept)),
+        unrelated.drop(columns="sample_name", errors="ignore").reset_index(drop=True),
         _set_aside_pairs(found, listings),
         _simulated(listings, populations, seed),
         quality,
@@ -166,19 +165,8 @@ def _label(found: Inspection, listings: dict[int, Listing], life: LifeHistory) -
     split_second_degree(table, aligned, life)
     # Two relatives that were not seen could pass for a pair of parents.
     by_trios = all(own.half_sibs_unseen < LEVEL for own in listings.values())
-    orient_parents(table, ids, life, _close_pairs(found) if by_trios else None)
+    orient_parents(table, ids, life, found.close_pairs if by_trios else None)
     return table
-
-
-def _close_pairs(found: Inspection) -> np.ndarray:
-    """Those that are probably of the third degree or closer, or that may well be of the second."""
-    return np.vstack(
-        [
-            own.found.pairs[is_close(chances) | (chances[:, :HAN].sum(axis=1) > 1 - SURE)]
-            for own in found.kin.values()
-            for chances in [own.best.chances]
-        ]
-    )
 
 
 def _final_labels(found: Inspection, number: int, pairs: pd.DataFrame) -> np.ndarray:
@@ -221,18 +209,6 @@ def _linkage(found: Inspection) -> str:
     n = max(round(usual.chromosomes / shape.width), 1)
     genome = Genome(n, n * usual.morgans / usual.chromosomes)
     return f"no map; estimated from the spread of the kin, as {genome}"
-
-
-def _sample_table(cohort: xr.Dataset, kept: np.ndarray) -> pd.DataFrame:
-    others = [name for name in sample_columns(cohort) if name not in ("sample_id", "sample_name")]
-    headings = make_unique(as_text(["sample", *others]))
-    columns = {
-        heading: read_small(cohort[name])[kept]
-        for heading, name in zip(["sample", *headings[1:]], ["sample_id", *others], strict=True)
-    }
-    return pd.DataFrame(
-        {name: as_text(own) if own.dtype.kind in "ST" else own for name, own in columns.items()}
-    )
 
 
 def _set_aside_pairs(found: Inspection, listings: dict[int, Listing]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from kinxr.execution.budget import single_threaded_blas
 from kinxr.execution.lazy import call
 from kinxr.execution.runner import persist
 from kinxr.fitting.class_thresholds import choose_class_thresholds
-from kinxr.fitting.classes import HS, MZ, TESTS, is_close
+from kinxr.fitting.classes import HAN, HS, MZ, TESTS, is_close
 from kinxr.fitting.close_kin import ErrorEstimate
 from kinxr.fitting.contamination import donors
 from kinxr.fitting.filters import Filters
@@ -38,7 +38,7 @@ from kinxr.models.individuals import Individuals
 from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import EVIDENCE_CLASSES, as_model
-from kinxr.models.settings import LEVEL
+from kinxr.models.settings import LEVEL, SURE
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.reducers import Best
@@ -99,6 +99,17 @@ class Inspection:
     def individuals(self) -> np.ndarray:
         """Each sample's population, even if it is set aside, or -1 if it repeats another."""
         return np.where(self.samples["reason"] == DUPLICATE, -1, self.scanner.aligned.population)
+
+    @property
+    def close_pairs(self) -> np.ndarray:
+        """Those probably of the third degree or closer, or that may well be of the second."""
+        return np.vstack(
+            [
+                own.found.pairs[is_close(chances) | (chances[:, :HAN].sum(axis=1) > 1 - SURE)]
+                for own in self.kin.values()
+                for chances in [own.best.chances]
+            ]
+        )
 
 
 def inspectable(cohort: xr.Dataset) -> xr.Dataset:

@@ -7,17 +7,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.cohorts.life_records import SexCodes, read_sexes
-from kinxr.execution.reader import read_text
+from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import persist
 from kinxr.fitting.classes import CLASSES, HS, MZ, UNRELATED
+from kinxr.fitting.column_tests import column_tests
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.fit import by_records
+from kinxr.fitting.samples import CONTAMINATED
 from kinxr.kinship.candidates import BINS
+from kinxr.kinship.groups import unrelated_subset
 from kinxr.kinship.inspection import DUPLICATE, Inspection, Plan, inspectable, inspected
 from kinxr.kinship.life_history import LifeHistory
-from kinxr.labels import as_text, positions
+from kinxr.labels import as_text, make_unique, positions
 from kinxr.models.depth import with_depth
 from kinxr.models.frequencies import frequency_table
 from kinxr.results import Overviewed, provenance, with_long_names
@@ -37,6 +41,10 @@ class QualityControl(Overviewed):
     """For each population, the spread of HS/U in theory and in the data."""
     histogram: pd.DataFrame
     """The kinship of all pairs, observed and as the fitted mixture expects of each class."""
+    sample_columns: pd.DataFrame
+    """Every sample, with the columns that it came with."""
+    column_tests: pd.DataFrame
+    """How far each of those goes with the samples' ancestry and quality."""
     model: xr.Dataset
     """The fitted model, of the loci that are kept."""
     attrs: dict[str, Any]
@@ -98,10 +106,35 @@ def summarise(found: Inspection, plan: Plan, settings: dict[str, Any]) -> Qualit
         **asdict(plan.filters),
         **{f"estimated_error_{name}": value for name, value in asdict(found.fit.error).items()},
     )
+    columns = _sample_columns(found.scanner.aligned.cohort)
+    is_tested = unrelated_subset(found.close_pairs, found.individuals >= 0)
     return QualityControl(
         found.fit.loci, samples, _set_aside(found), found.duplicates.reset_index(drop=True),
-        frequency_table(model), _fit_table(found, names), _histogram(found, names), model, attrs,
+        frequency_table(model), _fit_table(found, names), _histogram(found, names), columns,
+        column_tests(columns, measures_of(samples), is_tested, plan.seed), model, attrs,
     )  # fmt: skip
+
+
+def components_of(samples: pd.DataFrame) -> list[str]:
+    return list(samples.filter(regex=r"^pc\d+$").columns)
+
+
+def measures_of(samples: pd.DataFrame) -> pd.DataFrame:
+    """Ancestry and quality. The genotypes of a sample that is set aside say little of either."""
+    genetic = samples[[*components_of(samples), "missing_heterozygotes"]]
+    return genetic.where(samples["reason"] == "", axis=0).assign(
+        call_rate=samples["call_rate"],
+        contaminated=(samples["reason"] == CONTAMINATED) | (samples["donor"] != ""),
+    )
+
+
+def _sample_columns(cohort: xr.Dataset) -> pd.DataFrame:
+    names = ["sample_id", *(name for name in sample_columns(cohort) if name != "sample_id")]
+    headings = ["sample", *make_unique(as_text(["sample", *names[1:]]))[1:]]
+    columns = zip(headings, (read_small(cohort[name]) for name in names), strict=True)
+    return pd.DataFrame(
+        {name: as_text(own) if own.dtype.kind in "ST" else own for name, own in columns}
+    )
 
 
 def _final_model(found: Inspection) -> xr.Dataset:

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_FORMATS = ("png", "svg", "pdf")
+VECTOR_POINTS = 1500
+"""More points than this are drawn as pixels, which keeps a file small."""
+_FORMATS, _LONGEST_NAME = ("png", "svg", "pdf"), 24
 
 
 def new_figure(
@@ -58,3 +60,9 @@ def literal(name: object) -> str:
     """Text that Matplotlib neither reads as a formula nor, for a leading _, leaves off a legend."""
     text = str(name).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def shortened(name: str) -> str:
+    """A name on one line, which leaves room for the picture. Its two ends tell it from others."""
+    text, half = " ".join(name.split()), _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"

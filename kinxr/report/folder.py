@@ -24,8 +24,12 @@ from kinxr.messages import KinxrError
 from kinxr.models.schema import as_model
 from kinxr.report.exact_tables import as_csv, read_table
 from kinxr.report.page import render
+from kinxr.report.plink_files import EIGENVEC, KIN0, eigenvec, kin0
 
-_QC_TABLES = ("loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram")
+_QC_TABLES = (
+    "loci", "samples", "set_aside", "duplicates", "frequencies", "fit", "histogram",
+    "sample_columns", "column_tests",
+)  # fmt: skip
 _KIN_TABLES = (
     "pairs",
     "classes",
@@ -38,12 +42,13 @@ _KIN_TABLES = (
 MODEL, CONTENTS = "model.zarr.zip", "contents.json"
 QC_FILES = (
     *(f"{name}.csv" for name in _QC_TABLES),
+    EIGENVEC,
     MODEL,
     CONTENTS,
     "settings.json",
     "report.html",
 )
-KIN_FILES = (*(f"{name}.csv" for name in _KIN_TABLES), *QC_FILES)
+KIN_FILES = (*(f"{name}.csv" for name in _KIN_TABLES), KIN0, *QC_FILES)
 
 
 def check_folder(folder: Source, names: Sequence[str], overwrite: bool) -> None:
@@ -76,7 +81,8 @@ def write_results(
 ) -> None:
     """Write the result of ``qc`` or ``classify`` to a folder, which ``open_results`` reopens.
 
-    It holds the tables, the model, the settings and the report.
+    It holds the tables, the model, the settings, the report, and kinships and components of
+    ancestry for other programs.
     """
     quality, tables = quality_of(result), {}
     known = {k: v for k, v in result.attrs.items() if not (isinstance(v, float) and math.isnan(v))}
@@ -88,6 +94,9 @@ def write_results(
             (draft / f"{name}.csv").write(content)
         contents = {"tables": tables, "attrs": result.attrs, "qc_attrs": quality.attrs}
         (draft / CONTENTS).write(json.dumps(as_json(contents)).encode() + b"\n")
+        (draft / EIGENVEC).write(eigenvec(quality))
+        if isinstance(result, Classification):
+            (draft / KIN0).write(kin0(result))
         _write_zipped(quality.model, draft / MODEL)
         (draft / "settings.json").write(json.dumps(as_json(known), indent=2).encode() + b"\n")
         (draft / "report.html").write(render(result).encode(errors="backslashreplace"))

@@ -21,7 +21,7 @@ _EVIDENCE = {
     COPY_NUMBERS: "copy numbers",
 }  # fmt: skip
 _WIDTH, _MOST_NAMES, _MOST_PAIRS = 100, 10, 5
-_PAIR_COLUMNS = ["sample_0", "sample_1", "relationship", "runner_up", "margin", "n_loci"]
+_PAIR_COLUMNS = ["sample_0", "sample_1", "relationship", "probability", "kinship", "n_loci"]
 _CELL = 'style="text-align: left; vertical-align: top; padding: 0.15em 0.6em"'
 
 
@@ -128,7 +128,7 @@ def _of_result(result: "Result") -> Overview:
         counts = result.pairs["relationship"].value_counts(sort=False)
         summary = ", ".join(f"{n:,} {name}" for name, n in counts.items()) or "no kin"
         if len(result.pairs):
-            table = result.pairs.filter(_PAIR_COLUMNS).head(_MOST_PAIRS).round(1)
+            table = result.pairs.filter(_PAIR_COLUMNS).head(_MOST_PAIRS).round(3)
             sentences.append(f"Below are the first {len(table)} of {len(result.pairs):,} pairs.")
     facts = {
         "Tables (rows)": ", ".join(tables),

@@ -1,8 +1,8 @@
 """The report: one HTML file that needs nothing else."""
 
 import base64
-import functools
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,25 +12,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kinxr.fitting.samples import CONTAMINATED
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.publishing import publishing
 from kinxr.kinship.classification import Classification, Result, quality_of
+from kinxr.kinship.quality import QualityControl, components_of
+from kinxr.models.settings import SURE
+from kinxr.report.amounts import plain
 from kinxr.report.figures import new_figure
-from kinxr.report.findings import MEANINGS, findings
-from kinxr.report.kin_plots import plot_classes, plot_fit, plot_loci, plot_samples
+from kinxr.report.findings import findings_by_topic
+from kinxr.report.kin_findings import MEANINGS
+from kinxr.report.kin_plots import plot_classes, plot_fit, plot_loci, plot_mixture
+from kinxr.report.quality_findings import notable_columns
+from kinxr.report.sample_plots import plot_ancestry, plot_column, plot_sample_quality
 
-_MOST_ROWS, _MOST_FITS = 1000, 8
-_KIN_COLUMNS = (
-    "sample_0", "sample_1", "relationship", "runner_up", "margin", "n_loci", "PO_FS", "FS_HS",
-    "HS_HAN", "HS_U", "p_HS", "p_GP", "p_AN", "parent", "population", "note",
-)  # fmt: skip
-_HEADINGS = {
-    "n_loci": "shared loci", "fnr": "FNR", "fnr_se": "± SE", "fpr": "FPR", "sample_0": "sample",
-    "sample_1": "partner", "PO_FS": "PO/FS", "FS_HS": "FS/HS", "HS_HAN": "HS/HAN", "HS_U": "HS/U",
-    "p_HS": "P(HS)", "p_GP": "P(GP)", "p_AN": "P(AN)", "raw_sd": "SD before filters",
-    "raw_theory_sd": "theory before filters", "raw_unrelated_sd": "SD before filters, less kin",
-    "theory_sd": "theory SD", "observed_sd": "observed SD",
+_MOST_ROWS, _MOST_FITS, _MOST_COMPONENTS, _MOST_COLUMNS = 1000, 8, 4, 4
+_COLUMNS = {
+    "pairs": (
+        "sample_0", "sample_1", "relationship", "probability", "runner_up", "kinship", "k0", "k1",
+        "k2", "n_loci", "HS_U", "p_HS", "p_GP", "p_AN", "parent", "population", "note",
+    ),
+    "classes": (
+        "population", "relationship", "found", "expected_false", "false_from_unrelated",
+        "false_from_third_degree", "false_from_closer_kin", "fnr", "fnr_se", "estimated",
+        "estimated_se", "test", "threshold", "fpr",
+    ),
+    "contaminated": ("sample", "donor", "call_rate", "missing_heterozygotes", "reason"),
 }  # fmt: skip
+_HEADINGS = {
+    "n_loci": "shared loci", "fnr": "FNR", "fnr_se": "± SE", "estimated_se": "± SE", "fpr": "FPR",
+    "sample_0": "sample", "sample_1": "partner", "HS_U": "Λ for HS/U", "p_HS": "P(HS)",
+    "p_GP": "P(GP)", "p_AN": "P(AN)", "theory_sd": "theory SD", "observed_sd": "observed SD",
+    "found": "listed", "estimated": "estimated true pairs", "p_corrected": "corrected p",
+    "false_from_unrelated": "of them unrelated", "false_from_third_degree": "third to fifth degree",
+    "false_from_closer_kin": "closer kin",
+}  # fmt: skip
+_PLACES = {
+    "kinship": 3, "probability": 2, "k0": 2, "k1": 2, "k2": 2, "p_HS": 2, "p_GP": 2, "p_AN": 2,
+    "threshold": 2, "call_rate": 3, "missing_heterozygotes": 2, "variance_explained": 2,
+}  # fmt: skip
+_ALREADY_ROUNDED = re.compile(r"(.+_)?(fnr|estimated|expected_false)(_se)?|false_from_.+")
 
 
 @dataclass(frozen=True)
@@ -57,7 +78,6 @@ def render(result: Result) -> str:
     quality = quality_of(result)
     kin = result if isinstance(result, Classification) else None
     is_split = len(quality.fit) > 1
-    populations = quality.fit.nlargest(_MOST_FITS, "samples").sort_index()["population"]
 
     def table(frame: pd.DataFrame, columns: Sequence[str] | None = None) -> _Table:
         wanted = [
@@ -65,17 +85,6 @@ def render(result: Result) -> str:
         ]
         return _table(frame[wanted])
 
-    pictures: dict[str, Any] = {
-        "fits": [
-            _picture(functools.partial(plot_fit, result, population=p), not is_split)
-            for p in populations
-        ],
-        "samples": _picture(functools.partial(plot_samples, result)),
-        "loci": _picture(functools.partial(plot_loci, result)),
-    }
-    if kin:
-        pictures["first"] = _picture(functools.partial(plot_classes, kin, "FS/HS", "PO/FS"))
-        pictures["second"] = _picture(functools.partial(plot_classes, kin, "HS/HAN", "FS/HS"))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
@@ -83,12 +92,37 @@ def render(result: Result) -> str:
     settings = {
         name: _cell(value)
         for name, value in {**result.attrs.get("options", {}), **result.attrs}.items()
-        if not isinstance(value, dict) and name != "structure" and not name.startswith("estimated")
+        if not isinstance(value, dict) and not name.startswith("estimated")
     }
+    samples = quality.samples
+    mixed = samples[(samples["reason"] == CONTAMINATED) | (samples["donor"] != "")]
     return template.render(
-        quality=quality, kin=kin, findings=findings(result), pictures=pictures, table=table,
-        meanings=MEANINGS, kin_columns=_KIN_COLUMNS, settings=settings,
+        quality=quality, kin=kin, findings=findings_by_topic(result), table=table,
+        pictures=_pictures(quality, kin), meanings=MEANINGS, columns=_COLUMNS, settings=settings,
+        contaminated=mixed, sure=SURE,
     )  # fmt: skip
+
+
+def _pictures(quality: QualityControl, kin: Classification | None) -> dict[str, list[str]]:
+    populations = quality.fit.nlargest(_MOST_FITS, "samples").sort_index()["population"]
+    n_components = min(len(components_of(quality.samples)), _MOST_COMPONENTS)
+    # An odd one out is drawn against the first.
+    planes = [
+        (n, n + 1) if n < max(n_components, 2) else (1, n) for n in range(1, n_components + 1, 2)
+    ]
+    columns = notable_columns(quality)["column"].unique()[:_MOST_COLUMNS]
+    ratios = [("FS/HS", "PO/FS"), ("HS/HAN", "FS/HS")] if kin else []
+    return {
+        "fits": [
+            _picture(plot, quality, population=name)
+            for name in populations
+            for plot in (plot_fit, plot_mixture)
+        ],
+        "classes": [_picture(plot_classes, kin, *own) for own in ratios],
+        "ancestry": [_picture(plot_ancestry, quality, *plane) for plane in planes],
+        "quality": [_picture(plot, quality) for plot in (plot_sample_quality, plot_loci)],
+        "columns": [_picture(plot_column, quality, name) for name in columns],
+    }
 
 
 def _table(frame: pd.DataFrame) -> _Table:
@@ -98,7 +132,10 @@ def _table(frame: pd.DataFrame) -> _Table:
         [dtype.kind in "iuf" for dtype in shown.dtypes],
         list(
             zip(
-                *(map(_formatter(name), shown[name].tolist()) for name in shown.columns),
+                *(
+                    map(_formatter(str(name), own.dtype.kind), own.tolist())
+                    for name, own in shown.items()
+                ),
                 strict=True,
             )
         ),
@@ -106,9 +143,13 @@ def _table(frame: pd.DataFrame) -> _Table:
     )
 
 
-def _formatter(column: str) -> Callable[[Any], str]:
-    if column in ("p_HS", "p_GP", "p_AN", "threshold", "stage_threshold"):
-        return lambda value: "" if pd.isna(value) else f"{value:.2f}"
+def _formatter(column: str, kind: str) -> Callable[[Any], str]:
+    if kind != "f":  # a column of strata has whatever name the user gave it
+        return _cell
+    if column in _PLACES:
+        return lambda value: "" if pd.isna(value) else f"{value:z.{_PLACES[column]}f}"
+    if _ALREADY_ROUNDED.fullmatch(column):
+        return lambda value: "" if pd.isna(value) else plain(value)
     return _cell
 
 
@@ -122,11 +163,11 @@ def _cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _picture(draw: Callable[..., object], wide: bool = False) -> str:
+def _picture(draw: Callable[..., object], *arguments: object, **options: object) -> str:
     """A plot as the address of an image, within which no script can run."""
     import matplotlib
 
-    figure, (axes,) = new_figure(size=(10 if wide else 5.2, 3.9))
+    figure, (axes,) = new_figure(size=(5.6, 3.9))
     image = io.BytesIO()
     # The browser draws the text, so it may have characters that matplotlib's font lacks.
     with (
@@ -134,7 +175,7 @@ def _picture(draw: Callable[..., object], wide: bool = False) -> str:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw(axes=axes)
+        draw(*arguments, **options, axes=axes)
         figure.savefig(
             image,
             format="svg",

@@ -55,10 +55,9 @@ def test_classify_writes_a_folder_in_which_names_stay_text(run, tmp_path, monkey
     assert not page.tags & {"script", "b"}
     assert all(link.startswith(("data:", "#")) for link in page.links)
     images = [base64.b64decode(link.partition(",")[2]) for link in page.links if "base64" in link]
-    assert len(images) == 6
-    assert "$a^$ <b>" in {
-        text for image in images for text in ElementTree.fromstring(image).itertext()
-    }
+    assert len(images) == 8
+    texts = {text for image in images for text in ElementTree.fromstring(image).itertext()}
+    assert any(text.startswith("$a^$ <b> (") for text in texts)
     assert "'=1+1" in (tmp_path / "out/kin/pairs.csv").read_text("utf-8")
     assert json.loads((tmp_path / "out/kin/settings.json").read_text())["population"] == "site"
     assert "--overwrite" in run(*command, status=1).stderr
