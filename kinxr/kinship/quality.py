@@ -24,6 +24,7 @@ from kinxr.kinship.life_history import LifeHistory
 from kinxr.labels import as_text, make_unique, positions
 from kinxr.models.depth import with_depth
 from kinxr.models.frequencies import frequency_table
+from kinxr.models.schema import settings_of
 from kinxr.results import Overviewed, provenance, with_long_names
 
 
@@ -99,6 +100,7 @@ def summarise(found: Inspection, plan: Plan, settings: dict[str, Any]) -> Qualit
     attrs = provenance(
         model,
         assumed_error=found.stated.attrs.get("error"),
+        population=settings_of(model).population or settings_of(model).ancestry_labels,
         fit=plan.fit,
         ancestry_components=model.sizes.get("components", 0),
         seed=plan.seed,
