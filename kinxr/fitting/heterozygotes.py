@@ -35,12 +35,14 @@ def _sum_block(
 def split_deficit(of_samples: Deficits, of_loci: Deficits) -> float:
     """The mean share of heterozygotes that is missing through the samples, and not the loci.
 
-    Neither part can be negative, so each has a mean about as large as its spread. What all samples
-    and all loci lack alike is the samples'.
+    Neither part can be negative, so each is at least its height above the best samples or loci.
+    What all samples and all loci lack alike is the samples'.
     """
     of_samples, of_loci = of_samples.calibrated(), of_loci.calibrated()
-    total = max(of_samples.mean, of_loci.mean)
-    nulls = of_loci.spread * min(total / max(of_samples.spread + of_loci.spread, 1e-12), 1)
+    if not (total := max(of_samples.mean, of_loci.mean)):
+        return 0.0
+    nulls = of_loci.headroom
+    nulls *= min(total / max(of_samples.headroom + nulls, 1e-12), 1)
     return (total - nulls) / (1 - nulls)
 
 

@@ -45,10 +45,10 @@ class Stated:
         return replace(self, labels=self.labels[samples])
 
     def columns(self, components: np.ndarray) -> np.ndarray:
-        """The components, then a column for each population, the smallest first."""
+        """A column for each population, the smallest first, and then the components."""
         names, sizes = np.unique(self.labels[self.labels != ""], return_counts=True)
         members = self.labels[:, None] == names[np.argsort(sizes, kind="stable")]
-        return np.column_stack([components, members])
+        return np.column_stack([members, components])
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Reference:
     source: IndividualGenotypes
     weights: np.ndarray
     n_found: int
-    """How many of the components came from the genotypes. Those of the labels follow them."""
+    """How many of the components came from the genotypes. They follow those of the labels."""
     residuals: Residuals
     links: np.ndarray
 
@@ -76,30 +76,31 @@ class Reference:
         counted = replace(pooled.individuals, leverage=np.array([(not stated.means) / worth]))
         source = replace(pooled, individuals=counted)
 
-        def refit(columns: np.ndarray) -> IndividualGenotypes:
-            design = Design.of(weights, quality, columns)
+        components = np.zeros((len(everyone), 0))
+
+        def refit() -> IndividualGenotypes:
+            design = Design.of(weights, quality, stated.columns(components))
             return regress(pooled, design, stated.means).applied_to(pooled, design)
 
+        if stated.columns(components).size:
+            residuals = Residuals.of(source := refit(), everyone)
         for _ in range(_WEIGHING_ROUNDS):
             earlier, weights = weights, family_weights(clear_kinship(residuals, robust=True))
             if stated.means or _are_alike(weights, earlier):
                 break
-            residuals = Residuals.of(source := refit(np.zeros((len(everyone), 0))), everyone)
+            residuals = Residuals.of(source := refit(), everyone)
         # Strong ancestry hides what is weaker, so what it leaves is searched again.
-        components = np.zeros((len(everyone), 0))
         for _ in range(_ANCESTRY_ROUNDS if stated.n_components is None else 1):
-            more = find_ancestry(residuals, weights, stated.n_components, seed)
-            components = np.column_stack([components, more])[:, :MOST_COMPONENTS]
-            columns = stated.columns(components)
-            if not more.size and (source.slopes.size or not columns.size):
+            if not (more := find_ancestry(residuals, weights, stated.n_components, seed)).size:
                 break
-            residuals = Residuals.of(source := refit(columns), everyone)
+            components = np.column_stack([components, more])[:, :MOST_COMPONENTS]
+            residuals = Residuals.of(source := refit(), everyone)
         for _ in range(_WEIGHING_ROUNDS):
             earlier, weights = weights, family_weights(links := clear_kinship(residuals))
             if _are_alike(weights, earlier):
                 weights = earlier
                 break
-            residuals = Residuals.of(source := refit(columns), everyone)
+            residuals = Residuals.of(source := refit(), everyone)
         if not stated.means:
             require_founders(residuals, weights)
         return cls(source, weights, components.shape[1], residuals, links)
@@ -112,19 +113,19 @@ def _are_alike(weights: np.ndarray, earlier: np.ndarray) -> bool:
     return bool(np.abs(weights - earlier).sum() < weights.sum() / 10)
 
 
-def hidden_kinship(residuals: Residuals, weights: np.ndarray) -> float:
+def hidden_kinship(residuals: Residuals) -> float:
     """The mean kinship of samples that were counted, which shows as extra heterozygotes."""
     share, se = residuals.deficits
-    precision = weights / np.maximum(se, np.median(se)) ** 2
+    precision = 1 / np.maximum(se, np.median(se)) ** 2
     mean = residuals.unexplained_excess(precision @ share / precision.sum())
-    if -mean < STANDARD_ERRORS * np.sqrt(precision @ weights) / precision.sum():
+    if -mean < STANDARD_ERRORS / np.sqrt(precision.sum()):
         return 0.0
-    return float(-mean / (1 - mean) - 1 / (2 * len(weights)))
+    return float(-mean / (1 - mean) - 1 / (2 * len(share)))
 
 
 def require_founders(residuals: Residuals, weights: np.ndarray) -> None:
     is_few = weights.sum() < min(FEWEST_FOUNDERS, len(weights) / 2)
-    if is_few or hidden_kinship(residuals, weights) > 1 / (2 * FEWEST_FOUNDERS):
+    if is_few or hidden_kinship(residuals) > 1 / (2 * FEWEST_FOUNDERS):
         raise too_few_families()
 
 

@@ -63,7 +63,9 @@ class Residuals:
         found, usual, products, squares = totals + 1e-12
         quality = np.maximum(found / usual, 1e-6)
         scales = (quality * np.sqrt(2 * products)).astype(np.float32)
-        noise = (quality**0.5 * squares**0.25 / scales).astype(np.float32)
+        # A homozygous sample has larger residuals, and so more kinship by chance with anyone.
+        own = quality * (1 + (deficits := Deficits.of(sums)).share.clip(-0.5, 1))
+        noise = (own**0.5 * squares**0.25 / scales).astype(np.float32)
         return cls(
             copies,
             locus,
@@ -73,7 +75,7 @@ class Residuals:
             noise,
             pairing,
             sensitivity,
-            Deficits.of(sums),
+            deficits,
             _assumed_deficit(source, population),
         )
 

@@ -88,7 +88,7 @@ def _misfit(scorer: PairScorer, blocks: list[PairBlock], seed: int) -> Misfit:
         frequencies = scorer.individual.frequencies[block.population]
         source = scorer.individual.only(reference_loci(frequencies, len(block.queries), 2_000_000))
         residuals = Residuals.of(source, block.queries, block.population)
-        hidden = max(hidden, hidden_kinship(residuals, np.ones(len(block.queries))))
+        hidden = max(hidden, hidden_kinship(residuals))
         weights = family_weights(clear_kinship(residuals, robust=True))
         own = np.square(find_ancestry(residuals, weights, None, seed)).sum(axis=1)
         ancestry = max(ancestry, float(own @ own / max(own.sum(), 1e-12)))

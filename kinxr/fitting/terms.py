@@ -112,7 +112,8 @@ class _Fit:
             return pooled
         if (len(self.samples), len(self.loci)) == (len(weights), len(pooled.null)):
             return self.reference.source
-        columns = stated.columns(self.placed.ancestry[:, : self.reference.n_found])
+        ancestry = self.placed.ancestry
+        columns = stated.columns(ancestry[:, max(ancestry.shape[1] - self.reference.n_found, 0) :])
         design = Design.of(weights, quality, columns)
         leverage = np.array([(not stated.means) / max(weights @ quality, 1)])
         individuals = replace(pooled.individuals, counted=weights > 0, leverage=leverage)

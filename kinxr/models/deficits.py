@@ -60,6 +60,15 @@ class Deficits(NamedTuple):
             else 0.0
         )
 
+    @property
+    def headroom(self) -> float:
+        """How far the mean of the true shares is above the lowest tenth of them."""
+        if not self.spread:
+            return 0.0
+        grid = np.linspace(-_MOST / 4, _MOST, 125)
+        shares = self._mixing(grid)
+        return max(float(shares @ grid - np.interp(0.1, shares.cumsum() - shares / 2, grid)), 0.0)
+
     def shrunk(self) -> np.ndarray:
         """Each true share's expectation, given all the others. In a textbook cohort they are 0."""
         share, se = self.share.clip(max=_MOST), self.se
@@ -81,14 +90,17 @@ class Deficits(NamedTuple):
         return (gaps._expectations(grid, grid < -CONTAMINATION) > 0.5) & (deviates < -2)
 
     def _expectations(self, grid: np.ndarray, values: np.ndarray) -> np.ndarray:
-        def likelihoods(rows: slice) -> np.ndarray:
-            errors = np.hypot(self.se[rows, None], np.gradient(grid) / 2)
-            return softmax(-(((self.share[rows, None] - grid) / errors) ** 2) / 2, axis=1) + 1e-100
+        shares, firsts = self._mixing(grid), range(0, len(self.se), _ROWS_AT_ONCE)
+        runs = (self._likelihoods(slice(first, first + _ROWS_AT_ONCE), grid) for first in firsts)
+        return np.concatenate([expectations(run, shares, values) for run in runs])
 
-        n_rows = len(self.se)
-        shares = mixing_distribution(likelihoods(slice(None, None, n_rows // _ROWS_AT_ONCE + 1)))
-        runs = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, n_rows, _ROWS_AT_ONCE))
-        return np.concatenate([expectations(likelihoods(run), shares, values) for run in runs])
+    def _mixing(self, grid: np.ndarray) -> np.ndarray:
+        some = slice(None, None, len(self.se) // _ROWS_AT_ONCE + 1)
+        return mixing_distribution(self._likelihoods(some, grid))
+
+    def _likelihoods(self, rows: slice, grid: np.ndarray) -> np.ndarray:
+        errors = np.hypot(self.se[rows, None], np.gradient(grid) / 2)
+        return softmax(-(((self.share[rows, None] - grid) / errors) ** 2) / 2, axis=1) + 1e-100
 
 
 def outlying(n_tested: int) -> float:
