@@ -11,6 +11,7 @@ nav:
       - data-model.md
   - Methods:
       - method.md
+      - fitting.md
       - error-rates.md
       - linkage.md
       - uncertain-genotypes.md

@@ -15,7 +15,7 @@ from kinxr.labels import as_text
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_individual_genotypes
 from kinxr.models.null_alleles import with_null_alleles
-from kinxr.models.placing import MARKERS, fingerprints
+from kinxr.models.placing import MARKERS, Causes, fingerprints
 from kinxr.models.pooling import with_frequencies
 from kinxr.models.schema import (
     EVIDENCE_CLASSES,
@@ -91,8 +91,7 @@ class Terms:
     weights: np.ndarray
     labels: np.ndarray
     reference_loci: np.ndarray
-    locus_deficit: float
-    inbreeding_share: float
+    causes: Causes
     error: ErrorEstimate
     error_rates: np.ndarray | None
     """At the reference loci, if they replace the model's."""
@@ -137,8 +136,9 @@ def assemble(cohort: xr.Dataset, model: xr.Dataset, terms: Terms) -> xr.Dataset:
         "fitted": 1,
         "has_individuals": int(used.any() or own.dropout.any() or own.inbreeding.any()),
         "mean_leverage": float(own.leverage[0]),
-        "locus_deficit": terms.locus_deficit,
-        "inbreeding_share": terms.inbreeding_share,
+        "locus_deficit": terms.causes.of_loci,
+        "common_dropout": terms.causes.common_dropout,
+        "inbreeding_share": terms.causes.inbreeding_share,
         **{
             f"estimated_error_{name}": value
             for name, value in asdict(terms.error).items()

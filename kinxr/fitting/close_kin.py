@@ -1,6 +1,7 @@
 """What clear duplicates and parents show: genotyping error, and dropout as against inbreeding."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -13,12 +14,13 @@ from kinxr.models.deviations import blocks_of
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.likelihoods import GenotypeWeights
 from kinxr.models.mixing import expectations, mixing_distribution
+from kinxr.models.placing import Causes
 from kinxr.models.settings import STANDARD_ERRORS
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.strips import weighed_strips
 
 _SOME_PAIRS, _MANY_PAIRS, _SOME_LOCI = 128, 1024, 2048
-_RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), np.array([0, 0.5, 0.8, 1])
+_RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), (0.5, 1.0)
 # Each kind of close kin, by the share of the genome that it has in common through either parent.
 _SIDES = [(1, 1), (1, 0), (1, 0.5), *((n / 10, n / 10) for n in range(4, 9)), (0.65, 0), (0.8, 0)]
 _KAPPAS = np.array([[(1 - m) * (1 - f), m + f - 2 * m * f, m * f] for m, f in _SIDES])
@@ -73,30 +75,33 @@ def _at_rate(source: IndividualGenotypes, assumed: float, rate: float) -> Indivi
     return replace(source, genotypes=genotypes, errors=errors)
 
 
-def inbreeding_share(source: IndividualGenotypes, pairs: np.ndarray) -> float:
+def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) -> Causes:
     """How much of what ``source`` takes for dropout is inbreeding, which excludes no parent.
 
     Dropout is the safer guess, so it stands unless close kin clearly show otherwise.
     """
     lacking = source.individuals.dropout
     if not len(pairs := pairs[lacking[pairs].max(axis=1, initial=0) > 0]):
-        return 0.0
-    source, pairs, logs = _some_loci(source), _evenly(pairs, _SOME_PAIRS), []
-    for share in _SHARES:
-        inbred = share * lacking
-        own = replace(
-            source.individuals, inbreeding=inbred, dropout=(lacking - inbred) / (1 - inbred)
-        )
-        logs.append(_logs(replace(source, individuals=own), pairs))
-    # Loci are linked and no kind of kin fits exactly, so the pairs' own scatter measures the doubt.
+        return causes
+    pairs = pairs[np.argsort(-lacking[pairs].max(axis=1), kind="stable")]
+    most, rest = np.split(pairs, [_SOME_PAIRS // 2])
+    source, pairs = _some_loci(source), np.vstack([most, _evenly(rest, _SOME_PAIRS // 2)])
+    # There may be a level of dropout that all have, and inbreeding on top of it.
+    levels = {0.0, round(float(np.median(lacking)), 3)}
+    tried = [causes, *(Causes(causes.of_loci, *own) for own in product(sorted(levels), _SHARES))]
+    logs = [
+        _logs(replace(source, individuals=own.divide(source.individuals, lacking)), pairs)
+        for own in tried
+    ]
     is_lineal = np.max(logs, axis=0).argmax(axis=1) <= _SELFED
     if not is_lineal.any():
-        return 0.0
+        return causes
     gains = logsumexp(logs, axis=2)[:, is_lineal]
     gains -= gains[0]
     best = gains.sum(axis=1).argmax()
+    # Loci are linked and no kind of kin fits exactly, so the pairs' own scatter measures the doubt.
     doubt = gains[best].std() * is_lineal.sum() ** 0.5 + STANDARD_ERRORS
-    return float(_SHARES[best]) if gains[best].sum() > 2 * doubt else 0.0
+    return tried[best] if gains[best].sum() > 2 * doubt else causes
 
 
 def estimate_error(
@@ -111,6 +116,9 @@ def estimate_error(
     logs = _logs(_at_rate(some, assumed, max(_GENEROUS, assumed)), pairs)
     rival = np.sort(logs, axis=1)[:, -2]
     is_clear = (logs.argmax(axis=1) <= _PARENT) & (logs.max(axis=1) - rival > STANDARD_ERRORS)
+    # Where few chromosomes let the second degree spread widely, its tail looks like parents.
+    n_parents, n_near = np.bincount(logs.argmax(axis=1), minlength=len(_SIDES))[[_PARENT, -1]]
+    is_clear &= (logs.argmax(axis=1) == _DUPLICATE) | (n_parents > n_near)
     pairs, kinds = pairs[is_clear], logs.argmax(axis=1)[is_clear]
     counts = int((kinds == _DUPLICATE).sum()), int((kinds == _PARENT).sum())
     if len(pairs) < 2:

@@ -8,10 +8,11 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import without_polyploid_calls
+from kinxr.cohorts.evidence import evidence_names, without_polyploid_calls
 from kinxr.cohorts.life_records import SexCodes, read_sexes
+from kinxr.execution.cluster import active_client
 from kinxr.execution.reader import read_small
-from kinxr.execution.runner import compute
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.assembly import assemble, pool
 from kinxr.fitting.close_kin import (
     ErrorEstimate,
@@ -30,6 +31,8 @@ from kinxr.models.build import model as stated_model
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.schema import NULL_FREQUENCY, as_model, settings_of
 from kinxr.scoring.aligned import AlignedCohort
+
+_SMALL_BYTES = 2**25
 
 
 class Fit(NamedTuple):
@@ -79,6 +82,7 @@ def fit_model(
         raise KinxrError(
             f"Give a model or the options that make one ({some(list(options))}), not both."
         )
+    cohort = _held_if_small(cohort)
     model = stated_model(cohort, **options) if model is None else as_model(model)
     if settings_of(model).fitted:
         _check_ancestry(model, ancestry)
@@ -98,6 +102,7 @@ def fitted(
 ) -> Fit:
     check_whole("seed", seed)
     _check_ancestry(model, ancestry)
+    cohort = _held_if_small(cohort)
     with each_notice_once():
         model, stated = pool(cohort, model, ancestry)
         aligned = AlignedCohort.of(cohort, model)
@@ -120,6 +125,14 @@ def fitted(
         loci,
         ErrorEstimate(**{n: model.attrs[a] for n, a in names.items() if a in model.attrs}),
     )
+
+
+def _held_if_small(cohort: xr.Dataset) -> xr.Dataset:
+    """A fit takes several passes, and a small cohort need be decoded only once."""
+    evidence = cohort[evidence_names(cohort)]
+    if evidence.nbytes > _SMALL_BYTES or active_client():
+        return cohort
+    return cohort.assign(persist("Reading", evidence).data_vars)
 
 
 def _with_null(cohort: xr.Dataset, model: xr.Dataset, seed: int) -> xr.Dataset:

@@ -12,14 +12,14 @@ import xarray as xr
 from kinxr.cohorts.evidence import evidence_names
 from kinxr.execution.runner import compute, run_tasks
 from kinxr.fitting.assembly import Terms, source_of
-from kinxr.fitting.close_kin import close_pairs, estimate_error, inbreeding_share
+from kinxr.fitting.close_kin import close_pairs, estimate_error, find_causes
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.frequencies import Design, regress
 from kinxr.fitting.heterozygotes import locus_deficits, null_frequencies, split_deficit
 from kinxr.fitting.reference import MOST_SAMPLES, Reference, Stated, reference_loci
 from kinxr.models.deficits import Deficits, outlying
 from kinxr.models.individuals import IndividualGenotypes
-from kinxr.models.placing import Placed, Prior, place, runs_of, with_deficits
+from kinxr.models.placing import Causes, Placed, Prior, place, runs_of, with_deficits
 from kinxr.models.schema import settings_of
 
 
@@ -41,19 +41,17 @@ def estimate_terms(
     means, null = source.frequencies[0], source.null
     of_loci = float(np.average(2 * null / (1 + null), weights=(means * (1 - means)).sum(1) + 1e-12))
 
-    def with_inbreeding(share: float) -> IndividualGenotypes:
-        own = with_deficits(source, source.individuals, fit.placed.deficits, of_loci, share)
-        return replace(source, individuals=own)
-
-    held = fit.held(with_inbreeding(0))
+    everyone = with_deficits(source, source.individuals, fit.placed.deficits, Causes(of_loci))
+    held = fit.held(replace(source, individuals=everyone))
     pairs = close_pairs(
         fit.reference.residuals, fit.reference.links, ~held.individuals.contaminated
     )
-    source = with_inbreeding(share := inbreeding_share(held, pairs))
+    causes = find_causes(held, pairs, Causes(of_loci))
+    source = replace(source, individuals=causes.divide(everyone, everyone.dropout))
     error, rates = estimate_error(fit.held(source), pairs, settings.error_rate or 0)
     if settings.error_is_stated or not filters.revise_error:
         rates = None
-    return Terms(source, fit.weights, stated.labels, loci, of_loci, share, error, rates)
+    return Terms(source, fit.weights, stated.labels, loci, causes, error, rates)
 
 
 @dataclass(frozen=True)

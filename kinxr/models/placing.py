@@ -99,29 +99,36 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Pla
     return Placed.of(blank.only(samples), quality, Deficits.of(sums))
 
 
+@dataclass(frozen=True)
+class Causes:
+    """Why samples lack heterozygotes. Whatever is not named here is dropout."""
+
+    of_loci: float
+    """The share of them that null alleles take."""
+    common_dropout: float = 0.0
+    inbreeding_share: float = 0.0
+    """Of what a sample lacks beyond those two."""
+
+    def divide(self, individuals: Individuals, lacking: np.ndarray) -> Individuals:
+        own = np.maximum(lacking - self.common_dropout, 0) / (1 - self.common_dropout)
+        inbreeding = self.inbreeding_share * own
+        dropout = np.maximum(lacking - inbreeding, 0) / (1 - inbreeding)
+        return replace(individuals, dropout=dropout, inbreeding=inbreeding)
+
+
 def with_deficits(
-    source: IndividualGenotypes,
-    individuals: Individuals,
-    deficits: Deficits,
-    of_loci: float,
-    inbreeding_share: float,
+    source: IndividualGenotypes, individuals: Individuals, deficits: Deficits, causes: Causes
 ) -> Individuals:
     """Samples with the dropout, inbreeding and contamination that their heterozygotes show."""
-    own = deficits.calibrated().beyond(of_loci).shrunk()
     # A hybrid has extra heterozygotes too, by as much as its parents' ancestries differ.
     weights, means = allele_weights(source.frequencies[0]), source.frequencies[0]
     strengths = 2 * np.einsum("la,lak->k", weights, source.slopes**2)
     drift = individuals.ancestry**2 @ strengths / max((weights * copy_variance(means)).sum(), 1e-12)
     lowest = min(float(np.median(deficits.share)), 0) - drift - 2 * drift.mean()
     contaminated = deficits.are_contaminated(lowest)
-    inbreeding = own * inbreeding_share
-    return replace(
-        individuals,
-        homozygosity=deficits.share,
-        dropout=(own - inbreeding) / (1 - inbreeding) * ~contaminated,
-        inbreeding=inbreeding * ~contaminated,
-        contaminated=contaminated,
-    )
+    lacking = deficits.calibrated().beyond(causes.of_loci).shrunk() * ~contaminated
+    individuals = replace(individuals, homozygosity=deficits.share, contaminated=contaminated)
+    return causes.divide(individuals, lacking)
 
 
 def runs_of(source: IndividualGenotypes, samples: np.ndarray) -> list[np.ndarray]:
@@ -148,8 +155,7 @@ class _Known:
     """Where those of the ``fingerprints`` stand among the reference loci."""
     fingerprints: np.ndarray
     prior: Prior
-    of_loci: float
-    inbreeding_share: float
+    causes: Causes
 
 
 def lazy_individuals(
@@ -178,8 +184,7 @@ def lazy_individuals(
         markers[markers >= 0],
         read_small(model["sample_fingerprint"])[:, markers >= 0],
         Prior.among(known.ancestry, read_text(model, "sample_population"), labels),
-        settings.locus_deficit,
-        settings.inbreeding_share,
+        Causes(settings.locus_deficit, settings.common_dropout, settings.inbreeding_share),
     )
     blank = replace(Individuals.alike(n_samples), ancestry=np.zeros_like(looked_up.prior.mean))
     genotypes = LazyGenotypes.of(cohort, loci[places], model, model_loci[places])
@@ -205,7 +210,7 @@ def _find(source: IndividualGenotypes, known: _Known) -> Individuals:
             [place(source, run, known.prior.only(run)) for run in runs_of(source, new)]
         )
         batch = replace(found, ancestry=placed.ancestry, counted=np.zeros(len(new), bool))
-        batch = with_deficits(source, batch, placed.deficits, known.of_loci, known.inbreeding_share)
+        batch = with_deficits(source, batch, placed.deficits, known.causes)
         for name in (*_TERMS, "counted"):
             getattr(found, name)[new] = getattr(batch, name)
     return found

@@ -116,8 +116,9 @@ class Settings:
     """One over the number of independent samples in which the frequencies were counted."""
     locus_deficit: float = 0.0
     """The share of a sample's heterozygotes that null alleles take."""
+    common_dropout: float = 0.0
     inbreeding_share: float = 0.0
-    """The part of the rest that is inbreeding, and not dropout."""
+    """The part of what a sample lacks beyond those two that is inbreeding, and not dropout."""
     null_location: float = 0.0
     """The sharing of unrelated pairs that leverage leaves unexplained."""
     null_scale: float = 1.0

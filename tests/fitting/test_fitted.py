@@ -34,7 +34,8 @@ def with_parents(rng, parents, n_children=40):
 
 def copy_one_allele(rng, calls, rates):
     """Dropout if it comes last, and inbreeding if the calls then have offspring."""
-    return np.where((rng.random(calls.shape[:2]) < rates)[..., None], calls[..., :1], calls)
+    copied = np.take_along_axis(calls, rng.integers(2, size=(*calls.shape[:2], 1)), axis=2)
+    return np.where((rng.random(calls.shape[:2]) < rates)[..., None], copied, calls)
 
 
 def individuals_of(cohort, model):
@@ -55,7 +56,7 @@ def small_reference(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_textbook_cohort_keeps_the_textbook_model(seed):
-    cohort = kinxr.simulate_cohort(200, 800, kin={"MZ": 2, "PO": 5, "FS": 5}, seed=seed)
+    cohort = kinxr.simulate_cohort(200, 800, kin={"MZ": 2, "PO": 5, "FS": 5}, seed=seed).compute()
     stated, fitted = cohort.kin.model(), cohort.kin.fit_model()
     np.testing.assert_array_equal(fitted["pair_probability"], stated["pair_probability"])
     assert not fitted.attrs["has_individuals"]
@@ -196,12 +197,12 @@ def test_one_or_two_families_cannot_inform_their_own_frequencies(sizes, half):
 
 def test_errors_that_hide_more_heterozygotes_than_are_missing_make_no_family():
     error = kinxr.Microhaplotype(0.01, dropout_rate=0.1)
-    model = kinxr.simulate_cohort(60, 400).kin.fit_model(error=error)
+    model = kinxr.simulate_cohort(60, 400).compute().kin.fit_model(error=error)
     assert (model["sample_weight"] == 1).all()
 
 
 def test_a_fitted_model_is_not_fitted_again():
-    cohort = kinxr.simulate_cohort(40, 100)
+    cohort = kinxr.simulate_cohort(40, 100).compute()
     model = cohort.kin.fit_model()
     xr.testing.assert_equal(cohort.kin.fit_model(model), model)
     with pytest.raises(kinxr.KinxrError, match="fitted already"):
