@@ -180,9 +180,20 @@ class IndividualScorer(PairScorer):
 
     @functools.cached_property
     def squares(self) -> np.ndarray:
-        """(populations, loci): the expected square of a typical sample's residuals."""
+        """(populations, loci): the expected square of a typical sample's residuals.
+
+        Its ratio with itself gives that, but also counts any null allele, which residuals leave
+        out. At two alleles the root of the variance gives it, and at more that is too high.
+        """
+        sizes, cells = self.outcomes.sizes, self.outcomes.pair_probability
+        starts = np.cumsum(sizes) - sizes
+        outcome = np.arange(sizes.sum()) - starts.repeat(sizes)
+        alike = cells[
+            :, self.outcomes.first_cells.repeat(sizes) + outcome * (sizes + 1).repeat(sizes)
+        ]
+        excess = (alike[..., 1] - alike[..., 0]) / np.sqrt(np.maximum(alike[..., 0], 1e-300))
         freedom = np.maximum((self.individual.frequencies > 0).sum(axis=2) - 1, 0)
-        return np.sqrt(self.variances * freedom)
+        return np.add.reduceat(excess, starts, axis=1).clip(0, np.sqrt(self.variances * freedom))
 
     def knows_outcomes(self, population: int) -> bool:
         return self.textbook.knows_outcomes(population)

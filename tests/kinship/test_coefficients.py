@@ -69,3 +69,19 @@ def test_samples_of_different_populations_have_none():
     cohort = Population(0, 8, snps(0, 50)).cohort().assign(site=("samples", list("aabbaabb")))
     found = cohort.kin.kinship(cohort.kin.model(population="site", min_samples=4))
     np.testing.assert_array_equal(found.isnull(), found["site_0"] != found["site_1"])
+
+
+def test_an_allele_too_rare_to_tell_anything_does_not_change_it():
+    means = snps(0, 3000)
+    cohort = sequenced(Population(0, 40, means).cohort([KAPPAS["PO"]] * 20), 2)
+    values = cohort["call_genotype_likelihood"].values
+    # No read is of the third allele, so its genotypes fit as those of the first do.
+    three = cohort.drop_dims(["alleles", "genotypes"]).assign(
+        variant_allele=(("variants", "alleles"), np.tile(["a0", "a1", "a2"], (3000, 1))),
+        call_genotype_likelihood=(
+            ("variants", "samples", "genotypes"),
+            values[..., [0, 1, 2, 0, 1, 0]],
+        ),
+    )
+    found = three.kin.kinship(model_of(np.column_stack([means - [1e-4, 0], [1e-4] * 3000])))
+    np.testing.assert_allclose(found, cohort.kin.kinship(model_of(means)), atol=0.002)
