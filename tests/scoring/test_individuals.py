@@ -234,3 +234,14 @@ def test_the_members_of_another_cohort_keep_what_the_model_says_of_them(mixed):
     first, second = cohort.isel(samples=slice(0, 40, 2)), cohort.isel(samples=slice(39, 0, -2))
     expected = cohort.kin.log_lr("FS/U", model)[0:40:2, 39:0:-2]
     np.testing.assert_allclose(first.kin.log_lr("FS/U", model, against=second), expected, atol=1e-3)
+
+
+def test_a_new_batch_is_scored_by_its_own_ancestry():
+    population = Population(0, 240, snps(0, 2000), fst=0.05, dropout=0.1)
+    population.own[:, 1:20:2] = population.own[:, 0:20:2]
+    cohort = population.cohort([KAPPAS["HS"]] * 10)
+    old, new = (cohort.isel(samples=slice(first, None, 2)) for first in (0, 1))
+    found = old.kin.pairs("HS/U", old.kin.fit_model(), against=new, threshold=5)
+    assert sorted(positions_of(found)) == [(n, n + 1) for n in range(0, 20, 2)]
+    unfitted = old.kin.pairs("HS/U", old.kin.model(), against=new, threshold=5)
+    assert set(positions_of(unfitted)) > set(positions_of(found))

@@ -4,6 +4,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import Client
 
 import kinxr
 from kinxr.scoring.individuals import IndividualScorer
@@ -41,6 +42,32 @@ def test_a_screened_search_finds_what_a_full_one_does(study, test):
     assert "screen_loss" not in full.attrs
     assert screened.sizes["pairs"] == len(frame) > 5
     xr.testing.assert_equal(screened, full)
+
+
+def test_it_comes_before_the_screen_of_a_linked_search():
+    population = Population(0, 60, snps(0, 2000), dropout=0.2)
+    cohort = population.cohort([KAPPAS["HS"]] * 5)
+    model = population.model(cm=np.arange(2000.0), prune=False).compute()
+    full = cohort.kin.pairs("HS/U", model, threshold=0, linked=True, screen=-np.inf)
+    with dask.config.set(LARGE):
+        screened = cohort.kin.pairs("HS/U", model, threshold=0, linked=True, screen=-5)
+    assert {"screen", "screen_loss"} <= set(screened.attrs)
+    assert screened.sizes["pairs"] == 5
+    xr.testing.assert_equal(screened, full)
+
+
+def test_a_cluster_finds_what_threads_do(study, cluster):
+    cohort, model = study[0].chunk(variants=1000, samples=50), study[1]
+
+    def results():
+        return cohort.kin.pairs("HS/U", model, threshold=3), cohort.kin.kinship(model).compute()
+
+    with dask.config.set(LARGE | {"kinxr.tile_edge": 70}):
+        expected = results()
+        with Client(cluster):
+            found = results()
+    xr.testing.assert_identical(found[0], expected[0])
+    xr.testing.assert_allclose(found[1], expected[1], atol=1e-6)
 
 
 def test_few_strangers_are_scored_exactly(study, monkeypatch):
