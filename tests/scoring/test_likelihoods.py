@@ -252,7 +252,7 @@ def test_the_threshold_widens_with_disequilibrium(reads):
 
 def test_a_real_beagle_file(data, run):
     path = data / "association/beagle/amre85.beagle.gz"
-    result = run("pairs", path, "--test", "FS/U", "--best", 1, "--error", 0)
+    result = run("pairs", path, "--test", "FS/U", "--best", 1, "--error", 0, "--no-fit")
     assert "from likelihoods" in result.stderr
     values = pd.read_csv(path, sep="\t").to_numpy()[:, 3:].astype(float).reshape(449, 85, 3)
     frequencies = [(1 - p, p) for p in map(likeliest_frequency, values)]
