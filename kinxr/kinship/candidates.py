@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.budget import process_memory
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
 from kinxr.fitting.class_thresholds import ClassThresholds
+from kinxr.fitting.classes import CLASSES
 from kinxr.fitting.mixture.census import Levels
 from kinxr.fitting.mixture.sieve import Sieve
 from kinxr.fitting.mixture.surfaces import KAPPAS, Surfaces, tempering
@@ -150,20 +152,29 @@ class Scanner:
         return search(self.scorer, plan_tiles(self.aligned, blocks, 1), [Sharing()], reducers)
 
     def _admitted(self, pairs: np.ndarray) -> Scored:
-        rows = np.empty((len(pairs), len(KAPPAS) + 4))
-        shared = call(_with_kappas, self.scorer, KAPPAS)
-        over_batches("Scoring", _score_batch, self.aligned, shared, pairs, rows, resumable=True)
-        misfit = np.ones((self.aligned.n_populations, 2))
-        for number, sieve in self.sieves.items():
-            misfit[number] = self.thresholds[number].null.scale, sieve.offset
-        scale, offset = misfit[self.aligned.population[pairs[:, 0]]].T
-        bias = self.individuals.bias(*pairs.T) + offset
-        surfaces = Surfaces(rows[:, :-4], tempering(rows[:, -4], scale), bias)
+        """The classes' own ratios are quick to score, and leave few pairs for the whole surface."""
+        aligned, logs = self.aligned, np.empty((len(pairs), len(CLASSES)))
+        are_alike = not (aligned.settings.has_individuals or is_uncertain(aligned.cohort))
+        shared = call(_together, self.scorer, are_alike)
+        over_batches("Sifting", _sift_batch, aligned, shared, pairs, logs, resumable=True)
+        pairs = pairs[self._surfaces(pairs, logs, np.zeros(len(pairs)))[1]]
+        rows, shared = np.empty((len(pairs), len(KAPPAS) + 4)), call(_together, self.scorer, KAPPAS)
+        over_batches("Scoring", _score_batch, aligned, shared, pairs, rows, resumable=True)
+        surfaces, admitted = self._surfaces(pairs, rows[:, :-4], rows[:, -4])
+        return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32)).only(admitted)
+
+    def _surfaces(
+        self, pairs: np.ndarray, logs: np.ndarray, information: np.ndarray
+    ) -> tuple[Surfaces, np.ndarray]:
+        """And which of them the sieves admit. With no information, they admit more."""
+        found = Surfaces(logs, np.ones(len(pairs)), self.individuals.bias(*pairs.T))
         admitted = np.zeros(len(pairs), bool)
         for number, sieve in self.sieves.items():
             own = self.aligned.population[pairs[:, 0]] == number
-            admitted[own] = sieve.admits(surfaces.only(own))
-        return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32)).only(admitted)
+            found.tempering[own] = tempering(information[own], self.thresholds[number].null.scale)
+            found.bias[own] += sieve.offset
+            admitted[own] = sieve.admits(found.only(own))
+        return found, admitted
 
 
 def _shares(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:
@@ -188,8 +199,16 @@ def _in_scale(scorer: PairScorer, block: PairBlock, rough: np.ndarray) -> np.nda
     return np.exp(y.mean() + logs * (x @ y + 1e-2) / (x @ x + 1e-2))
 
 
-def _with_kappas(scorer: PairScorer, kappas: np.ndarray) -> tuple[PairScorer, np.ndarray]:
-    return scorer, kappas
+def _together(scorer: PairScorer, other: Any) -> tuple[PairScorer, Any]:
+    return scorer, other
+
+
+def _sift_batch(shared: tuple[PairScorer, bool], batch: PairBatch) -> np.ndarray:
+    scorer, are_alike = shared
+    assert isinstance(scorer, IndividualScorer)
+    return (
+        (scorer.textbook if are_alike else scorer).sums(batch, [(name, "U") for name in CLASSES]).T
+    )
 
 
 def _score_batch(shared: tuple[PairScorer, np.ndarray], batch: PairBatch) -> np.ndarray:

@@ -42,10 +42,6 @@ Real pairs differ by as much through remote ancestors, which no class describes.
 PRIOR_PAIRS = 0.5
 """A guess at how common a class is weighs as much as this many pairs, as in Jeffreys's prior."""
 
-MORE_DISTANT = 2.0
-"""Each degree beyond the second is guessed to be so many times as common as the one before, as in
-a population of steady size. It matters only where the loci cannot see that degree."""
-
 UNUSUAL = 0.01
 """The share of a class that is guessed to have related parents, or errors that the model lacks."""
 

@@ -9,7 +9,7 @@ from scipy.special import betainc
 
 from kinxr.execution.reader import read_small
 from kinxr.fitting.mixture.surfaces import LARGER, SIDE, SMALLER
-from kinxr.models.settings import MORE_DISTANT, UNUSUAL
+from kinxr.models.settings import UNUSUAL
 
 DEGREES = ("MZ", "PO", "FS", "HS", "HAN", "4th", "5th", "U")
 """The classes of the mixture. Those that are listed come first."""
@@ -44,9 +44,10 @@ COMPONENTS = (
     Component("PO", (1, 0)),
     Component("FS", (Meioses(2), Meioses(2))),
     Component("HS", (Meioses(2), 0)),
-    Component("HAN", (Meioses(3), 0), "HS", MORE_DISTANT),
-    Component("4th", (Meioses(4), 0), "HAN", MORE_DISTANT),
-    Component("5th", (Meioses(5), 0), "4th", MORE_DISTANT),
+    # In a population of steady size, each further meiosis doubles the number of kin.
+    Component("HAN", (Meioses(3), 0), "HS", 2),
+    Component("4th", (Meioses(4), 0), "HAN", 2),
+    Component("5th", (Meioses(5), 0), "4th", 2),
     Component("U", (0, 0)),
     # An inbred ancestor more often gives both lines the same copy.
     Component("FS", (Meioses(2, True), Meioses(2, True)), "FS"),

@@ -1,11 +1,13 @@
 """The mixture that the candidates make likeliest: each class's share, and the shape of them all."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
+from kinxr.cohorts.glimpse import evenly
 from kinxr.fitting.mixture.census import Census
 from kinxr.fitting.mixture.components import (
     COMPONENTS,
@@ -24,7 +26,7 @@ from kinxr.rates.empirical_null import EmpiricalNull
 
 _LOG_WIDTHS = np.log(2) * np.arange(-3, 4)
 _AROUND, _FURTHEST = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [-1, 0], [0, -1]]), 3
-_MOST_TRIED = 20_000
+_MOST_OF_A_CLASS = 3000
 # The draws go mostly to the second and third degrees, which are the hardest to tell apart.
 _DRAWN = np.array([1, 2, 3, 8, 5, 2, 1, 2])[DEGREE_OF] * PLAUSIBILITY**0.5
 _AFTER = np.array([DEGREES.index(own.after) if own.after else -1 for own in COMPONENTS])
@@ -109,9 +111,10 @@ def fit_mixture(scan: Scan, inheritance: Inheritance) -> tuple[Mixture, Mixture]
     """
     from scipy.interpolate import CubicSpline  # slow to load
 
+    fitter = _Fitter(scan, inheritance)
+
     def heights(shapes: np.ndarray) -> list[float]:
-        step = len(scan.pairs) // _MOST_TRIED + 1
-        return [height for _, height in _at_shapes(scan, inheritance, shapes, step)]
+        return [height for _, height in fitter.at(shapes)]
 
     doubt, logs = np.array(SHAPE_DOUBT), np.linspace(_LOG_WIDTHS[0], _LOG_WIDTHS[-1], 601)
     curve = CubicSpline(_LOG_WIDTHS, heights(np.outer(_LOG_WIDTHS, [1, 0])))
@@ -125,31 +128,45 @@ def fit_mixture(scan: Scan, inheritance: Inheritance) -> tuple[Mixture, Mixture]
     move = covariance @ (slope - centre * steps / doubt**2)
     best = centre + steps * move / max(np.abs(move).max() / _FURTHEST, 1)
     chosen = np.array([best, best + steps * covariance[0] / covariance[0, 0] ** 0.5])
-    (mixture, _), (wider, _) = _at_shapes(scan, inheritance, chosen, 1)
+    (mixture, _), (wider, _) = fitter.at(chosen)
     return mixture, wider
 
 
-def _at_shapes(
-    scan: Scan, inheritance: Inheritance, shapes: np.ndarray, step: int
-) -> list[tuple[Mixture, float]]:
-    """The best mixture of each shape, and its log posterior, from one candidate in so many."""
-    priors = [inheritance.priors(Shape(*own)) for own in shapes.tolist()]
-    rows, counts = slice(None, None, step), scan.census.counts
-    factors = by_records(scan.census.possible)[:, DEGREE_OF]
-    exposure = np.maximum(counts.sum(axis=1) @ factors, WRONG_RECORDS)
-    each = factors[scan.patterns[rows]] / exposure
-    likelihoods = np.hsplit(scan.surfaces.only(rows).averaged(np.hstack(priors)), len(priors))
+class _Fitter:
+    """Fits shares to the candidates. Of a class that has very many, some stand for all."""
 
-    def guess(means: np.ndarray) -> np.ndarray:
-        return np.where(_AFTER < 0, counts.sum() + 1, _RATIOS * (means[:, _AFTER] + 1))
+    def __init__(self, scan: Scan, inheritance: Inheritance) -> None:
+        self._scan, self._inheritance = scan, inheritance
+        likeliest = np.fmax(scan.surfaces.scores, -np.inf).argmax(axis=0)
+        sizes = np.bincount(likeliest, minlength=1)
+        rows = np.concatenate(
+            [evenly(np.flatnonzero(likeliest == n), _MOST_OF_A_CLASS) for n in range(len(sizes))]
+        )
+        self._weights = (sizes / np.bincount(likeliest[rows], minlength=1).clip(1))[likeliest[rows]]
+        self._factors = by_records(scan.census.possible)[:, DEGREE_OF]
+        self._exposure = (scan.census.counts.sum(axis=1) @ self._factors).clip(WRONG_RECORDS)
+        self._surfaces = scan.surfaces.only(rows)
+        self._of_pairs = self._factors[scan.patterns[rows]] / self._exposure
+        self._means = np.ones((1, len(COMPONENTS)))  # each fit starts from the last
 
-    found, means = [], np.ones((1, len(COMPONENTS)))
-    for number, shape in enumerate(shapes.tolist()):
-        overall = (factors * (counts @ scan.seen(priors[number]))).sum(axis=0) / exposure / step
-        sightings = Sightings.in_one_cell(likelihoods[number] * each, overall)
-        means = sightings.fit(means, guess)
-        parts = (means / exposure).T * np.eye(len(DEGREES))[DEGREE_OF]
-        shares = parts.sum(axis=0)
-        mixture = Mixture(priors[number] @ parts / shares, shares, Shape(*shape))
-        found.append((mixture, sightings.log_posterior(means, guess(means))))
-    return found
+    def at(self, shapes: np.ndarray) -> Iterator[tuple[Mixture, float]]:
+        """The best mixture of each shape, and its log posterior."""
+        every = [self._inheritance.priors(Shape(*own)) for own in shapes.tolist()]
+        likelihoods = np.hsplit(self._surfaces.averaged(np.hstack(every)), len(every))
+        for shape, priors, own in zip(shapes.tolist(), every, likelihoods, strict=True):
+            seen = self._factors * (self._scan.census.counts @ self._scan.seen(priors))
+            sightings = Sightings(
+                own * self._of_pairs, np.zeros(1, int), seen.sum(axis=0)[None] / self._exposure,
+                self._weights[:, None],
+            )  # fmt: skip
+            self._means = means = sightings.fit(self._means, self._guess)
+            parts = (means / self._exposure).T * np.eye(len(DEGREES))[DEGREE_OF]
+            shares = parts.sum(axis=0)
+            # Pairs that stand for several tell no more than themselves.
+            worth = (len(self._weights) + 1) / (self._weights.sum() + 1)
+            height = worth * sightings.log_posterior(means, self._guess(means))
+            yield Mixture(priors @ parts / shares, shares, Shape(*shape)), height
+
+    def _guess(self, means: np.ndarray) -> np.ndarray:
+        any_number = self._scan.census.counts.sum() + 1
+        return np.where(_AFTER < 0, any_number, _RATIOS * (means[:, _AFTER] + 1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from kinxr.models.settings import PRIOR_PAIRS
 
-_MOST_STEPS, _TOLERANCE = 100, 1e-4
+_MOST_STEPS, _TOLERANCE = 50, 0.003
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,8 @@ class Sightings:
     """The first pair of each cell. None is empty, unless there is only one."""
     seen: np.ndarray
     """(cells, classes): the chance that a pair becomes a candidate."""
-
-    @classmethod
-    def in_one_cell(cls, likelihoods: np.ndarray, seen: np.ndarray) -> "Sightings":
-        return cls(likelihoods, np.zeros(1, int), seen[None])
+    weights: np.ndarray | float = 1.0
+    """(pairs, 1): for how many candidates each stands."""
 
     def chances(self, means: np.ndarray) -> np.ndarray:
         """(pairs, classes), if each cell expects so many pairs of each class."""
@@ -32,12 +30,13 @@ class Sightings:
         return joint / joint.sum(axis=1, keepdims=True)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
+        values = values * self.weights
         return np.add.reduceat(values, self.starts) if len(self.starts) > 1 else values.sum(0)[None]
 
     def overlaps(self, chances: np.ndarray) -> np.ndarray:
         """(cells, classes, classes): the summed products of a pair's chances."""
         if len(self.starts) == 1:
-            return (chances.T @ chances)[None]
+            return (chances.T @ (chances * self.weights))[None]
         return np.stack([self.sums(chances * own[:, None]) for own in chances.T], axis=1)
 
     def improved(self, means: np.ndarray, guess: np.ndarray) -> np.ndarray:
@@ -55,14 +54,17 @@ class Sightings:
         means = start
         for _ in range(_MOST_STEPS):
             before, means = means, self.improved(means, guess(means))
-            if np.abs(means / before - 1).max() < _TOLERANCE:
+            change, pairs = np.abs(means / before - 1), means * self.seen
+            if (change * np.sqrt(pairs + PRIOR_PAIRS)).max() < _TOLERANCE:  # in standard errors
                 break
         return means
 
     def log_posterior(self, means: np.ndarray, guess: np.ndarray) -> float:
         """Of one cell, up to a constant."""
         prior = PRIOR_PAIRS * (np.log(means / guess) - means / guess)
-        return float(np.log(self.likelihoods @ means[0]).sum() + (prior - means * self.seen).sum())
+        return float(
+            self.sums(np.log(self.likelihoods @ means.T)).sum() + (prior - means * self.seen).sum()
+        )
 
     def variances(self, means: np.ndarray) -> np.ndarray:
         """(cells, classes): of the numbers that there really are, seen or not.

@@ -27,7 +27,7 @@ class Sieve:
     offset: float
     """What strangers seem to share, if the model does not say so itself."""
     support: float
-    """What its highest log likelihood against U must then exceed."""
+    """What the Λ of its likeliest class against U must then exceed."""
 
     @classmethod
     def of(cls, levels: Levels, scale: float, offset: float, n_pairs: int, n_loci: int) -> "Sieve":
@@ -45,4 +45,4 @@ class Sieve:
         return sharing - self.offset > self.cuts[self.levels.step[pairs].sum(axis=1)]
 
     def admits(self, surfaces: Surfaces) -> np.ndarray:
-        return surfaces.corrected().max(axis=1) > self.support
+        return surfaces.support > self.support

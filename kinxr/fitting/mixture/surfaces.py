@@ -74,7 +74,7 @@ def lift(logs: np.ndarray, bias: np.ndarray) -> np.ndarray:
     give. Only what a pair does not share can be biased, so that fades towards duplicates.
     """
     curvature = (2 * logs[:, _N_CLASSES - 1] - logs[:, _N_CLASSES - 2]) * 16
-    sharing = KAPPAS @ [0, 1, 2]
+    sharing = KAPPAS[: logs.shape[1]] @ [0, 1, 2]
     return np.outer(bias * curvature, sharing - sharing**2 / 4)
 
 
@@ -83,7 +83,7 @@ class Surfaces:
     """Those of some pairs."""
 
     logs: np.ndarray
-    """(pairs, ``KAPPAS``) Λ against U."""
+    """(pairs, ``KAPPAS``) Λ against U. Those of the classes alone serve for all but ``grids``."""
     tempering: np.ndarray
     bias: np.ndarray
 
@@ -104,6 +104,11 @@ class Surfaces:
         """The logs, without the bias and tempered."""
         logs = np.fmax(self.logs, _IMPOSSIBLE)
         return (logs - lift(logs, self.bias)) / self.tempering[:, None]
+
+    @property
+    def support(self) -> np.ndarray:
+        """The corrected Λ of each pair's likeliest class."""
+        return replace(self, logs=self.logs[:, :_N_CLASSES]).corrected().max(axis=1)
 
     def grids(self) -> Iterator[tuple[slice, np.ndarray]]:
         """A few pairs at a time, their (pairs, points) likelihoods over each one's highest."""
