@@ -1,5 +1,6 @@
 """The real cohorts, with what is known of their kin from outside kinxr."""
 
+import numpy as np
 import pandas as pd
 
 import kinxr
@@ -64,11 +65,8 @@ def possums(data):
     copies = cohort["call_genotype"].values.sum(axis=2)
     none, one, two = ((copies == n).astype(float) for n in range(3))
     opposing, site = none.T @ two + two.T @ none, cohort["population"].values
-    is_good, ids, truth = (
-        one.sum(axis=0) >= pd.Series(one.sum(axis=0)).median(),
-        cohort["sample_id"].values,
-        {},
-    )
+    ids, hets, truth = cohort["sample_id"].values, one.sum(axis=0), {}
+    is_good = hets >= np.median(hets)
     for name in set(site):
         own = (site == name) & is_good
         counts = opposing[own][:, own]

@@ -39,6 +39,8 @@ def king(cohort):
     if not shutil.which("plink2"):
         return None
     copies, ids = copies_in(cohort), cohort["sample_id"].values
+    if "contig_id" in cohort:  # HapMap's X, which plink2 would leave out
+        copies = copies[cohort["contig_id"].values[cohort["variant_contig"].values] != "23"]
     codes = np.pad(np.array([3, 2, 0, 1], np.uint8)[copies], [(0, 0), (0, -len(ids) % 4)])
     packed = (codes.reshape(len(codes), -1, 4) << np.arange(0, 8, 2)).sum(axis=2).astype(np.uint8)
     with tempfile.TemporaryDirectory() as folder:

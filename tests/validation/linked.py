@@ -91,6 +91,15 @@ def disequilibrium(size=2000):
             f"above 10 in {(unrelated > 10).mean():.2%}; "
             f"HS/GP right in {right.mean():.1%}, stated {stated.mean():.1%}"
         )
+    model, levels = kinxr.fit_model(cohort, map=places, error=0.005), [0, 2, 4]
+    is_unrelated = np.triu(np.ones((cohort.sizes["samples"],) * 2, bool), 1)
+    is_unrelated[np.arange(200, len(is_unrelated), 2), np.arange(201, len(is_unrelated), 2)] = False
+    scores = cohort.kin.log_lr("HS/U", model, linked=True).values[is_unrelated]
+    print(f"fitted, above {levels}: realised {(scores[:, None] > levels).mean(axis=0).round(4)}")
+    plain = model.assign_attrs(null_long_segments=0, null_short_segments=0, null_scale=1)
+    for name, own in (("stated", model), ("without the segments", plain)):
+        rates = own.kin.error_rates("HS/U", thresholds=levels, linked=True, draws=4000)
+        print(f"  {name} {rates['fpr'].values}")
 
 
 def depth(n_pairs=1000, fpr=1e-4):
