@@ -57,7 +57,7 @@ def kelp(data):
 
 
 def possums(data):
-    """There is no pedigree. A clear parent has under a tenth of a stranger's opposing homozygotes.
+    """There is no pedigree. A likely parent has under a tenth of a stranger's opposing homozygotes.
 
     Both members must also have at least the median heterozygosity, which shows good DNA.
     """

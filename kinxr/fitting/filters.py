@@ -20,14 +20,14 @@ class FilterOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Filters:
-    """What ``qc`` and ``classify`` set aside.
+    """What the fit, ``qc`` and ``classify`` set aside.
 
     Parameters
     ----------
     min_locus_call_rate, min_sample_call_rate
         By default, half the median of the loci, and of the samples.
     max_r2
-        A locus is set aside if its r² with a locus that is kept is higher.
+        A locus is set aside if its r² with a more informative one that is kept is higher.
     keep_loci, keep_samples
         Whether to keep every locus, or every sample that has calls, whatever the checks say.
     null_alleles

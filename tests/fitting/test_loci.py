@@ -227,3 +227,11 @@ def test_the_possums_sex_linked_loci_are_found(data):
     assert is_plain.sum() == 22
     assert (table["reason"][is_plain] == "associated with sex").all()
     assert (table["reason"] == "").sum() > 880
+
+
+@pytest.mark.parametrize(("n_loci", "n_samples"), [(1, 30), (40, 1), (40, 2), (3, 3)])
+def test_a_tiny_cohort_loses_nothing(n_loci, n_samples):
+    cohort = families(0, [], n_loci, n_unrelated=30).assign(sex=("samples", sexes(30)))
+    few = cohort.isel(samples=slice(n_samples))
+    aligned = AlignedCohort.of(few, cohort.kin.model())
+    assert (check_loci(aligned, read_sexes(few, None, None)[0], Filters())["reason"] == "").all()

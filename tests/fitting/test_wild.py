@@ -58,9 +58,13 @@ def test_kelp_keeps_its_clear_kin_and_claims_no_half_sibs(data):
 def test_the_possums_give_their_clear_parents_and_no_flood(data):
     population = wild.possums(data)
     result, found, counts = classified(population)
-    assert counts.loc["PO", "named"] >= 0.9 * counts.loc["PO", "true"] > 20
-    # KING finds about 200 pairs of the first degree, and misses those of poor samples.
-    assert counts.loc[["PO", "FS"], ["named", "other"]].sum(axis=None) < 600
+    samples = result.qc.samples
+    copies = set(samples["sample"][samples["reason"] == "duplicate"])
+    clear = Counter(found.get(pair) for pair in population.truth if not pair & copies)
+    # Some full sibs have as few opposing homozygotes as a parent.
+    assert set(clear) <= {"PO", "FS"}
+    assert clear["PO"] >= 0.75 * clear.total() > 15
+    assert counts.loc["PO", "named"] + counts.loc["PO", "other"] < 2 * len(samples)
     sites = dict(
         zip(*(population.cohort[n].values for n in ("sample_id", "population")), strict=True)
     )
