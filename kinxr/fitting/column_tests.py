@@ -98,29 +98,26 @@ def _test(groups: pd.Categorical, values: np.ndarray) -> tuple[int, int, str, fl
     if values[0] == values[-1]:
         return None
     sizes = sizes[is_large]
-    odd, p = (_by_events if values.dtype == bool else _by_ranks)(group, sizes, values)
-    share = _variance_explained(group, sizes, values.astype(float))
-    return len(values), len(sizes), groups.categories[is_large][odd], share, p
+    p = _by_events(group, sizes, values) if values.dtype == bool else _by_ranks(group, sizes)
+    gaps = values - values.mean()
+    by_group = np.bincount(group, gaps) ** 2 / sizes
+    # Groups explain some by chance, which is taken off.
+    left = (gaps @ gaps - by_group.sum()) / (len(gaps) - len(sizes)) / gaps.var(ddof=1)
+    odd = groups.categories[is_large][by_group.argmax()]
+    return len(values), len(sizes), odd, round(max(1 - left, 0), 2), p
 
 
-def _by_ranks(group: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> tuple[int, float]:
-    """Kruskal and Wallis's test, and the group that adds most to it."""
-    n = len(values)
+def _by_ranks(group: np.ndarray, sizes: np.ndarray) -> float:
+    """Kruskal and Wallis's test, of samples in rising order."""
+    n = len(group)
     terms = np.bincount(group, np.arange(n) - (n - 1) / 2) ** 2 / sizes * 12 / (n * (n + 1))
-    return int(terms.argmax()), float(chdtrc(len(sizes) - 1, terms.sum()))
+    return float(chdtrc(len(sizes) - 1, terms.sum()))
 
 
-def _by_events(group: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> tuple[int, float]:
+def _by_events(group: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> float:
     """Fisher's exact test of each group for an excess, corrected for the number of groups."""
     from scipy.stats import hypergeom  # slow to load
 
     events = np.bincount(group[values], minlength=len(sizes))
-    p = np.asarray(hypergeom.sf(events - 1, len(values), events.sum(), sizes))
-    return int(p.argmin()), float(min(p.min() * len(sizes), 1))
-
-
-def _variance_explained(group: np.ndarray, sizes: np.ndarray, values: np.ndarray) -> float:
-    """Less what so many groups would explain by chance."""
-    within = values - (np.bincount(group, values) / sizes)[group]
-    left = within @ within / (len(values) - len(sizes))
-    return round(max(1 - left / values.var(ddof=1), 0), 2)
+    p = hypergeom.sf(events - 1, len(values), events.sum(), sizes)
+    return float(min(np.min(p) * len(sizes), 1))

@@ -26,11 +26,13 @@ def percent(rate: float, se: float = 0.0) -> str:
     return "over 99%" if rate > 0.99 else f"{_digits(100 * rate, 2)}%"
 
 
+def rough(number: float) -> str:
+    return _digits(number, 1 if number < 10 else 2)
+
+
 def expected(number: float) -> str:
     """An expected count of pairs."""
-    if number < 0.01:
-        return "under 0.01"
-    return f"about {_digits(number, 1 if number < 10 else 2)}"
+    return "under 0.01" if number < 0.01 else f"about {rough(number)}"
 
 
 def estimate(number: float, se: float) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from kinxr.fitting.relatives import FIRST_DEGREE
 from kinxr.fitting.samples import CONTAMINATED
 from kinxr.kinship.quality import QualityControl, components_of
 from kinxr.messages import counted, some
 from kinxr.models.schema import FrequencySource, settings_of
-from kinxr.models.settings import NEGLIGIBLE
-from kinxr.report.amounts import listed, percent, plain
+from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
+from kinxr.report.amounts import listed, percent, plain, rough
 
 MEASURES = {
     "call_rate": "call rate",
@@ -25,7 +26,7 @@ def quality_findings(quality: QualityControl) -> dict[str, list[str]]:
     model = _fitted(quality) if is_fitted else iter(["The model is used as given, without a fit."])
     return {
         "Samples and loci": [*_samples(quality), *_loci(quality)],
-        "The model": [*model, *_spread(quality)],
+        "The model": [*model, *_spread(quality), *_mixture(quality)],
         "Sample columns": list(_columns(quality)),
     }
 
@@ -129,6 +130,18 @@ def _spread(quality: QualityControl) -> Iterator[str]:
         yield f"{where} scores of unrelated pairs spread {width}."
 
 
+def _mixture(quality: QualityControl) -> Iterator[str]:
+    """Rare alleles inflate the scan's kinship, so only a lack of close pairs shows a misfit."""
+    close = quality.histogram[quality.histogram["bin_lower"] > FIRST_DEGREE]
+    observed, expected = close["kept_pairs"].sum(), close["expected_as_fitted"].sum()
+    if observed < expected / 2 - STANDARD_ERRORS * (expected / 2) ** 0.5:
+        yield (
+            f"The classes of kin fit poorly: they expect about {rough(expected)} pairs with a "
+            f"kinship over {FIRST_DEGREE:.2f}, and the scan finds {observed:,}. Pairs may be "
+            "labelled too close, and the error rates may be too low."
+        )
+
+
 def notable_columns(quality: QualityControl) -> pd.DataFrame:
     """The associations that are beyond chance and explain something, the strongest first."""
     tests = quality.column_tests
@@ -140,7 +153,7 @@ def _columns(quality: QualityControl) -> Iterator[str]:
     by_column = list(notable.groupby("column", sort=False))
     for name, own in by_column[:_MOST_COLUMNS]:
         shares = [
-            f"{row['variance_explained']:.0%} of {'that' if at else 'the variance'} in "
+            f"{percent(row['variance_explained'])} of {'that' if at else 'the variance'} in "
             f"{MEASURES.get(row['measure'], 'ancestry component ' + row['measure'][2:])}"
             for at, row in enumerate(own.head(_MOST_NAMED).to_dict("records"))
         ]

@@ -189,6 +189,14 @@ def test_a_class_is_out_of_reach_only_if_none_is_listed_and_no_list_was_cut(resu
     assert "none listed" in said(fnr=0.95, least_probability=0.99)
 
 
+def test_a_mixture_that_expects_far_too_many_close_pairs_is_said_to_fit_poorly(result):
+    bins = result.qc.histogram
+    swollen = bins.assign(expected_as_fitted=30 * bins["expected_as_fitted"])
+    assert "fit poorly" not in " ".join(kinxr.findings(result))
+    text = " ".join(kinxr.findings(replace(result.qc, histogram=swollen)))
+    assert "pairs with a kinship over 0.18, and the scan finds 8." in text
+
+
 def test_amounts_have_only_the_digits_that_are_known():
     rates = [(0, 0.001), (0.08512, 0.001), (0.08512, 0.03), (0.9999, 0.001), (2e-6, 1e-7)]
     found = [amounts.percent(*own) for own in rates]
