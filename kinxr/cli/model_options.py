@@ -159,6 +159,13 @@ class Modelling:
             return kinxr.open_model(self.store)
         return kinxr.model(cohort, **self.arguments)
 
+    def for_rates(self, cohort: "xr.Dataset | None", seed: int) -> "xr.Dataset":
+        """The ``model``, whose error rates are those of any cohort even if it was fitted before."""
+        from kinxr.fitting.patterns import with_rates
+
+        model = self.model(cohort, seed)
+        return model if cohort is None or self.store is None else with_rates(model, cohort)
+
     def model(self, cohort: "xr.Dataset | None", seed: int) -> "xr.Dataset":
         """The stated model, fitted to any cohort unless the options say not to."""
         if cohort is None and self.ancestry is not None:

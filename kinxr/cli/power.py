@@ -57,7 +57,7 @@ _condition_options = option_group("conditions", given, {"Conditions": _CONDITION
 def _model(
     sources: tuple[str, ...], reading: dict[str, Any], modelling: Modelling, seed: int
 ) -> "xr.Dataset":
-    return modelling.model(kinxr.open_dataset(sources, **reading) if sources else None, seed)
+    return modelling.for_rates(kinxr.open_dataset(sources, **reading) if sources else None, seed)
 
 
 @command
@@ -105,7 +105,7 @@ def power(
 
     output.check_picture(plot)
     cohort = kinxr.open_dataset(sources, **reading) if sources else None
-    model = modelling.model(cohort, conditions["seed"])
+    model = modelling.for_rates(cohort, conditions["seed"])
     conditions = with_true_error(conditions, modelling)
     rates = kinxr.error_rates(model, tests, truth=truth or None, **targets, **methods, **conditions)
     table = kinxr.rates_table(rates)

@@ -9,6 +9,7 @@ from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.fitting.inputs import lazy_checks
+from kinxr.fitting.reference import too_few_families
 from kinxr.fitting.spread import Misfit, lazy_misfit
 from kinxr.messages import KinxrError, notice
 from kinxr.models.individuals import Individuals
@@ -98,7 +99,7 @@ def _check_families(
     """Refuse frequencies that were counted in one family, and doubt those that a few dominate."""
     if not aligned.settings.has_own_frequencies or misfit.mean_kinship < _FOURTH_DEGREE:
         return
-    if misfit.mean_kinship <= 1 / (2 * FEWEST_FOUNDERS):
+    if misfit.family_kinship <= 1 / (2 * FEWEST_FOUNDERS):
         notice(
             "Heterozygotes are in excess, as they are where large families bias the counted allele "
             "frequencies. Their pairs would be missed more often than the FNR says. Give "
@@ -108,13 +109,9 @@ def _check_families(
     whose = ""
     if "populations" in aligned.model.dims:
         each = [lazy_misfit(_among(aligned, [block]), seed) for block in blocks]
-        worst = np.argmax([own.mean_kinship for own in compute("Checking the model", *each)])
+        worst = np.argmax([own.family_kinship for own in compute("Checking the model", *each)])
         whose = f" of {read_text(aligned.model, 'populations')[blocks[worst].population]}"
-    raise KinxrError(
-        f"The samples{whose} seem to be mostly of one or two families or clones, and allele "
-        "frequencies counted in them would make kin seem unrelated. Give those of a wider "
-        "population with --frequencies. If there are other samples, `kinxr fit` relies on them."
-    )
+    raise too_few_families(whose)
 
 
 def report_misfit(cohort: xr.Dataset, model: xr.Dataset, linked: bool, seed: int) -> None:

@@ -7,12 +7,15 @@ from kinxr.execution.lazy import call
 from kinxr.execution.runner import compute
 from kinxr.fitting.usable_calls import scorer_and_counts
 from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, representatives
+from kinxr.models.placing import lazy_individuals
 from kinxr.models.ratios import parse_ratios
-from kinxr.models.schema import EVIDENCE_CLASSES
+from kinxr.models.schema import EVIDENCE_CLASSES, settings_of
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.results import with_long_names
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.likelihoods import LikelihoodScorer
+from kinxr.scoring.pair_sets import PairSet
 from kinxr.scoring.scorer import PairScorer
 
 
@@ -43,18 +46,32 @@ def sample_patterns(
 
 
 def with_rates(model: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
-    """A fitted model whose error rates are those of a search of all its cohort's pairs."""
+    """A fitted model whose error rates are those of a search of all a cohort's pairs.
+
+    The cohort may be a new batch. A model that was not fitted is returned as it is.
+    """
+    if not settings_of(model).fitted:
+        return model
     stale = [name for name in model.data_vars if str(name).startswith("pattern_")]
     model = model.drop_vars([*stale, EVIDENCE_CLASSES], errors="ignore")
-    aligned = AlignedCohort.of(cohort, model)
+    aligned = AlignedCohort.of(PairSet.of(cohort).cohort, model)
     samples = np.arange(cohort.sizes["samples"])
     scorer, counts = scorer_and_counts(aligned, parse_ratios("HS/U", model), samples)
-    [found] = compute("Describing the calls", call(_variables, scorer, counts.n_called))
-    found = found.assign_coords(variants=aligned.model_loci)
-    found = found.reindex(variants=range(model.sizes["variants"]), fill_value=False)
-    attrs = {"comparisons": max(len(samples) * (len(samples) - 1) // 2, 1)}
-    model = model.assign({name: found[name].variable for name in found.data_vars})
-    return with_long_names(model.assign_attrs(attrs, smallest_population=len(samples)))
+    found, individuals = compute(
+        "Describing the calls",
+        call(_variables, scorer, counts.n_called),
+        lazy_individuals(aligned.cohort, aligned.loci, model, aligned.model_loci),
+    )
+    if len(order := np.argsort(aligned.model_loci)) < model.sizes["variants"]:
+        model = EmpiricalNull.at_loci(model, aligned.model_loci[order])
+    model = model.assign(found.isel(variants=order, missing_dims="ignore").variables)
+    return with_long_names(model).assign_attrs(
+        comparisons=max(len(samples) * (len(samples) - 1) // 2, 1),
+        smallest_population=len(samples),
+        typical_dropout=float(individuals.dropout.mean()),
+        typical_inbreeding=float(individuals.inbreeding.mean()),
+        counted_share=float(individuals.counted.mean()),
+    )
 
 
 def _variables(scorer: PairScorer, n_called: np.ndarray) -> xr.Dataset:

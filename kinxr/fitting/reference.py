@@ -113,12 +113,12 @@ def _are_alike(weights: np.ndarray, earlier: np.ndarray) -> bool:
     return bool(np.abs(weights - earlier).sum() < weights.sum() / 10)
 
 
-def hidden_kinship(residuals: Residuals) -> float:
+def hidden_kinship(residuals: Residuals, weights: np.ndarray | float = 1.0) -> float:
     """The mean kinship of samples that were counted, which shows as extra heterozygotes."""
     share, se = residuals.deficits
-    precision = 1 / np.maximum(se, np.median(se)) ** 2
+    precision = weights / np.maximum(se, np.median(se)) ** 2
     mean = residuals.unexplained_excess(precision @ share / precision.sum())
-    if -mean < STANDARD_ERRORS / np.sqrt(precision.sum()):
+    if -mean < STANDARD_ERRORS * np.sqrt((precision * weights).sum()) / precision.sum():
         return 0.0
     return float(-mean / (1 - mean) - 1 / (2 * len(share)))
 

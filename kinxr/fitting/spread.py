@@ -29,6 +29,8 @@ class Misfit(NamedTuple):
     """The kinship that ancestry which the model lacks gives to the strangers who share it."""
     mean_kinship: float = 0.0
     """That of all the samples, which frequencies counted in them hide."""
+    family_kinship: float = 0.0
+    """What is left of that where a family counts as its parents would. Outsiders cancel it."""
 
 
 def _chosen(population: np.ndarray, n_loci: int, seed: int) -> list[PairBlock]:
@@ -83,13 +85,16 @@ def _spread(scorer: PairScorer, blocks: list[PairBlock]) -> Misfit:
 
 def _misfit(scorer: PairScorer, blocks: list[PairBlock], seed: int) -> Misfit:
     assert isinstance(scorer, IndividualScorer)
-    ancestry = hidden = 0.0
+    ancestry = hidden = left = 0.0
     for block in blocks:
         frequencies = scorer.individual.frequencies[block.population]
         source = scorer.individual.only(reference_loci(frequencies, len(block.queries), 2_000_000))
         residuals = Residuals.of(source, block.queries, block.population)
         hidden = max(hidden, hidden_kinship(residuals))
         weights = family_weights(clear_kinship(residuals, robust=True))
+        left = max(left, hidden_kinship(residuals, weights))
         own = np.square(find_ancestry(residuals, weights, None, seed)).sum(axis=1)
         ancestry = max(ancestry, float(own @ own / max(own.sum(), 1e-12)))
-    return _spread(scorer, blocks)._replace(ancestry=ancestry, mean_kinship=hidden)
+    return _spread(scorer, blocks)._replace(
+        ancestry=ancestry, mean_kinship=hidden, family_kinship=left
+    )

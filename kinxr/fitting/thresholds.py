@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.lazy import Given, Lazy, call, gather, node
 from kinxr.execution.runner import compute
 from kinxr.fitting.patterns import sample_patterns
@@ -31,7 +32,6 @@ from kinxr.rates.thresholds import (
     stated_threshold,
 )
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.calls import CallScorer
 from kinxr.scoring.linear_screen import LinearScreen
 from kinxr.scoring.pair_sets import PairBlock, by_population, count_pairs
 from kinxr.scoring.scorer import PairScorer
@@ -157,7 +157,7 @@ def calibrate(
     step = len(aligned.loci) // _AMPLE_LOCI
     if aligned.linked:
         step = int(n_called.max()) // _AMPLE_LINKED_LOCI
-    calibration = solve(max(step, 1) if aligned.scorer_type is CallScorer else 1)
+    calibration = solve(1 if is_uncertain(aligned.cohort) else max(step, 1))
     if calibration.are_bounds and calibration.threshold > 0:
         calibration = solve(1)
     calibration.report(ratio)

@@ -119,6 +119,11 @@ class Settings:
     common_dropout: float = 0.0
     inbreeding_share: float = 0.0
     """The part of what a sample lacks beyond those two that is inbreeding, and not dropout."""
+    typical_dropout: float = 0.0
+    typical_inbreeding: float = 0.0
+    """The means in the samples that its error rates are for."""
+    counted_share: float = 1.0
+    """The share of those samples from which its frequencies were estimated."""
     null_location: float = 0.0
     """The sharing of unrelated pairs that leverage leaves unexplained."""
     null_scale: float = 1.0

@@ -29,10 +29,10 @@ def typical_outcomes(
     n_alleles: np.ndarray,
     errors: np.ndarray,
     null: np.ndarray,
-    dropout: np.ndarray,
-    inbreeding: np.ndarray,
+    dropout: float,
+    inbreeding: float,
 ) -> Outcomes:
-    """The outcomes of two samples that have the mean of these dropouts and inbreedings.
+    """The outcomes of two samples that have this dropout and inbreeding.
 
     ``frequencies`` are (populations, loci, alleles). ``errors`` are the (populations, cells) error
     matrices of hard calls, or (populations, loci, genotypes, classes) classes of evidence.
@@ -45,7 +45,7 @@ def typical_outcomes(
     first_errors, first_cells = np.cumsum(n_true * sizes) - n_true * sizes, table_starts(sizes)
     cells = np.empty((len(errors), (sizes**2).sum(), 3))
     for width in np.unique(n_alleles):
-        alike, losses = np.flatnonzero(n_alleles == width), _dropout_matrix(width, dropout.mean())
+        alike, losses = np.flatnonzero(n_alleles == width), _dropout_matrix(width, dropout)
         size = sizes[alike[0]]
         for loci in np.array_split(alike, len(alike) * size**2 // _BLOCK_CELLS + 1):
             sources = first_errors[loci, None] + np.arange(len(losses) * size)
@@ -53,7 +53,7 @@ def typical_outcomes(
             for out, own, visible in zip(cells, errors, frequencies, strict=True):
                 reads = losses @ own[sources].reshape(len(loci), len(losses), size)
                 out[places] = pair_probabilities_with_null(
-                    np.nan_to_num(visible[loci, :width]), null[loci], reads, inbreeding.mean()
+                    np.nan_to_num(visible[loci, :width]), null[loci], reads, inbreeding
                 ).reshape(len(loci), size**2, 3)
     return Outcomes(sizes, cells, are_classes)
 
@@ -84,7 +84,7 @@ class TypicalPairs:
             self.genotypes,
             self.genotypes.errors if self.classes is None else self.classes,
         )
-        dropout, inbreeding = own.individuals.dropout, own.individuals.inbreeding
+        dropout, inbreeding = own.individuals.dropout.mean(), own.individuals.inbreeding.mean()
         return typical_outcomes(
             own.frequencies, own.n_alleles, errors, own.null, dropout, inbreeding
         )

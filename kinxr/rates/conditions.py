@@ -27,6 +27,7 @@ from kinxr.models.schema import (
     OPTIONAL,
     REQUIRED,
     SLOPES,
+    Settings,
     settings_of,
 )
 from kinxr.models.tables import lazy_cells, lazy_pair_probability, with_tables
@@ -127,17 +128,16 @@ def _lazy_outcomes(model: xr.Dataset, is_of_classes: bool) -> Lazy[Outcomes]:
         errors = node(_arrays(model, EVIDENCE_CLASSES)[EVIDENCE_CLASSES])
     else:
         errors = lazy_cells(model, "error_matrix", loci)[..., 0]
-    names = ("allele_frequency", NULL_FREQUENCY, "sample_dropout", "sample_inbreeding")
-    return call(_typical, gather_named(_arrays(model, *names)), n_alleles, errors)
+    arrays = gather_named(_arrays(model, "allele_frequency", NULL_FREQUENCY))
+    return call(_typical, arrays, n_alleles, errors, settings)
 
 
-def _typical(arrays: dict[str, np.ndarray], n_alleles: np.ndarray, errors: np.ndarray) -> Outcomes:
-    null, dropout, inbreeding = (
-        arrays[name][0] if name in arrays else np.zeros(len(n_alleles))
-        for name in (NULL_FREQUENCY, "sample_dropout", "sample_inbreeding")
-    )
-    frequencies = arrays["allele_frequency"]
-    return typical_outcomes(frequencies, n_alleles, errors, null, dropout, inbreeding)
+def _typical(
+    arrays: dict[str, np.ndarray], n_alleles: np.ndarray, errors: np.ndarray, settings: Settings
+) -> Outcomes:
+    null = arrays[NULL_FREQUENCY][0] if NULL_FREQUENCY in arrays else np.zeros(len(n_alleles))
+    means = (settings.typical_dropout, settings.typical_inbreeding)
+    return typical_outcomes(arrays["allele_frequency"], n_alleles, errors, null, *means)
 
 
 def _pruned(linkage: Linkage, kept: np.ndarray) -> Linkage:

@@ -20,6 +20,7 @@ from kinxr.models.ratios import parse_ratio
 from kinxr.models.relationships import Relationship
 from kinxr.models.schema import as_model
 from kinxr.rates.conditions import Conditions
+from kinxr.rates.empirical_null import EmpiricalNull
 from kinxr.rates.error_rates import RateOptions, error_rates
 from kinxr.rates.pair_model import Linkage, PairModel
 from kinxr.results import provenance, with_long_names, with_populations
@@ -84,7 +85,7 @@ def power_by_loci(
     information = locus_information(model, test)["information"]
     information = information.mean([dim for dim in information.dims if dim != "variants"])
     best = np.argsort(-information.to_numpy(), kind="stable")
-    panels = [model.isel(variants=np.sort(best[:size])) for size in sizes]
+    panels = [EmpiricalNull.at_loci(model, np.sort(best[:size])) for size in sizes]
     return _along("loci", sizes, [error_rates(panel, test, **options) for panel in panels])
 
 

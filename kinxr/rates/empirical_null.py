@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 from scipy.special import log_ndtr, ndtri_exp
 
-from kinxr.execution.reader import read_small
 from kinxr.models.schema import Settings, settings_of
 from kinxr.models.settings import NEGLIGIBLE
 from kinxr.rates.remote_segments import RemoteSegments
@@ -32,11 +31,10 @@ class EmpiricalNull:
 
     @classmethod
     def of(cls, model: xr.Dataset) -> "EmpiricalNull":
-        """That of a fitted model's own samples, or else theory's."""
+        """That of the samples which a fitted model's error rates are for, or else theory's."""
         if not (settings := settings_of(model)).fitted:
             return cls()
-        counted = float((read_small(model["sample_weight"]) > 0).mean())
-        return cls.of_fit(settings, model.sizes.get("components", 0), counted)
+        return cls.of_fit(settings, model.sizes.get("components", 0), settings.counted_share)
 
     @classmethod
     def of_fit(cls, settings: Settings, n_components: int, counted: float) -> "EmpiricalNull":
@@ -48,6 +46,13 @@ class EmpiricalNull:
         )
         location = settings.null_location + bias
         return cls(location, settings.null_scale, min(bias, 0) * n_components, segments)
+
+    @staticmethod
+    def at_loci(model: xr.Dataset, loci: np.ndarray) -> xr.Dataset:
+        """A model of fewer loci, with the null that they have."""
+        null = EmpiricalNull.of(model).on_share(len(loci) / model.sizes["variants"])
+        subset = model.isel(variants=loci)
+        return subset.assign_attrs(null_scale=null.scale) if null.scale > 1 else subset
 
     @property
     def departs(self) -> bool:

@@ -11,7 +11,7 @@ import xarray as xr
 import kinxr
 from tests.builders import cohort_of, sequenced
 from tests.cli.test_commands import table
-from tests.populations import offspring, pooled
+from tests.populations import families, offspring, pooled
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,32 @@ def test_a_model_serves_for_a_new_batch(run, folder, tmp_path):
     run("fit", folder / "adults.vcz", "-o", tmp_path / "model.zarr")
     search = ("pairs", folder / "young.vcz", "--against", folder / "adults.vcz")
     assert members(table(run(*search, "--model", tmp_path / "model.zarr"))) == PARENTS
+
+
+def test_power_follows_a_new_batch_with_fewer_loci(run, folder, tmp_path):
+    cohort = kinxr.open_dataset(folder / "all.vcz")
+    cohort.isel(samples=slice(0, None, 2)).kin.fit_model().kin.save(tmp_path / "model.zarr")
+    cohort.isel(samples=slice(1, None, 2), variants=slice(500, 0, -1)).kin.save(
+        tmp_path / "new.vcz"
+    )
+    options = (tmp_path / "new.vcz", "--test", "HS/U", "--model", tmp_path / "model.zarr")
+    run("pairs", *options, "-o", tmp_path / "pairs.zarr")
+    stated, rates = xr.open_zarr(tmp_path / "pairs.zarr").attrs, ["threshold", "fpr", "fnr"]
+    found = table(run("power", *options)).loc[0, rates].tolist()
+    assert found == pytest.approx([stated[name] for name in rates], rel=0.05)
+
+
+def test_one_family_needs_frequencies_from_elsewhere(run, tmp_path):
+    cohort = families(0, [], 600, n_unrelated=100)
+    calls, rng = cohort["call_genotype"].values, np.random.default_rng(0)
+    young = offspring(rng, calls[:, [0] * 4], calls[:, [1] * 4])
+    cohort_of(np.concatenate([calls[:, :2], young], axis=1)).kin.save(family := tmp_path / "f.vcz")
+    for fit in ("--fit", "--no-fit"):
+        refusal = run("pairs", family, "--min-samples", 4, fit, status=1).stderr
+        assert "one or two families" in refusal
+    cohort.kin.model().kin.frequency_table().to_csv(tmp_path / "wider.csv", index=False)
+    found = table(run("pairs", family, "--frequencies", tmp_path / "wider.csv", "--test", "PO/U"))
+    assert {(f"s{a}", f"s{b}") for a in (0, 1) for b in range(2, 6)} <= members(found)
 
 
 @pytest.mark.parametrize("evidence", ["calls", "likelihoods", "textbook"])

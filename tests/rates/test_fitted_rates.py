@@ -13,7 +13,6 @@ from tests.twins import rates as twin
 
 def with_null(model, location=0.0, scale=1.0):
     """As if a fit had found only this."""
-    model = model.assign(sample_weight=("samples", np.ones(50)))
     return model.assign_attrs(fitted=1, null_location=location, null_scale=scale)
 
 
@@ -26,7 +25,7 @@ def test_typical_tables_equal_a_listing_of_every_mishap():
     model = model_of([frequencies], error=0.02).compute()
     outcomes = typical_outcomes(
         np.array([[frequencies]]), np.array([3]), model["error_matrix"].values[None],
-        np.array([0.15]), np.array([0.05, 0.15]), np.array([0.2]),
+        np.array([0.15]), 0.1, 0.2,
     )  # fmt: skip
     genotypes = [(0, 0), (0, 1), (1, 1), (0, 2), (1, 2), (2, 2)]
     for shared in range(3):

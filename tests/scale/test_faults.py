@@ -36,6 +36,7 @@ COMMANDS = {
     "convert": "convert A O/c.vcz",
     "append": "append O/c.vcz A",
     "export": "export A O/x.bed",
+    "fit": "fit A -o O/model.zarr",
     "matrix": "matrix A -o O/m.zarr",
     "pairs": "pairs A --threshold 0 -o O/p.csv --histogram O/h.parquet",
     "relate": "relate A --pair-list PAIRS --relationship PO --relationship U -o O/r.csv",
