@@ -59,7 +59,8 @@ def kelp(data):
 def possums(data):
     """There is no pedigree. A likely parent has under a tenth of a stranger's opposing homozygotes.
 
-    Both members must also have at least the median heterozygosity, which shows good DNA.
+    That is judged by each member's own mean, since a mixed sample opposes nobody. Both must
+    also have at least the median heterozygosity, which shows good DNA.
     """
     cohort = _with_samples(data / "wild/possums")
     copies = cohort["call_genotype"].values.sum(axis=2)
@@ -70,8 +71,9 @@ def possums(data):
     for name in set(site):
         own = (site == name) & is_good
         counts = opposing[own][:, own]
+        usual = np.outer(counts.mean(axis=0), counts.mean(axis=0)) / counts.mean()
         differ = (copies[:, own, None] != copies[:, None, own]).mean(axis=0)
-        first, second = ((counts < counts.mean() / 10) & (differ > differ.mean() / 2)).nonzero()
+        first, second = ((counts < usual / 10) & (differ > differ.mean() / 2)).nonzero()
         truth |= _pairs(ids[own][first], ids[own][second], "PO")
     return Population(cohort, truth)
 
