@@ -9,44 +9,59 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kinxr.fitting.components import principal_components
-from kinxr.fitting.relatives import clear_kinship, connected_sets
+from kinxr.fitting.components import MOST_COMPONENTS, principal_components
+from kinxr.fitting.homozygosity import HomozygosityTest
+from kinxr.fitting.relatives import FIRST_DEGREE, clear_kinship, connected_sets
 from kinxr.fitting.residuals import Residuals
 from kinxr.models.settings import (
     FAMILY_HOMOZYGOSITY,
+    FEWEST_FOUNDERS,
     LEVEL,
     NEGLIGIBLE,
     PEDIGREE_REACH,
     STANDARD_ERRORS,
 )
 
-_MOST_GROUPS = 64
-
 
 def find_ancestry(
     residuals: Residuals, weights: np.ndarray, n_components: int | None, seed: int
 ) -> np.ndarray:
     """(samples, components) whose products are the kinships that ancestry gives."""
-    ancestry = np.zeros((len(weights), 0), np.float32)
-    if n_components == 0:
+    ancestry, test = np.zeros((len(weights), 0), np.float32), HomozygosityTest(residuals, weights)
+    if n_components == 0 or len(weights) < 2:
         return ancestry
+    # A handful of very like samples may be a selfed family, so they are judged as a small group.
+    tight = residuals.kinship > FIRST_DEGREE
+    is_few = tight.sum(axis=1) < 2 * FEWEST_FOUNDERS
+    tight &= is_few & is_few[:, None]
+    np.fill_diagonal(tight, True)
     # Relatives are first told without ancestry, and that takes in some who only share it.
     for _ in range(2):
         left_out = clear_kinship(residuals, ancestry, robust=True) > 0
-        np.fill_diagonal(left_out, True)
+        left_out |= tight
         kinship = np.where(left_out, ancestry @ ancestry.T, residuals.kinship)
-        ancestry = principal_components(kinship, weights * residuals.quality, n_components, seed)
+        worth = weights * residuals.quality
+        ancestry = principal_components(kinship, worth, residuals.noise, n_components, seed)
         if n_components is None and ancestry.size:
-            ancestry = ancestry[:, _are_ancestry(residuals, weights, ancestry)]
+            ancestry = ancestry[:, _are_ancestry(test, ancestry)]
         if not ancestry.size:
             break
-    if n_components:
+    if n_components or not (groups := list(_small_groups(residuals, ancestry))):
         return ancestry
-    return np.column_stack([ancestry, *_outsiders(residuals, weights, ancestry)])
+    components, by_chance = map(np.array, zip(*groups, strict=True))
+    slopes, errors = test.slopes(components.T)
+    is_possible = slopes + 2 * errors > FAMILY_HOMOZYGOSITY
+    # Where inbreeding is common, a close family looks the same as a tiny population.
+    alike, members = components.max(axis=1) ** 2, components > 0
+    own = members @ (residuals.deficits.share - (ancestry**2).sum(axis=1)) / members.sum(axis=1)
+    may_be_shown = (by_chance < 1) | ((alike < FIRST_DEGREE) & (own < 2 * alike))
+    is_shown = _are_shown(slopes, np.where(may_be_shown, errors, 1e9))
+    kept = is_possible & ((by_chance < LEVEL) | (may_be_shown & is_shown))
+    return np.column_stack([ancestry, components[kept].T])
 
 
-def _are_ancestry(residuals: Residuals, weights: np.ndarray, components: np.ndarray) -> np.ndarray:
-    slopes, errors = np.array([homozygosity_slope(residuals, weights, x) for x in components.T]).T
+def _are_ancestry(test: HomozygosityTest, components: np.ndarray) -> np.ndarray:
+    residuals, weights, (slopes, errors) = test.residuals, test.weights, test.slopes(components)
     squares, (share, se) = components.astype(float) ** 2, residuals.deficits
     stakes, strengths = squares * weights[:, None], weights @ squares
     # No one can lack more heterozygotes through ancestry than it lacks in all.
@@ -55,92 +70,48 @@ def _are_ancestry(residuals: Residuals, weights: np.ndarray, components: np.ndar
     is_possible |= (stakes * squares).sum(axis=0) < NEGLIGIBLE * strengths
     is_possible &= np.maximum(slopes + 2 * errors, -slopes) > FAMILY_HOMOZYGOSITY
 
-    sizes = np.abs(components) * weights[:, None]
-    links = clear_kinship(residuals, components)
+    sizes, links = np.abs(components) * weights[:, None], clear_kinship(residuals, components)
     is_beyond_kin = strengths**2 > PEDIGREE_REACH * (sizes * (links @ sizes)).sum(axis=0)
+    # What follows the component of a huge family is that family's own variation.
+    is_possible &= np.cumsum(is_beyond_kin & ~is_possible) == 0
+    return is_possible & (is_beyond_kin | _are_shown(slopes, errors))
 
+
+def _are_shown(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Which have clearly more homozygosity than families give, alone or with all before them."""
     evidence = (slopes - FAMILY_HOMOZYGOSITY) / errors
     pooled = np.cumsum(evidence / errors) / np.sqrt(np.cumsum(errors**-2))
-    is_shown = evidence > STANDARD_ERRORS
-    is_shown[: pooled.argmax() + 1] |= pooled.max() > STANDARD_ERRORS
-    return is_possible & (is_beyond_kin | is_shown)
+    together = np.flatnonzero(pooled > np.maximum(STANDARD_ERRORS, pooled.max() - 1))
+    return (evidence > STANDARD_ERRORS) | (np.arange(len(slopes)) <= together.max(initial=-1))
 
 
-def _outsiders(
-    residuals: Residuals, weights: np.ndarray, ancestry: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Groups too small to make a component, whose members are as homozygous as they are alike."""
-    links = clear_kinship(residuals, ancestry)
-    pairs = np.argwhere(np.triu(links > 0) & (clear_kinship(residuals, ancestry, robust=True) == 0))
-    own = residuals.deficits.share - (ancestry**2).sum(axis=1)
-    own -= max(float(np.median(own)), 0)
-    kinship, errors = links[*pairs.T], residuals.deficits.se[pairs]
-    is_level = (
-        np.abs(own[pairs] - kinship[:, None]) < STANDARD_ERRORS * errors + kinship[:, None] / 4
-    )
-    pairs = pairs[(is_level & (own[pairs] > STANDARD_ERRORS * errors)).all(axis=1)]
-    if not len(pairs):
+def _small_groups(residuals: Residuals, ancestry: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Groups too small to make a component, whose members are as homozygous as they are alike.
+
+    With each comes the number of sets of relatives that would be so homozygous by chance.
+    """
+    links, se = clear_kinship(residuals, ancestry), residuals.deficits.se
+    pairs = np.argwhere(np.triu(links > 0))
+    own, kinship = residuals.deficits.share - (ancestry**2).sum(axis=1), links[*pairs.T][:, None]
+    # They may also have the dropout that is usual in the cohort.
+    slack, usual = STANDARD_ERRORS * se[pairs] + kinship / 4, max(float(np.median(own)), 0)
+    is_level = (own[pairs] > kinship - slack) & (own[pairs] < kinship + usual + slack)
+    if not len(pairs := pairs[(is_level & (own[pairs] > 2 * se[pairs])).all(axis=1)]):
         return
     sets = connected_sets(pairs, len(own))
-    sizes = np.bincount(sets)
-    for number in np.argsort(-sizes, kind="stable")[: min((sizes > 1).sum(), _MOST_GROUPS)]:
+    sizes, n_links = np.bincount(sets), np.count_nonzero(links) / 2
+    for number in np.argsort(-sizes, kind="stable")[: min((sizes > 1).sum(), MOST_COMPONENTS)]:
         members = np.flatnonzero(sets == number)
-        alike = links[np.ix_(members, members)][np.triu_indices(len(members), 1)]
-        # Inbred sibs are alike and homozygous too, but more alike than that.
-        most = own[members].mean() + 2 * np.linalg.norm(residuals.deficits.se[members]) / len(
-            members
-        )
-        if not 0 < np.median(alike) < most:
-            continue
-        component = (sets == number) * np.sqrt(np.median(alike), dtype="f4")
-        slope, error = homozygosity_slope(residuals, weights, component)
-        # How many sets of relatives would by chance be of samples that are all this homozygous.
-        by_chance = np.count_nonzero(links) / 2 * np.mean(own >= own[members].min()) ** len(members)
-        evidence = (slope - FAMILY_HOMOZYGOSITY) / error
-        if evidence > (-2 if by_chance < LEVEL else STANDARD_ERRORS):
-            yield component
-
-
-def homozygosity_slope(
-    residuals: Residuals, weights: np.ndarray, component: np.ndarray
-) -> tuple[float, float]:
-    """The homozygosity at a component's loci, over what ancestry would give, and its error."""
-    shares = (weights / weights.sum()).astype(np.float32)
-    mean_square = shares @ component**2
-    # Under random mating, those far out on a bell-shaped component had both parents far out and
-    # so are homozygous anyway. Then only the average over all samples shows anything.
-    bell = min(2 * mean_square**2 / max(shares @ (component**2 - mean_square) ** 2, 1e-30), 1)
-    members = slice(None) if component.all() else np.flatnonzero(component)
-    x, quality, own = component[members], residuals.quality[members], weights[members]
-    pulls = (own * x / ((own * quality) @ x**2)).astype(np.float32)
-    stakes = (own * quality**2 * ((1 - bell) * x**2 + bell * mean_square)).astype(np.float32)
-
-    locus, sensitivity, copies = (
-        residuals.locus,
-        residuals.sensitivity,
-        residuals.copies[:, members],
-    )
-    loadings = copies @ pulls
-    # A locus that lacks heterozygotes has large loadings on anything, so they are standardised.
-    spread = np.einsum("rs,rs,s->r", residuals.copies, residuals.copies, shares)
-    spread = np.bincount(locus, spread - mean_square * loadings**2)
-    spread = np.maximum(spread, spread.mean() / 2)
-    scale = 2 * spread * max(residuals.sureness.mean(), 1e-6)
-    squares = np.bincount(locus, loadings**2) / scale
-
-    # Each member's pairing, times the standardised square as it would be without that member.
-    pairing = residuals.pairing[:, members]
-    usual = pairing.sum(axis=0) / np.float32(sensitivity.sum())
-    product = (pairing - np.outer(sensitivity.astype(np.float32), usual))[locus]
-    by_row = loadings**2 * (product @ stakes)
-    product *= copies
-    by_row -= 2 * loadings * (product @ (stakes * pulls))
-    product *= copies
-    by_row += product @ (stakes * pulls**2)
-    by_locus = np.bincount(locus, by_row) / scale
-    by_locus += squares / spread * np.bincount(locus, product @ (stakes * shares[members]))
-
-    mean = np.average(squares, weights=sensitivity + 1e-12)
-    signal = sensitivity @ (squares - mean) ** 2 / max(mean, 1) ** 2
-    expected = max(signal * (stakes @ (x * (1 - pulls * x * quality)) ** 2), 1e-30)
-    return by_locus.sum() / expected, max(by_locus.std() * len(by_locus) ** 0.5 / expected, 1e-9)
+        alike = np.median(links[np.ix_(members, members)][np.triu_indices(len(members), 1)])
+        margin = 2 * np.linalg.norm(se[members]) / len(members) + alike / 8
+        # Selfing leaves a family only the diversity that its kinship does not take.
+        diversity = 2 * (np.diag(residuals.kinship)[members].mean() - alike)
+        is_selfed = alike > 2 * FIRST_DEGREE and diversity < 1 - alike / 2
+        if 0 < alike < own[members].mean() + margin and not is_selfed:
+            by_chance = n_links * np.mean(own >= own[members].min()) ** len(members)
+            # Inbred sibs are all homozygous by no chance, but they are more alike than that.
+            is_more_alike = alike > own[members].mean() - usual + margin
+            yield (
+                (sets == number) * np.sqrt(alike, dtype="f4"),
+                np.inf if is_more_alike else by_chance,
+            )

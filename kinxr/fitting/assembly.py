@@ -58,12 +58,13 @@ def pool(cohort: xr.Dataset, model: xr.Dataset, ancestry: int | None) -> tuple[x
     total = parts.sum(axis=0) if is_own else np.tensordot(sizes, parts, 1)
     pooled = with_frequencies(model, total / np.maximum(total.sum(axis=1, keepdims=True), 1e-300))
     pooled.attrs["ancestry_labels"] = pooled.attrs.pop("population")
+    by_label = not is_own and bool((parts != parts[0]).any())
     if is_own:
         pooled["allele_count"] = (("variants", "alleles"), total)
-    else:
+    elif by_label:
         pooled[_BY_LABEL] = (("labels", "variants", "alleles"), parts)
         pooled = pooled.assign_coords(labels=read_text(model, "populations"))
-    return persist("Making tables", pooled), Stated(not is_own, ancestry, labels, not is_own)
+    return persist("Making tables", pooled), Stated(not is_own, ancestry, labels, by_label)
 
 
 def source_of(cohort: xr.Dataset, model: xr.Dataset, stated: Stated) -> IndividualGenotypes:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kinxr.execution.runner import run_tasks
 from kinxr.fitting.relatives import FIRST_DEGREE
-from kinxr.models.deficits import Deficits
+from kinxr.models.deficits import SUMS, Deficits
 from kinxr.models.deviations import blocks_of, deviations
 from kinxr.models.individuals import IndividualGenotypes
 
@@ -13,20 +13,19 @@ def locus_deficits(source: IndividualGenotypes, samples: np.ndarray, links: np.n
     """Among some samples with this clear kinship."""
     # Only full sibs and duplicates have whole genotypes in common.
     weights = 1 / (1 + np.square(2 * links * (links > FIRST_DEGREE)).sum(axis=1))
-    sums, blocks = np.zeros((4, len(source.n_alleles))), blocks_of(source)
+    sums, blocks = np.zeros((SUMS, len(source.n_alleles))), blocks_of(source)
     shared = (source, samples, weights)
     for at, part in run_tasks("Looking for null alleles", _sum_block, shared, blocks):
         sums[:, blocks[at]] = part
-    found = Deficits.of(sums)
-    leverage = np.average((source.individuals.levers[samples] ** 2).sum(axis=1), weights=weights)
-    return Deficits(found.share + leverage / 2, found.se)
+    bias = np.average(source.individuals.only(samples).homozygosity_bias, weights=weights)
+    return Deficits.of(sums, bias)
 
 
 def _sum_block(
     shared: tuple[IndividualGenotypes, np.ndarray, np.ndarray], block: slice
 ) -> np.ndarray:
     source, samples, weights = shared
-    sums = np.zeros((4, block.stop - block.start))
+    sums = np.zeros((SUMS, block.stop - block.start))
     for own in deviations(source, samples, block):
         sums[:, own.places - block.start] = own.deficit_sums(weights)
     return sums

@@ -7,7 +7,7 @@ import numpy as np
 from kinxr.fitting.ancestry import find_ancestry
 from kinxr.fitting.components import MOST_COMPONENTS
 from kinxr.fitting.frequencies import Design, regress
-from kinxr.fitting.relatives import clear_kinship, family_weights
+from kinxr.fitting.relatives import clear_kinship, family_weights, kinship_above_strangers
 from kinxr.fitting.residuals import Residuals
 from kinxr.messages import KinxrError
 from kinxr.models.individuals import IndividualGenotypes
@@ -15,7 +15,7 @@ from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS
 
 MOST_SAMPLES = 2048
 _MOST_VALUES, _MOST_LOCI = 10_000_000, 16_384
-_WEIGHING_ROUNDS, _ANCESTRY_ROUNDS = 3, 3
+_WEIGHING_ROUNDS, _ANCESTRY_ROUNDS = 6, 3
 
 
 def reference_loci(
@@ -96,7 +96,7 @@ class Reference:
             components = np.column_stack([components, more])[:, :MOST_COMPONENTS]
             residuals = Residuals.of(source := refit(), everyone)
         for _ in range(_WEIGHING_ROUNDS):
-            earlier, weights = weights, family_weights(links := clear_kinship(residuals))
+            earlier, weights = weights, family_weights(links := kinship_above_strangers(residuals))
             if _are_alike(weights, earlier):
                 weights = earlier
                 break

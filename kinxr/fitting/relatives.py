@@ -8,7 +8,8 @@ from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
 
 FIRST_DEGREE = 2**-2.5
 """The kinship that lies between the first degree and the second."""
-_WEIGHING_STEPS = 8
+_WEIGHING_STEPS, _FLOOR_STEPS, _FEWEST_FOR_QUARTILE = 8, 5, 40
+_QUARTILE = -0.674
 
 
 def clear_kinship(
@@ -28,6 +29,25 @@ def clear_kinship(
         np.maximum(homozygosity + residuals.deficits.se - hidden, 0) * robust, dtype="f4"
     )
     return keep_clear(kinship, hidden, unexplained, STANDARD_ERRORS**0.5 * residuals.noise)
+
+
+def kinship_above_strangers(residuals: Residuals) -> np.ndarray:
+    """As ``clear_kinship``, for residuals that hold no ancestry.
+
+    A huge family makes its members seem less than unrelated to everyone else. So each sample's
+    lower quartile, which is of strangers, says how much of its kinship is hidden.
+    """
+    some, noise = slice(None, None, len(residuals.noise) // 256 + 1), residuals.noise
+    lowered = np.zeros_like(noise)
+    for _ in range(_FLOOR_STEPS if len(noise) >= _FEWEST_FOR_QUARTILE else 0):
+        errors = np.outer(noise, noise[some])
+        left = residuals.kinship[:, some] - lowered[:, None] - lowered[some] - _QUARTILE * errors
+        lowered += np.quantile(left, 0.25, axis=1).astype(np.float32) / 2
+    if lowered.min() > -NEGLIGIBLE:
+        return clear_kinship(residuals)
+    kinship = residuals.kinship - lowered[:, None] - lowered
+    links = keep_clear(kinship, 0.0, np.zeros_like(noise), STANDARD_ERRORS**0.5 * noise)
+    return np.maximum(links, clear_kinship(residuals), out=links)
 
 
 def family_weights(links: np.ndarray) -> np.ndarray:

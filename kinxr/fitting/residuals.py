@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinxr.kernels.genotypes import table_starts
-from kinxr.models.deficits import Deficits
+from kinxr.models.deficits import SUMS, Deficits, discounted
 from kinxr.models.deviations import allele_weights, deviations
 from kinxr.models.individuals import IndividualGenotypes
 
@@ -44,7 +44,7 @@ class Residuals:
         copies, pairing = np.empty((len(locus), n), np.float32), np.empty((n_loci, n), np.float32)
         (sureness, sensitivity), sums, totals = (
             np.empty((2, n_loci)),
-            np.zeros((4, n)),
+            np.zeros((SUMS, n)),
             np.zeros((4, n)),
         )
         for own in deviations(source, samples, None, population):
@@ -54,7 +54,7 @@ class Residuals:
             rows = starts[own.places, None] + np.arange(width := weights.shape[1])
             copies[rows] = own.residuals[:, :width] * np.sqrt(weights, dtype="f4")[:, :, None]
             pairing[own.places] = own.pairing
-            sensitivity[own.places] = own.sensitivity.mean(axis=1).clip(0)
+            sensitivity[own.places] = discounted(own.deficit_sums(np.full(n, 1 / n)))[1].clip(0)
             sums += own.deficit_sums()
             sure = (own.reliability.sum(axis=1) / (own.diversity.sum(axis=1) + 1e-12)).clip(0, 1)
             sureness[own.places] = sure
@@ -63,8 +63,9 @@ class Residuals:
         found, usual, products, squares = totals + 1e-12
         quality = np.maximum(found / usual, 1e-6)
         scales = (quality * np.sqrt(2 * products)).astype(np.float32)
+        deficits = Deficits.of(sums, source.individuals.only(samples).homozygosity_bias)
         # A homozygous sample has larger residuals, and so more kinship by chance with anyone.
-        own = quality * (1 + (deficits := Deficits.of(sums)).share.clip(-0.5, 1))
+        own = quality * (1 + deficits.share.clip(-0.5, 1))
         noise = (own**0.5 * squares**0.25 / scales).astype(np.float32)
         return cls(
             copies,

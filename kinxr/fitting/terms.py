@@ -86,7 +86,7 @@ class _Fit:
         prior = Prior.among(fitted.individuals.ancestry, own.labels, stated.labels)
         runs = runs_of(source, others) if len(others) else []
         parts = dict(run_tasks("Placing samples", _place, (source, prior), runs, resumable=True))
-        inside = Placed.of(fitted.individuals, quality, residuals.deficits)
+        inside = Placed(fitted.individuals.ancestry, quality, *residuals.deficits)
         placed = Placed.joined([inside, *(parts[at] for at in range(len(runs)))])
         order = np.argsort(np.append(samples, others))
         return cls(samples, loci, reference, Placed(*(values[order] for values in placed)))

@@ -11,6 +11,18 @@ from kinxr.models.settings import CONTAMINATION, LEVEL, NEGLIGIBLE, STANDARD_ERR
 _FEWEST_FOR_SPREAD, _ROWS_AT_ONCE = 10, 2**15
 # A sample that could have no heterozygote would make one impossible.
 _MOST = 0.98
+SUMS = 5
+
+
+def discounted(sums: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The sums of pairing, sensitivity, variance and squared pairing.
+
+    The variance is overstated for shallow reads, whose squared pairings measure it better.
+    """
+    pairing, sensitivity, variance, squares, diversity = sums
+    doubt = (1 - 2 * sensitivity / np.maximum(diversity, 1e-12)).clip(0, 1)
+    factor = 1 - doubt * np.maximum(1 - squares / np.maximum(variance, 1e-12), 0)
+    return pairing, sensitivity * factor, variance * factor, squares
 
 
 class Deficits(NamedTuple):
@@ -20,13 +32,15 @@ class Deficits(NamedTuple):
     se: np.ndarray
 
     @classmethod
-    def of(cls, sums: np.ndarray) -> "Deficits":
-        pairing, sensitivity, variance, squares = sums
+    def of(cls, sums: np.ndarray, bias: np.ndarray | float) -> "Deficits":
+        pairing, sensitivity, variance, squares = discounted(sums)
         is_known = sensitivity > 0
         sensitivity = np.where(is_known, sensitivity, 1)
         # One homozygote for a rare allele is far out by theory, but tells little.
         spread = np.sqrt(np.maximum(np.maximum(variance, squares), 1e-12))
-        return cls(pairing / sensitivity * is_known, np.where(is_known, spread / sensitivity, 1e3))
+        return cls(
+            (pairing / sensitivity - bias) * is_known, np.where(is_known, spread / sensitivity, 1e3)
+        )
 
     def beyond(self, share: float) -> "Deficits":
         """What is left when so many are missing for another reason."""

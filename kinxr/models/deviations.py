@@ -27,7 +27,7 @@ class Deviations(NamedTuple):
 
     def deficit_sums(self, weights: np.ndarray | None = None) -> np.ndarray:
         """For ``Deficits.of``: by sample, or with the samples' weights by locus."""
-        parts = (self.pairing, self.sensitivity, self.variance, self.pairing**2)
+        parts = (self.pairing, self.sensitivity, self.variance, self.pairing**2, self.diversity)
         if weights is None:
             return np.array([own.sum(axis=0, dtype=float) for own in parts])
         return np.array([own @ weights.astype(np.float32) for own in parts], dtype=float)

@@ -55,6 +55,11 @@ class Individuals:
         """(samples, 1 + components), whose product for two samples is their leverage."""
         return np.column_stack([np.ones(len(self.ancestry)), self.ancestry]) * self.leverage**0.5
 
+    @property
+    def homozygosity_bias(self) -> np.ndarray:
+        """Slopes that lean towards a sample make it seem less homozygous, and others more."""
+        return (self.levers[:, 1:] ** 2).sum(axis=1) * np.where(self.counted, -0.5, 0.5)
+
     def bias(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The sharing that unrelated pairs seem to have. The two arrays of samples broadcast.
 

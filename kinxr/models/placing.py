@@ -12,7 +12,7 @@ from kinxr.execution.chunks import split_along_chunks
 from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import read_small, read_text
 from kinxr.labels import positions
-from kinxr.models.deficits import Deficits
+from kinxr.models.deficits import SUMS, Deficits
 from kinxr.models.deviations import allele_weights, copy_variance, deviations
 from kinxr.models.genotypes import LazyGenotypes
 from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_individual_genotypes
@@ -58,12 +58,6 @@ class Placed(NamedTuple):
     deficit_se: np.ndarray
 
     @classmethod
-    def of(cls, individuals: Individuals, quality: np.ndarray, deficits: Deficits) -> "Placed":
-        # Frequencies that lean towards a sample make it seem less homozygous, and others more.
-        leverage = (individuals.levers**2).sum(axis=1) * np.where(individuals.counted, 0.5, -0.5)
-        return cls(individuals.ancestry, quality, deficits.share + leverage, deficits.se)
-
-    @classmethod
     def joined(cls, parts: Sequence[tuple[np.ndarray, ...]]) -> "Placed":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -81,7 +75,7 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Pla
     source, weights = replace(source, individuals=blank), allele_weights(means)
     weighted, most = source.slopes * weights[:, :, None], (weights * copy_variance(means)).sum()
     scores, quality = np.zeros((n_components, len(samples))), np.zeros(len(samples))
-    sums = np.zeros((4, len(samples)))
+    sums = np.zeros((SUMS, len(samples)))
     for own in deviations(source, samples):
         scores += np.tensordot(
             weighted[own.places, : own.residuals.shape[1]], own.residuals, _ALLELES
@@ -96,7 +90,9 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Pla
             precision = quality[at] * information + np.diag(1 / variance)
             ancestry[samples[at]] = np.linalg.solve(precision, scores[:, at] + mean / variance)
         sums = np.sum([own.deficit_sums() for own in deviations(source, samples)], axis=0)
-    return Placed.of(blank.only(samples), quality, Deficits.of(sums))
+    return Placed(
+        ancestry[samples], quality, *Deficits.of(sums, blank.only(samples).homozygosity_bias)
+    )
 
 
 @dataclass(frozen=True)

@@ -209,3 +209,49 @@ def test_a_fitted_model_is_not_fitted_again():
         cohort.kin.fit_model(model, ancestry=1)
     with pytest.raises(kinxr.KinxrError, match="not both"):
         cohort.kin.fit_model(model, error=0.01)
+
+
+@pytest.mark.parametrize("size", [5, 10])
+def test_many_small_populations_are_not_families(size):
+    model = pooled(13, [size] * 25, 3 * N_LOCI, 0.1).kin.fit_model()
+    assert model.sizes["components"] in (24, 25)
+    assert (model["sample_weight"] == 1).all()
+
+
+def test_ancestry_shows_through_selfing():
+    rng, calls = (
+        np.random.default_rng(14),
+        pooled(14, [60] * 3, N_LOCI, 0.1)["call_genotype"].values,
+    )
+    assert cohort_of(copy_one_allele(rng, calls, 0.9)).kin.fit_model().sizes["components"] == 2
+
+
+def test_ancestry_shows_at_half_a_read():
+    rng, cohort = np.random.default_rng(15), pooled(15, [80, 80], 3 * N_LOCI, 0.08)
+    dosages, chances = cohort["call_genotype"].values.sum(axis=2), np.array([0.005, 0.5, 0.995])
+    depth = rng.poisson(0.5, dosages.shape)
+    reads = rng.binomial(depth, chances[dosages])[..., None]
+    likelihoods = chances**reads * (1 - chances) ** (depth[..., None] - reads)
+    cohort = cohort.drop_vars("call_genotype").assign(
+        call_genotype_likelihood=(("variants", "samples", "genotypes"), likelihoods)
+    )
+    assert cohort.kin.fit_model().sizes["components"] == 1
+
+
+def test_huge_families_with_dropout_make_no_component():
+    calls = families(16, [150, 100], N_LOCI, n_unrelated=80, half=True)["call_genotype"].values
+    model = cohort_of(copy_one_allele(np.random.default_rng(16), calls, 0.15)).kin.fit_model()
+    assert model.sizes["components"] == 0
+    assert model["sample_weight"][:250].sum() < 20
+
+
+def test_selfed_families_are_not_tiny_populations():
+    rng = np.random.default_rng(17)
+    calls = founders(rng, 1000, frequencies_of(rng, 2 * N_LOCI))
+    for size in (1000, 1000, 200):
+        parents, mothers = calls, rng.permutation(1000)[:size]
+        fathers = np.where(rng.random(size) < 0.6, mothers, rng.integers(1000, size=size))
+        calls = offspring(rng, parents[:, mothers], parents[:, fathers])
+    model = cohort_of(np.concatenate([calls, parents[:, :200]], axis=1)).kin.fit_model()
+    assert model.sizes["components"] == 0
+    assert model["sample_inbreeding"].mean() > 10 * model["sample_dropout"].mean()

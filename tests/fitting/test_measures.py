@@ -60,13 +60,16 @@ def test_components_are_those_of_a_full_eigendecomposition():
     rng = np.random.default_rng(2)
     planted, noise = rng.normal(size=(300, 3)) * [0.2, 0.15, 0.1], rng.normal(0, 0.007, (300, 300))
     kinship = (planted @ planted.T + noise + noise.T).astype(np.float32)
-    found = principal_components(kinship, np.ones(300), None, 0)
+    found = principal_components(kinship, np.ones(300), np.full(300, 0.1), None, 0)
     values, vectors = np.linalg.eigh(kinship)
     np.testing.assert_allclose(
         found @ found.T, vectors[:, -3:] * values[-3:] @ vectors[:, -3:].T, atol=1e-4
     )
     assert (
-        principal_components((noise + noise.T).astype(np.float32), np.ones(300), None, 0).size == 0
+        principal_components(
+            (noise + noise.T).astype(np.float32), np.ones(300), np.full(300, 0.1), None, 0
+        ).size
+        == 0
     )
 
 
