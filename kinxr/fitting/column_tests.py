@@ -103,7 +103,7 @@ def _test(groups: pd.Categorical, values: np.ndarray) -> tuple[int, int, str, fl
     by_group = np.bincount(group, gaps) ** 2 / sizes
     # Groups explain some by chance, which is taken off.
     left = (gaps @ gaps - by_group.sum()) / (len(gaps) - len(sizes)) / gaps.var(ddof=1)
-    odd = groups.categories[is_large][by_group.argmax()]
+    odd = groups.categories[is_large][int(by_group.argmax())]
     return len(values), len(sizes), odd, round(max(1 - left, 0), 2), p
 
 

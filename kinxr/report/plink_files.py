@@ -21,7 +21,7 @@ def kin0(result: Classification) -> bytes:
     is_within_set = pairs[_SIDES].isin(set(sets["sample"]) - set(copies)).any(axis=1)
     across = pairs[~is_within_set]
     for side in _SIDES:
-        own = [copies.get(name, [name]) for name in across[side]]
+        own = pd.Series([copies.get(name, [name]) for name in across[side]], across.index, object)
         across = across.assign(**{side: own}).explode(side)
     pairs = pd.concat([pairs[is_within_set], across])
     names = _plink_names(result.qc)
