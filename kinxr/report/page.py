@@ -23,7 +23,7 @@ from kinxr.report.figures import new_figure
 from kinxr.report.findings import findings_by_topic
 from kinxr.report.kin_findings import MEANINGS
 from kinxr.report.kin_plots import plot_classes, plot_fit, plot_loci, plot_mixture
-from kinxr.report.quality_findings import notable_columns
+from kinxr.report.quality_findings import close_pairs, notable_columns
 from kinxr.report.sample_plots import plot_ancestry, plot_column, plot_sample_quality
 
 _MOST_ROWS, _MOST_FITS, _MOST_COMPONENTS, _MOST_COLUMNS = 1000, 8, 4, 4
@@ -99,8 +99,13 @@ def render(result: Result) -> str:
     return template.render(
         quality=quality, kin=kin, findings=findings_by_topic(result), table=table,
         pictures=_pictures(quality, kin), meanings=MEANINGS, columns=_COLUMNS, settings=settings,
-        contaminated=mixed, sure=SURE,
+        contaminated=mixed, is_swamped=_is_swamped(quality), sure=SURE,
     )  # fmt: skip
+
+
+def _is_swamped(quality: QualityControl) -> bool:
+    _, kin, strangers = close_pairs(quality)
+    return strangers > max(kin, 1)
 
 
 def _pictures(quality: QualityControl, kin: Classification | None) -> dict[str, list[str]]:
@@ -116,7 +121,7 @@ def _pictures(quality: QualityControl, kin: Classification | None) -> dict[str, 
         "fits": [
             _picture(plot, quality, population=name)
             for name in populations
-            for plot in (plot_fit, plot_mixture)
+            for plot in ([plot_fit] if _is_swamped(quality) else [plot_fit, plot_mixture])
         ],
         "classes": [_picture(plot_classes, kin, *own) for own in ratios],
         "ancestry": [_picture(plot_ancestry, quality, *plane) for plane in planes],

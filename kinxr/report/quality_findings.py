@@ -130,10 +130,16 @@ def _spread(quality: QualityControl) -> Iterator[str]:
         yield f"{where} scores of unrelated pairs spread {width}."
 
 
+def close_pairs(quality: QualityControl) -> tuple[int, float, float]:
+    """Pairs that the scan puts in the first degree: those seen, and kin and strangers as fitted."""
+    close = quality.histogram[quality.histogram["bin_lower"] > FIRST_DEGREE]
+    strangers = close["expected_U"].sum()
+    return close["kept_pairs"].sum(), close["expected_as_fitted"].sum() - strangers, strangers
+
+
 def _mixture(quality: QualityControl) -> Iterator[str]:
     """Rare alleles inflate the scan's kinship, so only a lack of close pairs shows a misfit."""
-    close = quality.histogram[quality.histogram["bin_lower"] > FIRST_DEGREE]
-    observed, expected = close["kept_pairs"].sum(), close["expected_as_fitted"].sum()
+    observed, expected, _ = close_pairs(quality)
     if observed < expected / 2 - STANDARD_ERRORS * (expected / 2) ** 0.5:
         yield (
             f"The classes of kin fit poorly: they expect about {rough(expected)} pairs with a "
