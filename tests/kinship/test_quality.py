@@ -85,10 +85,14 @@ def test_faulty_loci_and_samples_are_set_aside_with_their_reasons(faulty):
         **{f"v{n}": "associated with sex" for n in range(680, 700)},
         "s41": "duplicate of s40",
         "s42": "duplicate of s40",
-        "s50": "excess heterozygosity",
+        "s50": "contaminated",
         "s60": "low call rate",
         "s61": "no calls",
     }
+    assert faulty.qc.set_aside.set_index("name")["donor"]["s50"] == "s51"
+    assert faulty.qc.samples["donor"].tolist() == ["s51" if n == 50 else "" for n in range(600)]
+    assert faulty.set_aside_pairs.empty
+    assert faulty.classes["estimated"][0] == 3
     assert faulty.qc.duplicates["set"].tolist() == [1, 1, 1]
     assert faulty.qc.histogram["kept_pairs"].sum() == 595 * 594 // 2
     assert faulty.qc.histogram["all_pairs"].sum() == 598 * 597 // 2

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import kinxr
 from kinxr.cohorts.life_records import read_birth_years, read_sexes
 from kinxr.fitting.relatives import connected_sets
-from kinxr.kinship.groups import full_sib_groups, strata_counts, unrelated_subset
+from kinxr.kinship.groups import full_sib_groups, unrelated_subset
+from kinxr.kinship.strata import Strata
 from tests.builders import cohort_of
 
 
@@ -112,9 +113,9 @@ def test_strata_count_every_comparison_once(links, years):
         (a, b) for a, b in itertools.combinations(range(8), 2) if population[a] == population[b]
     ]
     kin = np.array([pair for pair in compared if pair in links], dtype=int).reshape(-1, 2)
-    table = strata_counts(
-        pd.DataFrame({"y": years}), population, kin, np.full(len(kin), "HS"), ["HS"]
-    )
+    strata = Strata.of(pd.DataFrame({"y": years}), population)
+    table = strata.table(population == 0, kin, np.full(len(kin), "HS"), ["HS"])
+    assert table["compared"].sum() == 6
     assert table["comparisons"].sum() == len(compared)
     for row in table.itertuples():
         own = {(a, b) for a, b in compared if {years[a], years[b]} == {row.y_0, row.y_1}}

@@ -50,8 +50,12 @@ def test_shallow_reads_are_classified_by_their_likelihoods(calls, form, evidence
 
 def test_the_fall_from_estimated_frequencies_follows_depth():
     cohort = sequenced(kinxr.simulate_cohort(60, 2000, kin={}, error=0).compute(), 1.5)
-    fit = cohort.kin.qc(cohort.kin.model()).fit.iloc[0]
-    assert fit["theory_shift"] == pytest.approx(fit["observed_shift"], rel=0.15)
+    result = cohort.kin.qc()
+    fit, scores = (
+        result.fit.iloc[0],
+        cohort.kin.log_lr("HS/U", result.model).values[np.triu_indices(60, 1)],
+    )
+    assert fit["observed_shift"] == pytest.approx(np.nanmean(scores) - fit["theory_mean"], rel=0.15)
 
 
 def test_errors_that_likelihoods_do_not_admit_are_estimated():
@@ -67,14 +71,14 @@ def test_a_contaminated_sample_is_set_aside(calls):
     mixed[:, 150] = np.sort(mixed[:, 150:152].reshape(-1, 4))[:, [0, 3]]
     cohort = sequenced(calls.assign(call_genotype=(calls["call_genotype"].dims, mixed)), 12)
     reasons = cohort.kin.qc(cohort.kin.model()).samples["reason"]
-    assert reasons[150] == "excess heterozygosity"
+    assert reasons[150] == "contaminated"
     assert reasons.drop(150).isin(["", "duplicate"]).all()
 
 
-def test_a_large_family_is_weighed_down_as_it_is_for_calls(caplog):
+def test_a_large_family_is_weighed_down_as_it_is_for_calls():
     cohort = sequenced(families(0, [40], 2000, n_unrelated=60), 12)
     result = cohort.kin.classify(cohort.kin.model())
-    assert "weighed down" in caplog.text
+    assert result.qc.model["sample_weight"][:40].sum() < 4
     assert (result.pairs["relationship"] == "FS").sum() == 40 * 39 // 2
 
 

@@ -16,6 +16,8 @@ DEGREES = ("MZ", "PO", "FS", "HS", "HAN", "4th", "5th", "U")
 
 _MAP_LOCI, _INBREEDING = 500, np.linspace(0, 1, 21)
 _EDGES = np.concatenate([[0], (SIDE[1:] + SIDE[:-1]) / 2, [1]])
+# A sum of segments of exponential length is 3/4 as skewed as a beta distribution of its variance.
+_STRETCH = 4 / 3
 
 
 class Meioses(NamedTuple):
@@ -121,6 +123,7 @@ class Inheritance:
         ancestors = self.inbreeding if side.is_inbred else _INBREEDING == 0
         means = (1 + _INBREEDING[ancestors > 0, None]) / 2 ** (side.n - 1)
         means = np.minimum(means * np.exp(shape.log_mean), 0.99)
-        size = 1 / np.clip(shape.width * self.variances[side.n], 1e-3, 0.3) - 1
-        chances = np.diff(betainc(means * size, (1 - means) * size, _EDGES)).clip(0)
-        return ancestors[ancestors > 0] @ chances
+        size = _STRETCH**2 / np.clip(shape.width * self.variances[side.n], 1e-3, 0.3) - 1
+        edges = means + (_EDGES[1:-1] - means) / _STRETCH
+        below = betainc(means * size, (1 - means) * size, edges)
+        return ancestors[ancestors > 0] @ np.diff(below, prepend=0, append=1).clip(0)
