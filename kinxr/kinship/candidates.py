@@ -1,7 +1,7 @@
 """One scan of all pairs by their sharing, and the likelihoods of those that may be kin."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from kinxr.execution.budget import process_memory
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
 from kinxr.fitting.class_thresholds import ClassThresholds
-from kinxr.fitting.classes import CLASSES
+from kinxr.fitting.classes import CLASSES, FS, MZ
 from kinxr.fitting.mixture.census import Levels
 from kinxr.fitting.mixture.sieve import Sieve
 from kinxr.fitting.mixture.surfaces import KAPPAS, Surfaces, tempering
@@ -215,4 +215,14 @@ def _score_batch(shared: tuple[PairScorer, np.ndarray], batch: PairBatch) -> np.
     scorer, kappas = shared
     assert isinstance(scorer, IndividualScorer)
     logs, _, information, counts = scorer.surface(batch, kappas)
+    # Two shared copies may differ as far as their owners' inbreeding does, which makes a selfed
+    # offspring a copy of its parent. It is known by having half of the parent's heterozygotes.
+    individuals = scorer.individual.individuals
+    fewer, more = np.sort(1 - individuals.inbreeding[batch.pairs], axis=1).T
+    if (selfed := (fewer < more * 3 / 4) & (logs[MZ] > logs[FS])).any():
+        outbred = replace(individuals, inbreeding=np.zeros_like(individuals.inbreeding))
+        scorer = scorer.of(scorer.textbook, replace(scorer.individual, individuals=outbred))
+        logs[:, selfed] = scorer.surface(
+            PairBatch(batch.population, batch.pairs[selfed]), kappas
+        ).logs
     return np.vstack([logs, information, counts]).T

@@ -38,7 +38,7 @@ from kinxr.models.individuals import Individuals
 from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import EVIDENCE_CLASSES, as_model
-from kinxr.models.settings import LEVEL, SURE
+from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.reducers import Best
@@ -105,7 +105,7 @@ class Inspection:
         """Those probably of the third degree or closer, or that may well be of the second."""
         return np.vstack(
             [
-                own.found.pairs[is_close(chances) | (chances[:, :HAN].sum(axis=1) > 1 - SURE)]
+                own.found.pairs[is_close(chances) | (chances[:, :HAN].sum(axis=1) > LEVEL)]
                 for own in self.kin.values()
                 for chances in [own.best.chances]
             ]

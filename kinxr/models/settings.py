@@ -54,5 +54,4 @@ WRONG_RECORDS = 0.001
 genotypes still show the conflict."""
 
 SURE = 0.95
-"""A label is resolved at this probability, and two samples are unrelated only if it is as sure that
-they are not of the second degree or closer."""
+"""A label is resolved at this probability, as at odds of about 20 to 1."""

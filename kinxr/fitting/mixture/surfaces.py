@@ -16,7 +16,7 @@ SIDE = np.append(np.arange(0, 0.95, 0.02), 1.0)
 LARGER, SMALLER = np.tril_indices(len(SIDE))
 """The points of the grid, as places in ``SIDE``. The first is that of unrelated pairs."""
 
-_N_NODES, _PAIRS_AT_ONCE = (38, 8, 1), 256
+_N_NODES, _PAIRS_AT_ONCE = (34, 8, 1), 256
 # The sides of MZ, PO, FS, HS and HAN.
 _OF_CLASSES = np.array([[1, 1, 0.5, 0.5, 0.25], [1, 0, 0.5, 0, 0]])
 
