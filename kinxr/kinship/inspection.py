@@ -41,7 +41,7 @@ from kinxr.models.schema import EVIDENCE_CLASSES, as_model
 from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
-from kinxr.scoring.reducers import Best
+from kinxr.scoring.reducers import Best, candidates
 from kinxr.scoring.scorer import PairScorer
 
 DUPLICATE = "duplicate"
@@ -225,7 +225,11 @@ def _donors(scanner: Scanner, original: np.ndarray) -> np.ndarray:
         scanner.individuals.contaminated & scanner.is_scanned,
     )
     if is_mixed.any():
-        nearest = scanner.involving(is_mixed, Best(_POSSIBLE_DONORS))
-        pairs = np.vstack([np.empty((0, 2), int), *(own["pair"] for own in nearest.pieces())])
-        donor[is_mixed] = donors(scanner.aligned, np.flatnonzero(is_mixed), original[pairs])
+        # The search also gives every other sample its best partners, which are the contaminated.
+        found = scanner.involving(is_mixed, Best(_POSSIBLE_DONORS)).pieces()
+        found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *found])
+        pairs = found["pair"][np.argsort(-found["score"], kind="stable")]
+        mixed = np.flatnonzero(is_mixed)
+        nearest = [pairs[(pairs == own).any(axis=1)][:_POSSIBLE_DONORS] for own in mixed]
+        donor[mixed] = donors(scanner.aligned, mixed, original[np.vstack(nearest)])
     return donor
