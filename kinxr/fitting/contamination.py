@@ -6,6 +6,7 @@ own two, so they explain its extra heterozygotes, where a relative's take the pl
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +14,15 @@ import numpy as np
 from kinxr.cohorts.glimpse import evenly
 from kinxr.execution.chunks import slices_along_chunks
 from kinxr.execution.runner import run_tasks
-from kinxr.fitting.leaks import Leaks, highest_support
-from kinxr.models.individuals import IndividualGenotypes, Strip, lazy_individual_genotypes
+from kinxr.fitting.leaks import Leaks, highest_support, weights_of
+from kinxr.models.individuals import IndividualGenotypes, lazy_individual_genotypes
 from kinxr.models.likelihoods import GenotypeWeights
 from kinxr.models.placing import lazy_individuals
 from kinxr.models.settings import NEGLIGIBLE
 from kinxr.scoring.aligned import AlignedCohort
 
-_MOST_LOCI, _MOST_CELLS, _BLOCK_LOCI, _PARTNERS_AT_ONCE = 8192, 2**17, 1024, 8
+_MOST_LOCI, _MOST_CELLS, _BLOCK_LOCI = 8192, 2**17, 1024
+_PARTNERS_AT_ONCE, _FINALISTS = 256, 4
 
 
 class PairTerms(NamedTuple):
@@ -57,12 +59,34 @@ def donors(aligned: AlignedCohort, samples: np.ndarray, pairs: np.ndarray) -> np
 def _donor(genotypes: IndividualGenotypes, task: tuple[int, int, np.ndarray]) -> int:
     sample, population, partners = task
     genotypes = genotypes.only(_affordable(genotypes.genotypes.n_genotypes))
-    odds = [
-        log_odds(terms, len(genotypes.individuals.dropout))
-        for batch in np.split(partners, range(_PARTNERS_AT_ONCE, len(partners), _PARTNERS_AT_ONCE))
-        for terms in pair_terms(genotypes, population, sample, batch)
-    ]
+    if len(partners) > 2 * _FINALISTS:
+        partners = _finalists(genotypes, population, sample, partners)
+    n_samples = len(genotypes.individuals.dropout)
+    odds = [log_odds(own, n_samples) for own in pair_terms(genotypes, population, sample, partners)]
     return int(partners[np.argmax(odds)]) if max(odds) > 0 else -1
+
+
+def _finalists(
+    source: IndividualGenotypes, population: int, sample: int, partners: np.ndarray
+) -> np.ndarray:
+    """Those that a middling leak fits best: beside a stranger, and beside kin too.
+
+    A contaminated sample resembles everybody, so it can have hundreds of partners.
+    """
+    weights = weights_of(np.array([(m, 0, 0, 0.3, 0.75, 0) for m in (0, 0.5, 1)]))
+    parts = []
+    for batch in np.split(partners, range(_PARTNERS_AT_ONCE, len(partners), _PARTNERS_AT_ONCE)):
+        logs = np.zeros((4, len(batch)))
+        for terms, posteriors, _ in _strips(source, population, sample, batch):
+            rows = np.concatenate(
+                [np.tensordot(weights[:1], terms[0], 1), np.tensordot(weights, terms[1], 1)]
+            )
+            chances = rows.transpose(2, 0, 1) @ posteriors
+            logs += np.log(np.where(chances > 0, chances, 1)).sum(axis=0)
+        parts.append(logs)
+    donor, *others = np.hstack(parts)
+    gains = (donor - others[0], donor - np.max(others, axis=0))
+    return np.unique([partners[np.argsort(-own, kind="stable")[:_FINALISTS]] for own in gains])
 
 
 def _affordable(n_genotypes: np.ndarray) -> np.ndarray:
@@ -98,40 +122,43 @@ def pair_terms(
     source: IndividualGenotypes, population: int, sample: int, partners: np.ndarray
 ) -> list[PairTerms]:
     """For each partner, at the loci that both have."""
+    strips, everyone = list(_strips(source, population, sample, partners)), source.individuals
+    doubts = np.concatenate([own for *_, own in strips])
+    usual = np.mean(everyone.dropout + everyone.inbreeding) + doubts.sum() / max(len(doubts), 1)
+    found = []
+    for column in range(len(partners)):
+        parts = [np.einsum("htyl,ly->htl", terms, own[..., column]) for terms, own, _ in strips]
+        is_told = np.concatenate([own[..., column].any(axis=1) for _, own, _ in strips])
+        donor, kin, kin_of_donor = np.concatenate(parts, axis=2).compress(is_told, axis=2)
+        found.append(PairTerms(donor, kin, kin_of_donor, float(usual) + NEGLIGIBLE))
+    return found
+
+
+def _strips(
+    source: IndividualGenotypes, population: int, sample: int, partners: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """A sample's ``Leaks.terms``, the partners' posteriors, and its ``hidden_heterozygotes``.
+
+    The posteriors are (loci, genotypes, partners), and 0 unless both samples have a call.
+    """
     reader, loci = source.genotypes.reader, source.genotypes.loci
-    chosen, everyone = np.union1d(partners, [sample]), source.individuals
-    own, *columns = np.searchsorted(chosen, [sample, *partners]).tolist()
-    parts, doubts = [], []
+    chosen, dropout = np.union1d(partners, [sample]), source.individuals.dropout[partners]
+    own, others = np.searchsorted(chosen, sample), np.searchsorted(chosen, partners)
     for block in slices_along_chunks(loci, reader.chunks[0], _BLOCK_LOCI):
-        for strip in source.strips(population, block, chosen):
-            leaks, evidence = Leaks.of(strip.frequencies.shape[1]), strip.likelihoods[:, :, own]
-            doubts.append(leaks.hidden_heterozygotes(evidence[strip.called[:, own]]))
+        for _, likelihoods, called, frequencies in source.strips(population, block, chosen):
+            leaks, evidence = Leaks.of(frequencies.shape[1]), likelihoods[:, :, own]
+            doubts = leaks.hidden_heterozygotes(evidence[called[:, own]])
             if isinstance(source.genotypes, GenotypeWeights):
                 evidence = _as_calls(evidence)
-            terms = leaks.terms(evidence, strip.frequencies[:, :, own])
-            parts.append(
-                [
-                    _given(terms, strip, own, column, everyone.dropout[chosen[column]])
-                    for column in columns
-                ]
-            )
-    doubt = np.concatenate(doubts)
-    usual = np.mean(everyone.dropout + everyone.inbreeding) + doubt.sum() / max(len(doubt), 1)
-    joined = (np.concatenate(own, axis=2) for own in zip(*parts, strict=True))
-    return [PairTerms(a, b, c, float(usual) + NEGLIGIBLE) for a, b, c in joined]
+            read = likelihoods[:, :, others]
+            read += dropout * (leaks.dropping @ read)
+            read *= leaks.prior(frequencies[:, :, others])
+            is_told = called[:, [own]] & called[:, others]
+            read *= (is_told / np.maximum(read.sum(axis=1), 1e-300))[:, None]
+            yield leaks.terms(evidence, frequencies[:, :, own]), read, doubts
 
 
 def _as_calls(likelihoods: np.ndarray) -> np.ndarray:
     """A likelihood expects two alleles in equal parts. A mixture's are not, so only calls count."""
     is_best = likelihoods == likelihoods.max(axis=1, keepdims=True)
     return np.where(is_best, 1, NEGLIGIBLE / 10)
-
-
-def _given(terms: np.ndarray, strip: Strip, own: int, other: int, dropout: float) -> np.ndarray:
-    """Terms for each genotype of a partner, summed over its posterior."""
-    leaks, evidence = Leaks.of(strip.frequencies.shape[1]), strip.likelihoods[:, :, other]
-    evidence = evidence + dropout * evidence @ leaks.dropping.T
-    posterior = leaks.prior(strip.frequencies[:, :, other]) * evidence
-    total = posterior.sum(axis=1)
-    is_told = strip.called[:, own] & strip.called[:, other] & (total > 0)
-    return np.asarray(np.einsum("htyl,ly->htl", terms, posterior)[..., is_told] / total[is_told])

@@ -40,7 +40,9 @@ class Leaks(NamedTuple):
 
     def prior(self, frequencies: np.ndarray) -> np.ndarray:
         first, second = self.sides
-        return np.asarray(frequencies[:, first] * frequencies[:, second] * (1 + (first != second)))
+        found: np.ndarray = frequencies[:, first] * frequencies[:, second]
+        found[:, first != second] *= 2
+        return found
 
     def hidden_heterozygotes(self, likelihoods: np.ndarray) -> np.ndarray:
         """For each seeming homozygote, the chance that a heterozygote read so would seem one."""

@@ -15,7 +15,7 @@ from tests.populations import offspring
 from tests.twins import contamination as twin
 
 SAMPLE, MOTHER, SIB, HALF_SIB, COPY, DONOR, DONORS_PARENT, STRANGER = range(8)
-PAIRS = np.array([(other, SAMPLE) for other in range(1, 8)])
+PAIRS = np.array([(other, SAMPLE) for other in range(1, 50)])
 
 
 def terms_of(cohort, model, partner):
