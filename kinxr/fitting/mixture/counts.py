@@ -80,7 +80,10 @@ class Posterior:
 
     @functools.cached_property
     def likelihoods(self) -> np.ndarray:
-        return self.scan.surfaces.averaged(self.mixture.priors)
+        likelihoods = self.scan.surfaces.averaged(self.mixture.priors)
+        # Two samples that were merged as duplicates are nothing else, however common parents are.
+        likelihoods[self.scan.pairs[:, 0] == self.scan.pairs[:, 1], 1:] = 0
+        return likelihoods
 
     @functools.cached_property
     def chances(self) -> np.ndarray:
