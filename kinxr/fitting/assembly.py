@@ -104,6 +104,8 @@ def assemble(cohort: xr.Dataset, model: xr.Dataset, terms: Terms) -> xr.Dataset:
     model = model.drop_dims("labels", errors="ignore").drop_vars(NULL_FREQUENCY, errors="ignore")
     if terms.weights.min() < 1 and settings_of(model).has_own_frequencies:
         model = model.assign_attrs(FrequencySource.WEIGHTED.attrs)
+        copies = read_small(model["allele_count"]).sum(axis=1, keepdims=True) * terms.weights.mean()
+        model["allele_count"] = (("variants", "alleles"), source.frequencies[0] * copies)
     model = with_frequencies(model, source.frequencies[0]).assign_attrs(
         assumed_error=model.attrs["error"]
     )

@@ -78,16 +78,18 @@ class Reference:
 
         components = np.zeros((len(everyone), 0))
 
-        def refit() -> IndividualGenotypes:
-            design = Design.of(weights, quality, stated.columns(components))
+        def refit(by_label: bool = True) -> IndividualGenotypes:
+            columns = stated.columns(components) if by_label else components
+            design = Design.of(weights, quality, columns)
             return regress(pooled, design, stated.means).applied_to(pooled, design)
 
-        if stated.columns(components).size:
-            residuals = Residuals.of(source := refit(), everyone)
         for _ in range(_WEIGHING_ROUNDS):
             earlier, weights = weights, family_weights(clear_kinship(residuals, robust=True))
             if stated.means or _are_alike(weights, earlier):
                 break
+            residuals = Residuals.of(source := refit(by_label=False), everyone)
+        # Labels come after weights, or a group that is one family would pass for a population.
+        if stated.columns(components).size:
             residuals = Residuals.of(source := refit(), everyone)
         # Strong ancestry hides what is weaker, so what it leaves is searched again.
         for _ in range(_ANCESTRY_ROUNDS if stated.n_components is None else 1):

@@ -49,7 +49,9 @@ class Residuals:
         )
         for own in deviations(source, samples, None, population):
             n_alleles = own.residuals.shape[1]
-            weights = allele_weights(source.frequencies[population, own.places, :n_alleles])
+            weights = allele_weights(
+                means := source.frequencies[population, own.places, :n_alleles]
+            )
             weights = weights.sum(axis=1, keepdims=True) if n_alleles == 2 else weights
             rows = starts[own.places, None] + np.arange(width := weights.shape[1])
             copies[rows] = own.residuals[:, :width] * np.sqrt(weights, dtype="f4")[:, :, None]
@@ -59,7 +61,7 @@ class Residuals:
             sure = (own.reliability.sum(axis=1) / (own.diversity.sum(axis=1) + 1e-12)).clip(0, 1)
             sureness[own.places] = sure
             totals[:3] += own.reliability.sum(axis=0), sure @ own.diversity, sure**2 @ own.diversity
-            totals[3] += sure**2 @ own.diversity**2 / max(n_alleles - 1, 1)
+            totals[3] += sure**2 / _freedom(means) @ own.diversity**2
         found, usual, products, squares = totals + 1e-12
         quality = np.maximum(found / usual, 1e-6)
         scales = (quality * np.sqrt(2 * products)).astype(np.float32)
@@ -95,3 +97,11 @@ def _assumed_deficit(source: IndividualGenotypes, population: int) -> float:
     first_heterozygote = (table_starts(sizes) + sizes)[sizes > 1]
     read = source.errors[population, first_heterozygote[:, None] + np.arange(3)]
     return float(read[:, ::2].sum() / max(read.sum(), 1e-12)) if read.size else 0.0
+
+
+def _freedom(frequencies: np.ndarray) -> np.ndarray:
+    """How many independent rows of equal variance each locus's copies amount to."""
+    shares = allele_weights(frequencies) * frequencies
+    mixed = (shares * frequencies).sum(axis=1)
+    squares = (shares**2 * (1 - 2 * frequencies)).sum(axis=1) + mixed**2
+    return np.maximum((shares.sum(axis=1) - mixed) ** 2 / np.maximum(squares, 1e-12), 1)

@@ -9,11 +9,12 @@ from kinxr.fitting.ancestry import find_ancestry
 from kinxr.fitting.reference import hidden_kinship, reference_loci
 from kinxr.fitting.relatives import clear_kinship, family_weights
 from kinxr.fitting.residuals import Residuals
+from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.ratios import parse_ratios
+from kinxr.models.schema import FrequencySource
 from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
-from kinxr.scoring.kinship import TileSums
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer
 
@@ -51,39 +52,59 @@ def _scorer(aligned: AlignedCohort) -> Lazy[PairScorer]:
 
 def lazy_spread(aligned: AlignedCohort, population: np.ndarray, seed: int) -> Lazy[Misfit]:
     """The location and the scale alone, among the samples whose ``population`` is not -1."""
-    return call(_spread, _scorer(aligned), _chosen(population, len(aligned.loci), seed))
+    blocks = _chosen(population, len(aligned.loci), seed)
+    return call(_spread, _scorer(aligned), blocks, _is_stated(aligned))
 
 
 def lazy_misfit(aligned: AlignedCohort, seed: int) -> Lazy[Misfit]:
     """Of a model that was not fitted."""
     blocks = _chosen(aligned.population, len(aligned.loci), seed)
-    return call(_misfit, _scorer(aligned), blocks, seed)
+    return call(_misfit, _scorer(aligned), blocks, _is_stated(aligned), seed)
 
 
-def _spread(scorer: PairScorer, blocks: list[PairBlock]) -> Misfit:
+def _is_stated(aligned: AlignedCohort) -> bool:
+    return aligned.settings.frequency_source == FrequencySource.GIVEN
+
+
+def _spread(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool) -> Misfit:
     """Kin only raise a score, so the lower half of the pairs shows the spread of strangers."""
     assert isinstance(scorer, IndividualScorer)
-    found = [np.empty((2, 0))]
-    for block in blocks:
-        for first, score, information in TileSums(scorer, block).strips():
-            queries = block.queries[first : first + score.shape[1]]
-            bias = scorer.individual.individuals.bias(block.targets[:, None], queries)
-            found.append(np.array([score / information - bias, information])[:, information > 0])
-    sharing, information = np.hstack(found)
-    if len(sharing) < _FEWEST_PAIRS:
+    parts = [_strangers(scorer.individual, block, is_stated) for block in blocks]
+    kinship, errors = np.hstack([np.empty((2, 0)), *parts])
+    if len(kinship) < _FEWEST_PAIRS:
         return Misfit()
-    deviates = (sharing - np.median(sharing)) * np.sqrt(information)
+    deviates = (kinship - np.median(kinship)) / errors
     scale = float(np.sqrt(np.mean(deviates[deviates <= 0] ** 2)))
-    bulk = deviates < STANDARD_ERRORS * max(scale, 1)
-    location = float(np.average(sharing[bulk], weights=information[bulk]))
-    doubt = STANDARD_ERRORS / np.sqrt([information.sum(), len(sharing)])
+    location = 4 * float(np.average(kinship, weights=errors**-2))
+    doubt = STANDARD_ERRORS / np.sqrt([(errors**-2).sum() / 16, len(kinship)])
     return Misfit(
         round(location, 4) if abs(location) > max(doubt[0], NEGLIGIBLE) else 0.0,
         round(scale, 3) if scale - 1 > doubt[1] + NEGLIGIBLE else 1.0,
     )
 
 
-def _misfit(scorer: PairScorer, blocks: list[PairBlock], seed: int) -> Misfit:
+def _strangers(source: IndividualGenotypes, block: PairBlock, is_stated: bool) -> np.ndarray:
+    """The kinship over all loci, and its error in theory, of the pairs that are not clear kin."""
+    samples, n_loci = block.queries, len(source.n_alleles)
+    products, scales, variances = np.zeros((3, len(samples), len(samples)))
+    deficits = np.zeros((2, len(samples)))
+    for places in np.array_split(
+        np.arange(n_loci), int(source.n_alleles.sum() * len(samples) / _CALLS) + 1
+    ):
+        own = Residuals.of(source.only(places), samples, block.population)
+        scale = np.outer(own.scales, own.scales).astype(float)
+        products, scales = products + own.kinship * scale, scales + scale
+        variances += (np.outer(own.noise, own.noise) * scale) ** 2
+        deficits += np.array([own.deficits.share, np.ones(len(samples))]) / own.deficits.se**2
+    kinship = products / scales - source.individuals.bias(samples[:, None], samples) / 4
+    errors = np.sqrt(variances) / scales
+    # Frequencies of another stock make all samples seem alike, but as homozygous too.
+    foreign = max(float(np.median(deficits[0] / deficits[1])), 0) * is_stated
+    is_stranger = np.triu((kinship < foreign + STANDARD_ERRORS * errors) & (errors < 1), 1)
+    return np.array([kinship[is_stranger], errors[is_stranger]])
+
+
+def _misfit(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool, seed: int) -> Misfit:
     assert isinstance(scorer, IndividualScorer)
     ancestry = hidden = left = 0.0
     for block in blocks:
@@ -95,6 +116,6 @@ def _misfit(scorer: PairScorer, blocks: list[PairBlock], seed: int) -> Misfit:
         left = max(left, hidden_kinship(residuals, weights))
         own = np.square(find_ancestry(residuals, weights, None, seed)).sum(axis=1)
         ancestry = max(ancestry, float(own @ own / max(own.sum(), 1e-12)))
-    return _spread(scorer, blocks)._replace(
+    return _spread(scorer, blocks, is_stated)._replace(
         ancestry=ancestry, mean_kinship=hidden, family_kinship=left
     )

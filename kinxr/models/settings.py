@@ -11,9 +11,10 @@ NEGLIGIBLE = 0.01
 """A kinship, dropout or inbreeding below this is that of kin beyond the fifth degree. With many
 loci it can be measured, but it changes no label."""
 
-FREQUENCY_FLOOR = 0.1
+FREQUENCY_FLOOR = 0.02
 """A sample's own frequency of an allele is at least this share of the cohort's. A straight line
-through the ancestries can reach 0, where one shared allele would prove kinship."""
+through the ancestries can reach 0, where one shared allele would prove kinship. A higher floor
+would count the loci that are fixed in one ancestry as evidence of kinship."""
 
 SCREEN_LOSS = 1e-6
 """The most chance that a pair above a search's threshold is lost to the linear screen. It is far

@@ -31,13 +31,13 @@ def test_two_families_are_refused_whether_or_not_they_can_be_weighed(sizes, erro
         cohort.kin.qc(cohort.kin.model(error=error))
 
 
-def test_the_population_that_is_one_family_is_named():
+def test_a_population_that_is_one_family_borrows_from_the_others():
     cohort = families(0, [30], 1000, n_unrelated=40)
     cohort["site"] = ("samples", ["tank"] * 30 + ["wild"] * 40)
     model = cohort.kin.model(population="site")
-    for analysis in (cohort.kin.classify, lambda model: cohort.kin.pairs("FS/U", model)):
-        with pytest.raises(kinxr.KinxrError, match="samples of tank seem"):
-            analysis(model)
+    assert cohort.kin.classify(model).pairs["relationship"].tolist() == ["FS"] * 435
+    with pytest.raises(kinxr.KinxrError, match="samples of tank seem"):
+        cohort.kin.pairs("FS/U", model)
 
 
 def test_one_family_may_use_frequencies_counted_in_a_wider_cohort():
