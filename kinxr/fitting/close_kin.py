@@ -78,7 +78,7 @@ def _at_rate(source: IndividualGenotypes, assumed: float, rate: float) -> Indivi
 def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) -> Causes:
     """How much of what ``source`` takes for dropout is inbreeding, which excludes no parent.
 
-    Dropout is the safer guess, so it stands unless close kin clearly show otherwise.
+    The ``causes`` that are given stand unless close kin clearly show otherwise.
     """
     lacking = source.individuals.dropout
     if not len(pairs := pairs[lacking[pairs].max(axis=1, initial=0) > 0]):
@@ -88,11 +88,21 @@ def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) 
     source, pairs = _some_loci(source), np.vstack([most, _evenly(rest, _SOME_PAIRS // 2)])
     # There may be a level of dropout that all have, and inbreeding on top of it.
     levels = {0.0, round(float(np.median(lacking)), 3)}
-    tried = [causes, *(Causes(causes.of_loci, *own) for own in product(sorted(levels), _SHARES))]
+    tried = [
+        causes,
+        Causes(causes.of_loci),
+        *(Causes(causes.of_loci, *own) for own in product(sorted(levels), _SHARES)),
+    ]
     logs = [
         _logs(replace(source, individuals=own.divide(source.individuals, lacking)), pairs)
         for own in tried
     ]
+    # A selfed offspring is just a duplicate with a dropout of a half, but it predicts that half.
+    low, high = np.sort(lacking[pairs], axis=1).T
+    selfed = logs[1][:, _DUPLICATE] + np.log(4) - ((high - (1 + low) / 2) / 0.1) ** 2 / 2
+    for cause, own in zip(tried, logs, strict=True):
+        if cause.inbreeding_share == 1:
+            own[:, _SELFED] = np.maximum(own[:, _SELFED], selfed)
     is_lineal = np.max(logs, axis=0).argmax(axis=1) <= _SELFED
     if not is_lineal.any():
         return causes

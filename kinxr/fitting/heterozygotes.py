@@ -4,9 +4,11 @@ import numpy as np
 
 from kinxr.execution.runner import run_tasks
 from kinxr.fitting.relatives import FIRST_DEGREE
+from kinxr.fitting.residuals import Residuals
 from kinxr.models.deficits import SUMS, Deficits
 from kinxr.models.deviations import blocks_of, deviations
 from kinxr.models.individuals import IndividualGenotypes
+from kinxr.models.settings import STANDARD_ERRORS
 
 
 def locus_deficits(source: IndividualGenotypes, samples: np.ndarray, links: np.ndarray) -> Deficits:
@@ -49,3 +51,22 @@ def null_frequencies(deficits: Deficits, through_samples: float) -> np.ndarray:
     """A null allele of frequency r hides 2r / (1 + r) of the heterozygotes among the calls."""
     shares = deficits.calibrated().beyond(through_samples).shrunk()
     return np.minimum(shares / (2 - shares), 0.9)
+
+
+def lie_in_runs(residuals: Residuals) -> bool:
+    """Whether samples lack heterozygotes along stretches of neighbouring loci, as inbred ones do.
+
+    Dropout strikes each locus on its own. Loci that are in no order show nothing.
+    """
+    lacking, sensitivity = residuals.deficits.share.clip(0, 1), residuals.sensitivity
+    usual = residuals.pairing.mean(axis=1, keepdims=True) - lacking.mean() * sensitivity[:, None]
+    own = residuals.pairing - usual.astype("f4") - np.outer(sensitivity, lacking).astype("f4")
+    products = np.einsum("ls,ls->s", own[1:], own[:-1]) / (
+        sensitivity[1:] @ sensitivity[:-1] + 1e-12
+    )
+    # Disequilibrium makes neighbours alike in everyone, so only the slope over samples counts.
+    expected = lacking * (1 - lacking) * residuals.quality**2
+    expected -= expected.mean()
+    slope = expected @ products / max(expected @ expected, 1e-12)
+    error = np.linalg.norm(expected * (products - products.mean() - slope * expected))
+    return bool(slope > max(0.5, STANDARD_ERRORS * error / max(expected @ expected, 1e-12)))

@@ -15,7 +15,7 @@ from kinxr.fitting.assembly import Terms, source_of
 from kinxr.fitting.close_kin import close_pairs, estimate_error, find_causes
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.frequencies import Design, regress
-from kinxr.fitting.heterozygotes import locus_deficits, null_frequencies, split_deficit
+from kinxr.fitting.heterozygotes import lie_in_runs, locus_deficits, null_frequencies, split_deficit
 from kinxr.fitting.reference import MOST_SAMPLES, Reference, Stated, reference_loci
 from kinxr.models.deficits import Deficits, outlying
 from kinxr.models.individuals import IndividualGenotypes
@@ -46,7 +46,8 @@ def estimate_terms(
     pairs = close_pairs(
         fit.reference.residuals, fit.reference.links, ~held.individuals.contaminated
     )
-    causes = find_causes(held, pairs, Causes(of_loci))
+    is_inbreeding = everyone.dropout.any() and lie_in_runs(fit.reference.residuals)
+    causes = find_causes(held, pairs, Causes(of_loci, 0.0, float(is_inbreeding)))
     source = replace(source, individuals=causes.divide(everyone, everyone.dropout))
     error, rates = estimate_error(fit.held(source), pairs, settings.error_rate or 0)
     if settings.error_is_stated or not filters.revise_error:

@@ -255,3 +255,22 @@ def test_selfed_families_are_not_tiny_populations():
     model = cohort_of(np.concatenate([calls, parents[:, :200]], axis=1)).kin.fit_model()
     assert model.sizes["components"] == 0
     assert model["sample_inbreeding"].mean() > 10 * model["sample_dropout"].mean()
+
+
+@pytest.mark.parametrize("run", [1, 40])
+def test_homozygous_runs_are_inbreeding_without_any_relatives(run):
+    rng = np.random.default_rng(18)
+    calls = founders(rng, 150, frequencies_of(rng, N_LOCI))
+    in_run = (rng.random((N_LOCI // run, 150)) < rng.choice([0, 0.3], 150)).repeat(run, axis=0)
+    model = cohort_of(copy_one_allele(rng, calls, in_run)).kin.fit_model()
+    assert model["sample_inbreeding"].any() == (run > 1)
+    assert model["sample_dropout"].any() == (run == 1)
+
+
+def test_selfed_offspring_are_not_duplicates_with_dropout():
+    rng = np.random.default_rng(19)
+    calls = founders(rng, 150, frequencies_of(rng, N_LOCI))
+    calls = np.concatenate([calls, offspring(rng, calls[:, :20], calls[:, :20])], axis=1)
+    np.testing.assert_allclose(
+        cohort_of(calls).kin.fit_model()["sample_inbreeding"][150:], 0.5, atol=0.1
+    )
