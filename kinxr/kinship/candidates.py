@@ -179,7 +179,7 @@ class Scanner:
 
 def _shares(scorer: PairScorer, population: int, samples: np.ndarray) -> np.ndarray:
     assert isinstance(scorer, IndividualScorer)
-    return scorer.typical.shares(population, samples)
+    return scorer.worth(population, samples)
 
 
 def _in_scale(scorer: PairScorer, block: PairBlock, rough: np.ndarray) -> np.ndarray:

@@ -94,7 +94,7 @@ class IndividualScorer(PairScorer):
         """For (relationships, 3) kappas."""
         logs, (score, information) = np.zeros((len(batch), len(kappas))), np.zeros((2, len(batch)))
         n_loci, variances = np.zeros(len(batch), np.int32), self.variances[batch.population]
-        worth = Worth(self, batch.population, batch.samples)
+        worth = Worth(self, batch.population, batch.samples, by_ancestry=True)
         for block in steps(self.blocks):
             for strip in weighed_strips(self.individual, batch.population, block, batch.samples):
                 strip.add_logs(logs, batch.columns, kappas[:, None])
@@ -106,6 +106,14 @@ class IndividualScorer(PairScorer):
                     add_pair_products(total, rows, batch.columns)
         information *= worth.total()[batch.columns].prod(axis=0)
         return Surface(logs.T, score, information, self._counts(batch, n_loci))
+
+    def worth(self, population: int, samples: np.ndarray) -> np.ndarray:
+        """How many typical calls one of each sample's is worth."""
+        worth = Worth(self, population, samples, by_ancestry=True)
+        for block in steps(self.blocks) if worth.is_measured else ():
+            for strip in weighed_strips(self.individual, population, block, samples):
+                worth.add(strip, strip.residuals(float))
+        return worth.total()
 
     def _sums(
         self, batch: PairBatch, terms: Sequence[Term], on_block: OnBlock | None
@@ -203,11 +211,20 @@ class Worth:
     """How many typical calls one of each sample's is worth, strip by strip.
 
     A model says so for hard calls. The depth behind likelihoods shows only in their residuals, at
-    loci that count by their heterozygosity so that rare alleles do not decide it.
+    loci that count by their heterozygosity so that rare alleles do not decide it. So do the loci
+    that are fixed in a sample's own ancestry, which ``by_ancestry`` counts as telling nothing.
     """
 
-    def __init__(self, scorer: IndividualScorer, population: int, samples: np.ndarray) -> None:
-        self._stated = scorer.typical.worth[samples] if scorer.typical.classes is None else None
+    def __init__(
+        self,
+        scorer: IndividualScorer,
+        population: int,
+        samples: np.ndarray,
+        by_ancestry: bool = False,
+    ) -> None:
+        by_ancestry &= scorer.individual.slopes.size > 0
+        self.is_measured = by_ancestry or scorer.typical.classes is not None
+        self._stated = None if self.is_measured else scorer.typical.worth[samples]
         self._frequencies = scorer.individual.frequencies[population]
         self._squares, self._sums = scorer.squares[population], np.zeros((2, len(samples)))
 

@@ -59,7 +59,7 @@ class TileSums:
         self._unit = max(most, 1e-300) / 30_000
         units = np.maximum(np.rint(variances / self._unit), variances > 0).astype(np.int16)
         self._shared = PairTotals(n_queries, len(tile.targets), np.int16, tile.triangle)
-        products, worth = Products(tile), Worth(scorer, tile.population, samples)
+        products, worth = Products(tile), Worth(scorer, tile.population, samples, by_ancestry=True)
         for block in steps(scorer.blocks):
             called = np.empty((block.stop - block.start, len(samples)), np.uint16)
             for strip in weighed_strips(scorer.individual, tile.population, block, samples):

@@ -65,7 +65,7 @@ class Counts(NamedTuple):
         simulated = np.nan_to_num(whole.fnr).clip(_TINY, 1 - _TINY)
         own = 1 - whole.true / (n_pairs := whole.estimated.clip(_TINY))
         noise = (simulated * (1 - simulated) + 1 / n_pairs) / n_pairs
-        doubt = np.fmax(whole.fnr_se**2, (own - simulated) ** 2 - noise)
+        doubt = np.fmax(whole.fnr_se**2, ((own - simulated) ** 2 - noise).clip(0))
         fnr = (simulated + (own - simulated) * doubt / (doubt + noise)).clip(_TINY, 1 - _TINY)
         logits = logit(np.nan_to_num(self.fnr).clip(_TINY, 1 - _TINY))
         return self._replace(recalled=self.allowed * expit(logit(simulated) - logit(fnr) - logits))
