@@ -52,14 +52,14 @@ class Products:
 class TileSums:
     """The score and the information of a tile's pairs, whichever loci each pair shares."""
 
-    def __init__(self, scorer: IndividualScorer, tile: PairBlock) -> None:
+    def __init__(self, scorer: IndividualScorer, tile: PairBlock, by_ancestry: bool = True) -> None:
         self._tile, samples, n_queries = tile, tile.samples, len(tile.queries)
         variances = scorer.variances[tile.population]
         most = max(_LOCI_PER_PASS * variances.mean(), variances.max(), variances.sum() / 2**15)
         self._unit = max(most, 1e-300) / 30_000
         units = np.maximum(np.rint(variances / self._unit), variances > 0).astype(np.int16)
         self._shared = PairTotals(n_queries, len(tile.targets), np.int16, tile.triangle)
-        products, worth = Products(tile), Worth(scorer, tile.population, samples, by_ancestry=True)
+        products, worth = Products(tile), Worth(scorer, tile.population, samples, by_ancestry)
         for block in steps(scorer.blocks):
             called = np.empty((block.stop - block.start, len(samples)), np.uint16)
             for strip in weighed_strips(scorer.individual, tile.population, block, samples):

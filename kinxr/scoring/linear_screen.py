@@ -76,7 +76,7 @@ class LinearScreen:
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
         assert isinstance(scorer, IndividualScorer)
         scorer = scorer.only(self.loci) if len(self.loci) < scorer.n_loci else scorer
-        return survivors(_AboveCut(self, TileSums(scorer, tile)), tile, 0.0)
+        return survivors(_AboveCut(self, TileSums(scorer, tile, by_ancestry=False)), tile, 0.0)
 
 
 @dataclass(frozen=True)

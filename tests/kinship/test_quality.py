@@ -117,12 +117,12 @@ def test_an_error_rate_that_is_far_too_low_gives_way():
     assert labels(result.pairs) == labels(cohort.kin.planted_pairs())
 
 
-def test_a_general_lack_of_heterozygotes_is_named():
+def test_a_general_lack_of_heterozygotes_is_marked_and_loses_no_locus():
     calls = np.random.default_rng(0).integers(0, 6, (8, 200, 2))
     calls[:, :60, 1] = calls[:, :60, 0]
-    cohort = cohort_of(calls)
-    found = cohort.kin.qc(cohort.kin.model(), keep_samples=True)
-    assert any("8 of 8 loci lack heterozygotes" in line for line in kinxr.findings(found))
+    found = cohort_of(calls).kin.qc()
+    assert found.loci["lacks_heterozygotes"].all()
+    assert found.set_aside.empty
 
 
 @pytest.mark.parametrize("kind", ["full sibs", "half sibs", "copies"])

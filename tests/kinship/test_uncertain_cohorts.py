@@ -107,7 +107,8 @@ def test_the_checked_model_knows_the_depth(calls):
     cohort = sequenced(calls.isel(variants=slice(1000)), 1)
     model = cohort.kin.model()
     rates = [
-        own.kin.error_rates("HS/U", thresholds=0) for own in (model, cohort.kin.qc(model).model)
+        own.kin.error_rates("HS/U", thresholds=0)
+        for own in (model, cohort.kin.qc(model, fit=False).model)
     ]
     assert rates[1]["fpr"].values[0] > 0.01
     for name in ("fpr", "fnr"):
