@@ -14,7 +14,7 @@ from pathlib import Path
 FOREIGN = frozenset(["--make-bed", "--export"])
 """The options of other programs that messages name."""
 SWITCHES = frozenset([
-    "allow_absent_chunks", "allow_structure", "biallelic", "complete", "keep_filtered", "keep_loci",
+    "allow_absent_chunks", "biallelic", "complete", "fit", "keep_filtered", "keep_loci",
     "keep_samples", "keep_sex_chromosomes", "linked", "missing_to_ref", "new", "null_alleles",
     "overwrite", "prune", "revise_error", "score_only", "unlinked",
 ])  # fmt: skip

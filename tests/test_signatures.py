@@ -30,6 +30,7 @@ def options_of(function):
         (kinxr.append, kinxr.open_dataset),
         (kinxr.write_pairs, kinxr.pairs),
         (kinxr.write_scan, kinxr.associate),
+        (kinxr.fit_model, kinxr.model),
         (kinxr.qc, kinxr.Filters),
         (kinxr.classify, kinxr.Filters),
         (kinxr.power_by_loci, kinxr.error_rates),

@@ -1,6 +1,6 @@
 """Fitting a model to a cohort: its loci are checked, its terms estimated, and its null measured."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from kinxr.fitting.spread import lazy_spread
 from kinxr.fitting.terms import estimate_terms
 from kinxr.io.staging import well_chunked
 from kinxr.messages import KinxrError, each_notice_once, some
+from kinxr.models.build import ModelOptions
 from kinxr.models.build import model as stated_model
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.schema import NULL_FREQUENCY, as_model, settings_of
@@ -51,7 +52,7 @@ def fit_model(
     sex_codes: SexCodes | None = None,
     filters: Filters | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[ModelOptions],
 ) -> xr.Dataset:
     """Fit the model that a cohort's genotypes support. Whatever is stated is used as stated.
 

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
+from typing import TypedDict
 
 import dask.array as da
 import numpy as np
@@ -50,6 +51,22 @@ from kinxr.models.stated_prior import StatedPrior, describe_stated_prior
 from kinxr.models.tables import with_tables
 from kinxr.results import with_long_names
 from kinxr.schema import POSTERIORS
+
+
+class ModelOptions(TypedDict, total=False):
+    """The options of ``model``, for the functions that pass them on."""
+
+    error: Error | None
+    frequencies: TableSource | xr.Dataset | None
+    population: str | None
+    relationships: Mapping[str, Relationship] | None
+    map: TableSource | None
+    cm_per_mb: float | None
+    genome: Genome | None
+    keep_sex_chromosomes: bool
+    min_samples: int
+    prune: bool
+    stated_prior: StatedPrior | None
 
 
 def model(
