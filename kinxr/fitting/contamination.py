@@ -101,20 +101,21 @@ def log_odds(terms: PairTerms, n_samples: int) -> float:
     """The log of the odds that a partner is the donor, or a bound on it that is below 0.
 
     Before the genotypes are seen, one sample of the cohort is expected in each part: as the donor,
-    as kin through one parent or both, and as such kin of a donor that was not sampled.
+    as kin through one parent or both, and as such kin of a donor that was not sampled. In an
+    even mixture a replicate fits exactly as the donor does. It is rarer, and counts for half.
     """
     support = functools.partial(highest_support, usual_dropout=terms.dropout)
     donor, other = support(terms.as_donor, (0, 0)), support(terms.as_kin, (0, 0))
     other += math.log(n_samples)
-    for own, most in (
-        (terms.as_kin, (1, 0)),
-        (terms.as_kin, (1, 1)),
-        (terms.as_kin_of_donor, (1, 0)),
-        (terms.as_kin_of_donor, (0.5, 0.5)),
+    for own, most, expected in (
+        (terms.as_kin, (1, 0), 1),
+        (terms.as_kin, (1, 1), 1 / 2),
+        (terms.as_kin_of_donor, (1, 0), 1),
+        (terms.as_kin_of_donor, (0.5, 0.5), 1),
     ):
         if other > donor:
             break
-        other = np.logaddexp(other, support(own, most))
+        other = np.logaddexp(other, support(own, most) + math.log(expected))
     return float(donor - other)
 
 

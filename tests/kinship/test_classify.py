@@ -263,3 +263,14 @@ def test_records_rule_out_and_orient(cluster):
         again = chunked.kin.classify(chunked.kin.model(), **options)
     for name in ("pairs", "classes"):
         pd.testing.assert_frame_equal(getattr(again, name), getattr(result, name))
+
+
+def test_a_cohort_with_no_candidates_or_no_allowed_parents_has_every_table():
+    cohort = families(0, [], 6000, n_unrelated=30).assign(born=("samples", np.full(30, 2020)))
+    result = cohort.kin.classify(strata="born", max_false_share=0.05)
+    rates = result.classes.set_index("relationship")
+    assert result.pairs.empty
+    assert len(result.unrelated) == 30
+    assert np.isnan(rates.loc["PO", "fnr"])
+    assert rates["estimated"][:4].sum() < 0.5
+    assert result.strata["HS_fnr"].tolist() == [rates.loc["HS", "fnr"]]

@@ -51,11 +51,11 @@ def test_shallow_reads_are_classified_by_their_likelihoods(calls, form, evidence
 def test_the_fall_from_estimated_frequencies_follows_depth():
     cohort = sequenced(kinxr.simulate_cohort(60, 2000, kin={}, error=0).compute(), 1.5)
     result = cohort.kin.qc()
-    fit, scores = (
-        result.fit.iloc[0],
-        cohort.kin.log_lr("HS/U", result.model).values[np.triu_indices(60, 1)],
-    )
-    assert fit["observed_shift"] == pytest.approx(np.nanmean(scores) - fit["theory_mean"], rel=0.15)
+    scores = cohort.kin.log_lr("HS/U", result.model).values[np.triu_indices(60, 1)]
+    # The table is for pairs that have reads at every locus.
+    fit, shared = result.fit.iloc[0], result.samples["call_rate"].mean() ** 2
+    fall = scores.mean() / shared - fit["theory_mean"]
+    assert fit["observed_shift"] == pytest.approx(fall, rel=0.15)
 
 
 def test_errors_that_likelihoods_do_not_admit_are_estimated():
