@@ -8,29 +8,31 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import evidence_names, without_polyploid_calls
+from kinxr.cohorts.evidence import describe_evidence, evidence_names, without_polyploid_calls
 from kinxr.cohorts.life_records import SexCodes, read_sexes
 from kinxr.execution.cluster import active_client
 from kinxr.execution.reader import read_small
 from kinxr.execution.runner import compute, persist
-from kinxr.fitting.assembly import assemble, pool
-from kinxr.fitting.close_kin import (
-    ErrorEstimate,
-)
-from kinxr.fitting.components import MOST_COMPONENTS
 from kinxr.fitting.decay import lazy_segments
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.inputs import lazy_checks
 from kinxr.fitting.loci import check_loci
 from kinxr.fitting.patterns import with_rates
 from kinxr.fitting.spread import lazy_spread
-from kinxr.fitting.terms import estimate_terms
+from kinxr.fitting.terms.assembly import assemble, pool
+from kinxr.fitting.terms.close_kin import (
+    ErrorEstimate,
+)
+from kinxr.fitting.terms.components import MOST_COMPONENTS
+from kinxr.fitting.terms.estimate import estimate_terms
 from kinxr.io.staging import well_chunked
 from kinxr.messages import KinxrError, each_notice_once, some
 from kinxr.models.build import ModelOptions
 from kinxr.models.build import model as stated_model
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
-from kinxr.models.schema import NULL_FREQUENCY, as_model, settings_of
+from kinxr.models.missingness import without_calls
+from kinxr.models.null_alleles import null_frequencies
+from kinxr.models.schema import as_model, settings_of
 from kinxr.scoring.aligned import AlignedCohort
 
 _SMALL_BYTES = 2**25
@@ -106,26 +108,41 @@ def fitted(
     cohort = _held_if_small(cohort)
     with each_notice_once():
         model, stated = pool(cohort, model, ancestry)
-        aligned = AlignedCohort.of(cohort, model)
-        lazy_checks(aligned, states_rates=True).compute()
-        loci = check_loci(aligned, sexes, filters)
-        if not (kept := (loci["reason"] == "").to_numpy()).any():
-            causes = some(sorted(set(loci["reason"])))
-            raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
-        model = model.isel(variants=aligned.model_loci[kept])
+        cohort, model, loci = _checked(cohort, model, sexes, filters)
         if not settings_of(model).fitted:
-            terms = estimate_terms(aligned.cohort, model, stated, filters, seed)
-            model = _with_null(aligned.cohort, assemble(aligned.cohort, model, terms), seed)
+            terms = estimate_terms(cohort, model, stated, filters, seed)
+            model = _with_null(cohort, assemble(cohort, model, terms), seed)
+    return _described(model, loci)
+
+
+def as_given(cohort: xr.Dataset, model: xr.Dataset, sexes: np.ndarray, filters: Filters) -> Fit:
+    """A model at the loci that pass their checks, with nothing fitted."""
+    model = without_calls(model).assign_attrs(evidence=describe_evidence(cohort))
+    _, model, loci = _checked(cohort, persist("Counting alleles", model), sexes, filters)
+    return _described(persist("Making tables", model), loci)
+
+
+def _checked(
+    cohort: xr.Dataset, model: xr.Dataset, sexes: np.ndarray, filters: Filters
+) -> tuple[xr.Dataset, xr.Dataset, pd.DataFrame]:
+    """The cohort on the model's strand, the model of the loci that are kept, and their checks."""
+    aligned = AlignedCohort.of(cohort, model)
+    lazy_checks(aligned, states_rates=True).compute()
+    loci = check_loci(aligned, sexes, filters)
+    if not (kept := (loci["reason"] == "").to_numpy()).any():
+        causes = some(sorted(set(loci["reason"])))
+        raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
+    return aligned.cohort, model.isel(variants=aligned.model_loci[kept]), loci
+
+
+def _described(model: xr.Dataset, loci: pd.DataFrame) -> Fit:
     null = np.zeros(len(loci))
-    null[kept] = read_small(model[NULL_FREQUENCY]) if NULL_FREQUENCY in model else 0
+    null[loci["reason"] == ""] = null_frequencies(model)
     loci = loci.assign(null_modelled=null > 0)
     loci["null_frequency"] = loci["null_frequency"].mask(null > 0, null)
-    names = {name: f"estimated_error_{name}" for name in vars(ErrorEstimate())}
-    return Fit(
-        model,
-        loci,
-        ErrorEstimate(**{n: model.attrs[a] for n, a in names.items() if a in model.attrs}),
-    )
+    unknown = vars(ErrorEstimate())
+    error = {name: model.attrs.get(f"estimated_error_{name}", own) for name, own in unknown.items()}
+    return Fit(model, loci, ErrorEstimate(**error))
 
 
 def _held_if_small(cohort: xr.Dataset) -> xr.Dataset:

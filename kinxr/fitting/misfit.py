@@ -9,8 +9,8 @@ from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import read_text
 from kinxr.execution.runner import compute
 from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.reference import too_few_families
 from kinxr.fitting.spread import Misfit, lazy_misfit
+from kinxr.fitting.terms.reference import too_few_families
 from kinxr.messages import KinxrError, notice
 from kinxr.models.individuals import Individuals
 from kinxr.models.placing import lazy_individuals

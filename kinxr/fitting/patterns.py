@@ -6,7 +6,7 @@ import xarray as xr
 from kinxr.execution.lazy import call
 from kinxr.execution.runner import compute
 from kinxr.fitting.usable_calls import scorer_and_counts
-from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, representatives
+from kinxr.models.missingness import SAMPLE_PATTERNS, Patterns, representatives, without_calls
 from kinxr.models.placing import lazy_individuals
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import EVIDENCE_CLASSES, settings_of
@@ -52,8 +52,7 @@ def with_rates(model: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
     """
     if not settings_of(model).fitted:
         return model
-    stale = [name for name in model.data_vars if str(name).startswith("pattern_")]
-    model = model.drop_vars([*stale, EVIDENCE_CLASSES], errors="ignore")
+    model = without_calls(model)
     aligned = AlignedCohort.of(PairSet.of(cohort).cohort, model)
     samples = np.arange(cohort.sizes["samples"])
     scorer, counts = scorer_and_counts(aligned, parse_ratios("HS/U", model), samples)

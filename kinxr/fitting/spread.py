@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kinxr.execution.lazy import Lazy, call
-from kinxr.fitting.ancestry import find_ancestry
-from kinxr.fitting.reference import hidden_kinship, reference_loci
-from kinxr.fitting.relatives import clear_kinship, family_weights
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.ancestry import find_ancestry
+from kinxr.fitting.terms.reference import hidden_kinship, reference_loci
+from kinxr.fitting.terms.relatives import clear_kinship, family_weights
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import FrequencySource

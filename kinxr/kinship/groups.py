@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from kinxr.fitting.relatives import connected_sets
+from kinxr.fitting.terms.relatives import connected_sets
 
 _LIKE_CALL_RATES = 0.05
 

@@ -10,18 +10,15 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import describe_evidence, without_polyploid_calls
+from kinxr.cohorts.evidence import without_polyploid_calls
 from kinxr.execution.budget import single_threaded_blas
 from kinxr.execution.lazy import call
 from kinxr.execution.runner import persist
 from kinxr.fitting.class_thresholds import choose_class_thresholds
 from kinxr.fitting.classes import HAN, HS, MZ, TESTS, is_close
-from kinxr.fitting.close_kin import ErrorEstimate
 from kinxr.fitting.contamination import donors
 from kinxr.fitting.filters import Filters
-from kinxr.fitting.fitted import Fit, fitted
-from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.loci import check_loci
+from kinxr.fitting.fitted import Fit, as_given, fitted
 from kinxr.fitting.mixture.census import Census
 from kinxr.fitting.mixture.components import DEGREE_OF, PLAUSIBILITY, Inheritance, Shape
 from kinxr.fitting.mixture.counts import Posterior
@@ -31,13 +28,12 @@ from kinxr.io.staging import well_chunked
 from kinxr.kinship.candidates import Scanner, Scored, blocks_among
 from kinxr.kinship.groups import duplicate_sets
 from kinxr.kinship.life_history import LifeHistory
-from kinxr.messages import KinxrError, each_notice_once, some
+from kinxr.messages import KinxrError, each_notice_once
 from kinxr.models import build
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.individuals import Individuals
-from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.ratios import parse_ratios
-from kinxr.models.schema import EVIDENCE_CLASSES, as_model
+from kinxr.models.schema import as_model
 from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
@@ -131,24 +127,8 @@ def inspected(
         if plan.fit:
             fit = fitted(readable, stated, life.sexes, plan.filters, plan.ancestry, plan.seed)
         else:
-            fit = _as_given(readable, stated, life.sexes, plan.filters)
+            fit = as_given(readable, stated, life.sexes, plan.filters)
         yield _inspect(readable, stated, fit, life, plan)
-
-
-def _as_given(cohort: xr.Dataset, model: xr.Dataset, sexes: np.ndarray, filters: Filters) -> Fit:
-    """The model at the loci that pass their checks, without what it knew of another cohort."""
-    stale = [name for name in model.data_vars if str(name).startswith("pattern_")]
-    model = model.drop_vars([*stale, EVIDENCE_CLASSES], errors="ignore")
-    model = persist("Counting alleles", model.assign_attrs(evidence=describe_evidence(cohort)))
-    aligned = AlignedCohort.of(cohort, model)
-    lazy_checks(aligned, states_rates=True).compute()
-    loci = check_loci(aligned, sexes, filters)
-    if not (kept := (loci["reason"] == "").to_numpy()).any():
-        causes = some(sorted(set(loci["reason"])))
-        raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
-    loci["null_modelled"] = (null_frequencies(model).to_numpy()[aligned.model_loci] > 0) & kept
-    model = persist("Making tables", model.isel(variants=aligned.model_loci[kept]))
-    return Fit(model, loci, ErrorEstimate())
 
 
 def _inspect(

@@ -14,6 +14,7 @@ from kinxr.execution.lazy import Lazy, call, node
 from kinxr.execution.reader import BlockReader
 from kinxr.models.ancestry_overlap import AncestryOverlap
 from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.schema import EVIDENCE_CLASSES
 
 Representatives = tuple[np.ndarray, np.ndarray]
 """The (populations, patterns) samples that stand for all, and for how many each stands."""
@@ -200,3 +201,9 @@ def _choose_samples(counts: CallCounts, population: np.ndarray, n_groups: int) -
 def _read_called(loci: np.ndarray, chosen: Representatives, calls: BlockReader) -> np.ndarray:
     called = (calls.read(loci, chosen[0].ravel()) >= 0).all(axis=2)
     return called.reshape(len(loci), *chosen[0].shape).transpose(1, 0, 2)
+
+
+def without_calls(model: xr.Dataset) -> xr.Dataset:
+    """A model without what it knows of its own cohort's missing calls and depth."""
+    patterns = [name for name in model.data_vars if str(name).startswith("pattern_")]
+    return model.drop_vars([*patterns, EVIDENCE_CLASSES], errors="ignore")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from kinxr.fitting.relatives import FIRST_DEGREE
 from kinxr.fitting.samples import CONTAMINATED
+from kinxr.fitting.terms.relatives import FIRST_DEGREE
 from kinxr.kinship.quality import QualityControl, components_of
 from kinxr.messages import counted, some
 from kinxr.models.schema import FrequencySource, settings_of

@@ -51,7 +51,7 @@ def own_frequencies(model, ancestry):
 
 @pytest.fixture
 def small_reference(monkeypatch):
-    monkeypatch.setattr("kinxr.fitting.terms.MOST_SAMPLES", 160)
+    monkeypatch.setattr("kinxr.fitting.terms.estimate.MOST_SAMPLES", 160)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kinxr.fitting.assembly import pool, source_of
-from kinxr.fitting.components import principal_components
-from kinxr.fitting.frequencies import Design, regress
-from kinxr.fitting.relatives import family_weights
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.assembly import pool, source_of
+from kinxr.fitting.terms.components import principal_components
+from kinxr.fitting.terms.frequencies import Design, regress
+from kinxr.fitting.terms.relatives import family_weights
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.kernels.evidence.deviations import call_deviations
 from kinxr.models.deficits import Deficits
 from tests.populations import pooled

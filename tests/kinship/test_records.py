@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.cohorts.life_records import read_birth_years, read_sexes
-from kinxr.fitting.relatives import connected_sets
+from kinxr.fitting.terms.relatives import connected_sets
 from kinxr.kinship.groups import full_sib_groups, unrelated_subset
 from kinxr.kinship.strata import Strata
 from tests.builders import cohort_of

@@ -9,16 +9,16 @@ import xarray as xr
 from kinxr.cohorts.evidence import describe_evidence
 from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import compute, persist
-from kinxr.fitting.close_kin import ErrorEstimate
-from kinxr.fitting.reference import Stated
+from kinxr.fitting.terms.close_kin import ErrorEstimate
+from kinxr.fitting.terms.reference import Stated
 from kinxr.labels import as_text
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_individual_genotypes
+from kinxr.models.missingness import without_calls
 from kinxr.models.null_alleles import with_null_alleles
 from kinxr.models.placing import MARKERS, Causes, fingerprints
 from kinxr.models.pooling import with_frequencies
 from kinxr.models.schema import (
-    EVIDENCE_CLASSES,
     NULL_FREQUENCY,
     SLOPES,
     FrequencySource,
@@ -38,15 +38,11 @@ def pool(cohort: xr.Dataset, model: xr.Dataset, ancestry: int | None) -> tuple[x
     settings, labels = settings_of(model), np.full(cohort.sizes["samples"], "", object)
     if settings.fitted:
         return model, Stated(True, ancestry, labels, False)
-    stale = [name for name in model.data_vars if str(name).startswith("pattern_")]
-    model = persist(
-        "Counting alleles", model.drop_vars([*stale, EVIDENCE_CLASSES], errors="ignore")
-    )
+    model = persist("Counting alleles", without_calls(model))
     population = sample_populations(cohort, model)
     sizes = np.bincount(population[population >= 0], minlength=model.sizes.get("populations", 1))
-    is_own = settings.has_own_frequencies and settings.comparisons == max(
-        sizes @ (sizes - 1) // 2, 1
-    )
+    comparisons = max(sizes @ (sizes - 1) // 2, 1)
+    is_own = settings.has_own_frequencies and settings.comparisons == comparisons
     if not is_own:
         model = model.assign_attrs(FrequencySource.GIVEN.attrs)
     model = model.assign_attrs(evidence=describe_evidence(cohort))

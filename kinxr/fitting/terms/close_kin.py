@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from kinxr.fitting.relatives import FIRST_DEGREE
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.relatives import FIRST_DEGREE
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.kernels.genotypes import table_starts
 from kinxr.models.deficits import outlying
 from kinxr.models.deviations import blocks_of

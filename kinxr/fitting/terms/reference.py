@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinxr.fitting.ancestry import find_ancestry
-from kinxr.fitting.components import MOST_COMPONENTS
-from kinxr.fitting.frequencies import Design, regress
-from kinxr.fitting.relatives import clear_kinship, family_weights, kinship_above_strangers
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.ancestry import find_ancestry
+from kinxr.fitting.terms.components import MOST_COMPONENTS
+from kinxr.fitting.terms.frequencies import Design, regress
+from kinxr.fitting.terms.relatives import clear_kinship, family_weights, kinship_above_strangers
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.messages import KinxrError
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS

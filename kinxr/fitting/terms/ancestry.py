@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kinxr.fitting.components import MOST_COMPONENTS, principal_components
-from kinxr.fitting.homozygosity import HomozygosityTest
-from kinxr.fitting.relatives import FIRST_DEGREE, clear_kinship, connected_sets
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.components import MOST_COMPONENTS, principal_components
+from kinxr.fitting.terms.homozygosity import HomozygosityTest
+from kinxr.fitting.terms.relatives import FIRST_DEGREE, clear_kinship, connected_sets
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.models.settings import (
     FAMILY_HOMOZYGOSITY,
     FEWEST_FOUNDERS,

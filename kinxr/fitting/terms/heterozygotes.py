@@ -3,8 +3,8 @@
 import numpy as np
 
 from kinxr.execution.runner import run_tasks
-from kinxr.fitting.relatives import FIRST_DEGREE
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.relatives import FIRST_DEGREE
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.models.deficits import SUMS, Deficits
 from kinxr.models.deviations import blocks_of, deviations
 from kinxr.models.individuals import IndividualGenotypes

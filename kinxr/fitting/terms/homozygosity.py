@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.residuals import Residuals
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinxr.fitting.residuals import Residuals
+from kinxr.fitting.terms.residuals import Residuals
 from kinxr.kernels.evidence.relatives import keep_clear
 from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
 

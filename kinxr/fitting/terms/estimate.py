@@ -11,12 +11,17 @@ import xarray as xr
 
 from kinxr.cohorts.evidence import evidence_names
 from kinxr.execution.runner import compute, run_tasks
-from kinxr.fitting.assembly import Terms, source_of
-from kinxr.fitting.close_kin import close_pairs, estimate_error, find_causes
 from kinxr.fitting.filters import Filters
-from kinxr.fitting.frequencies import Design, regress
-from kinxr.fitting.heterozygotes import lie_in_runs, locus_deficits, null_frequencies, split_deficit
-from kinxr.fitting.reference import MOST_SAMPLES, Reference, Stated, reference_loci
+from kinxr.fitting.terms.assembly import Terms, source_of
+from kinxr.fitting.terms.close_kin import close_pairs, estimate_error, find_causes
+from kinxr.fitting.terms.frequencies import Design, regress
+from kinxr.fitting.terms.heterozygotes import (
+    lie_in_runs,
+    locus_deficits,
+    null_frequencies,
+    split_deficit,
+)
+from kinxr.fitting.terms.reference import MOST_SAMPLES, Reference, Stated, reference_loci
 from kinxr.models.deficits import Deficits, outlying
 from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.placing import Causes, Placed, Prior, place, runs_of, with_deficits

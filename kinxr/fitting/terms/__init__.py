@@ -1,0 +1,1 @@
+"""The terms of a fitted model: frequencies, ancestry, missing heterozygotes and errors."""
