@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 
 from kinxr.cohorts.counts import CallCounts, Tally
 from kinxr.execution.lazy import Lazy, call, node
