@@ -14,7 +14,7 @@ from kinxr.fitting.terms.reference import too_few_families
 from kinxr.messages import KinxrError, notice
 from kinxr.models.individuals import Individuals
 from kinxr.models.placing import lazy_individuals
-from kinxr.models.ratios import Ratio
+from kinxr.models.ratios import Ratio, parse_ratios
 from kinxr.models.schema import Settings
 from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS
 from kinxr.rates.empirical_null import THEORY, EmpiricalNull
@@ -33,7 +33,7 @@ def lazy_null(
     if not blocks:
         return node(THEORY)
     if not aligned.settings.fitted:
-        return call(_as_null, lazy_misfit(_among(aligned, blocks), seed))
+        return call(_as_null, lazy_misfit(_among(aligned, blocks), scorer, seed))
     individuals = lazy_individuals(aligned.cohort, aligned.loci, aligned.model, aligned.model_loci)
     null = call(_of_fitted, aligned.settings, individuals, blocks)
     return call(_on_loci, null, scorer, aligned.model.sizes["variants"])
@@ -49,9 +49,9 @@ def checked_null(
     """The same, unless no location and scale would make a test's error rates true."""
     if aligned.settings.fitted:
         return compute("Checking the model", lazy_null(aligned, scorer, blocks, seed))[0]
-    [misfit] = compute("Checking the model", lazy_misfit(_among(aligned, blocks), seed))
+    [misfit] = compute("Checking the model", lazy_misfit(_among(aligned, blocks), scorer, seed))
     if ratio.numerator.names != ("MZ",):  # duplicates stand out even within a family
-        _check_families(aligned, blocks, misfit, seed)
+        _check_families(aligned, scorer, blocks, misfit, seed)
     if message := _structure(aligned, misfit):
         raise KinxrError(f"{message} Fit the model, as `kinxr fit` does, or give --threshold.")
     return _as_null(misfit)
@@ -94,7 +94,11 @@ def _structure(aligned: AlignedCohort, misfit: Misfit) -> str:
 
 
 def _check_families(
-    aligned: AlignedCohort, blocks: list[PairBlock], misfit: Misfit, seed: int
+    aligned: AlignedCohort,
+    scorer: Lazy[PairScorer],
+    blocks: list[PairBlock],
+    misfit: Misfit,
+    seed: int,
 ) -> None:
     """Refuse frequencies that were counted in one family, and doubt those that a few dominate."""
     if not aligned.settings.has_own_frequencies or misfit.mean_kinship < _FOURTH_DEGREE:
@@ -108,7 +112,7 @@ def _check_families(
         return
     whose = ""
     if "populations" in aligned.model.dims:
-        each = [lazy_misfit(_among(aligned, [block]), seed) for block in blocks]
+        each = [lazy_misfit(_among(aligned, [block]), scorer, seed) for block in blocks]
         worst = np.argmax([own.family_kinship for own in compute("Checking the model", *each)])
         whose = f" of {read_text(aligned.model, 'populations')[blocks[worst].population]}"
     raise too_few_families(whose)
@@ -120,7 +124,8 @@ def report_misfit(cohort: xr.Dataset, model: xr.Dataset, linked: bool, seed: int
     lazy_checks(aligned, states_rates=True).compute()
     if aligned.settings.fitted:
         return
-    [misfit] = compute("Checking the model", lazy_misfit(aligned, seed))
+    scorer = aligned.lazy_scorer(parse_ratios("HS/U", model))
+    [misfit] = compute("Checking the model", lazy_misfit(aligned, scorer, seed))
     if message := _structure(aligned, misfit):
         notice(message)
     if message or _as_null(misfit).departs:

@@ -9,7 +9,8 @@ from kinxr.fitting.terms.ancestry import find_ancestry
 from kinxr.fitting.terms.reference import hidden_kinship, reference_loci
 from kinxr.fitting.terms.relatives import clear_kinship, family_weights
 from kinxr.fitting.terms.residuals import Residuals
-from kinxr.models.individuals import IndividualGenotypes
+from kinxr.kernels.genotypes import diagonal_cells
+from kinxr.models.individuals import IndividualGenotypes, Individuals
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import FrequencySource
 from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
@@ -56,10 +57,26 @@ def lazy_spread(aligned: AlignedCohort, population: np.ndarray, seed: int) -> La
     return call(_spread, _scorer(aligned), blocks, _is_stated(aligned))
 
 
-def lazy_misfit(aligned: AlignedCohort, seed: int) -> Lazy[Misfit]:
+def lazy_misfit(aligned: AlignedCohort, scorer: Lazy[PairScorer], seed: int) -> Lazy[Misfit]:
     """Of a model that was not fitted."""
     blocks = _chosen(aligned.population, len(aligned.loci), seed)
-    return call(_misfit, _scorer(aligned), blocks, _is_stated(aligned), seed)
+    return call(_misfit, scorer, blocks, _is_stated(aligned), seed)
+
+
+def _source(scorer: PairScorer) -> IndividualGenotypes:
+    """A textbook scorer's calls are taken as they stand."""
+    if isinstance(scorer, IndividualScorer):
+        return scorer.individual
+    frequencies, sizes = scorer.model.frequencies, scorer.n_genotypes
+    errors = np.zeros((len(frequencies), scorer.first_cells[-1]))
+    errors[:, diagonal_cells(sizes)] = 1
+    slopes, alike = (
+        np.zeros((*frequencies.shape[1:], 0)),
+        Individuals.alike(scorer.genotypes.reader.shape[1]),
+    )
+    return IndividualGenotypes(
+        scorer.genotypes, errors, frequencies, slopes, np.zeros(len(sizes)), 0, alike
+    )
 
 
 def _is_stated(aligned: AlignedCohort) -> bool:
@@ -68,8 +85,8 @@ def _is_stated(aligned: AlignedCohort) -> bool:
 
 def _spread(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool) -> Misfit:
     """Kin only raise a score, so the lower half of the pairs shows the spread of strangers."""
-    assert isinstance(scorer, IndividualScorer)
-    parts = [_strangers(scorer.individual, block, is_stated) for block in blocks]
+    source = _source(scorer)
+    parts = [_strangers(source, block, is_stated) for block in blocks]
     kinship, errors = np.hstack([np.empty((2, 0)), *parts])
     if len(kinship) < _FEWEST_PAIRS:
         return Misfit()
@@ -105,11 +122,11 @@ def _strangers(source: IndividualGenotypes, block: PairBlock, is_stated: bool) -
 
 
 def _misfit(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool, seed: int) -> Misfit:
-    assert isinstance(scorer, IndividualScorer)
     ancestry = hidden = left = 0.0
+    every = _source(scorer)
     for block in blocks:
-        frequencies = scorer.individual.frequencies[block.population]
-        source = scorer.individual.only(reference_loci(frequencies, len(block.queries), 2_000_000))
+        frequencies = every.frequencies[block.population]
+        source = every.only(reference_loci(frequencies, len(block.queries), 2_000_000))
         residuals = Residuals.of(source, block.queries, block.population)
         hidden = max(hidden, hidden_kinship(residuals))
         weights = family_weights(clear_kinship(residuals, robust=True))

@@ -1,5 +1,7 @@
 """The numbering of diploid genotypes, and their probabilities in pairs of relatives."""
 
+import functools
+
 import numpy as np
 
 SUM_TOLERANCE = 0.05
@@ -12,9 +14,11 @@ def count_genotypes(n_alleles: np.ndarray) -> np.ndarray:
     return alleles * (alleles + 1) // 2
 
 
+@functools.cache
 def genotype_alleles(n_alleles: int) -> tuple[np.ndarray, np.ndarray]:
     """The lower and higher allele of each genotype, in VCF order: 0/0, 0/1, 1/1, 0/2, ..."""
     high, low = np.tril_indices(n_alleles)
+    low.flags.writeable = high.flags.writeable = False
     return low, high
 
 
@@ -62,6 +66,12 @@ def table_starts(sizes: np.ndarray) -> np.ndarray:
     """Where each of a run of square tables begins when they are laid end to end."""
     cells = sizes.astype(np.int64) ** 2
     return np.cumsum(cells) - cells
+
+
+def diagonal_cells(sizes: np.ndarray) -> np.ndarray:
+    """Where the diagonals of those tables lie."""
+    row = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.repeat(table_starts(sizes), sizes) + row * np.repeat(sizes + 1, sizes)
 
 
 def pair_probabilities_with_null(

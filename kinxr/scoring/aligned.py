@@ -174,7 +174,8 @@ class AlignedCohort:
             places = LinkageMap(chains, *(read_small(self.model[n])[self.model_loci] for n in _MAP))
         kappas = gather_named({name: kappa_by_locus(self.model, name) for name in names})
         cells = lazy_pair_probability(self.model, self.model_loci)
-        tables = call(_tables, cells, kappas, self.model_loci, places)
+        frequencies = self.model["allele_frequency"].transpose(..., "variants", "alleles").data
+        tables = call(_tables, cells, frequencies, kappas, self.model_loci, places)
         scorer: Lazy[PairScorer]
         if self._textbook_type is CallScorer:
             scorer = call(CallScorer.of, genotypes, tables, list(ratios), self.block_loci)
@@ -210,9 +211,14 @@ class AlignedCohort:
 
 
 def _tables(
-    cells: np.ndarray, kappas: dict[str, np.ndarray], loci: np.ndarray, places: LinkageMap | None
+    cells: np.ndarray,
+    frequencies: np.ndarray,
+    kappas: dict[str, np.ndarray],
+    loci: np.ndarray,
+    places: LinkageMap | None,
 ) -> Tables:
-    return Tables(cells, {name: kappa[loci] for name, kappa in kappas.items()}, places)
+    frequencies = np.nan_to_num(frequencies.reshape(-1, *frequencies.shape[-2:])[:, loci])
+    return Tables(cells, frequencies, {name: kappa[loci] for name, kappa in kappas.items()}, places)
 
 
 def _pruned(scorer: PairScorer, independent: np.ndarray, model_loci: np.ndarray) -> PairScorer:

@@ -94,6 +94,8 @@ class Tables:
 
     pair_probability: np.ndarray
     """(populations, cells, 3)."""
+    frequencies: np.ndarray
+    """(populations, loci, alleles)."""
     kappas: dict[str, np.ndarray]
     map: LinkageMap | None
     """Given only for the linked likelihood."""
@@ -175,6 +177,7 @@ class PairScorer(ABC):
         model, cells = self.model, (self.first_cells[places], self.n_genotypes[places] ** 2)
         tables = Tables(
             gather_cells(model.pair_probability, cells),
+            model.frequencies[:, places],
             {name: kappa[places] for name, kappa in model.kappas.items()},
             model.map
             and replace(model.map, contig=model.map.contig[places], cm=model.map.cm[places]),

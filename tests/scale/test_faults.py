@@ -79,7 +79,7 @@ def quick_results():
         results = {}
 
         def once(function):
-            def remembered(cohort, model, **options):
+            def remembered(cohort, model=None, **options):
                 key = function, cohort.sizes["samples"]
                 results[key] = results.get(key) or function(cohort, model, **options)
                 return results[key]

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from kinxr.fitting.terms.relatives import FIRST_DEGREE
 from kinxr.fitting.terms.residuals import Residuals
-from kinxr.kernels.genotypes import table_starts
+from kinxr.kernels.genotypes import diagonal_cells
 from kinxr.models.deficits import outlying
 from kinxr.models.deviations import blocks_of
 from kinxr.models.individuals import IndividualGenotypes
@@ -65,9 +65,7 @@ def _logs(source: IndividualGenotypes, pairs: np.ndarray) -> np.ndarray:
 
 def _at_rate(source: IndividualGenotypes, assumed: float, rate: float) -> IndividualGenotypes:
     """TGIE's matrices are linear in the rate."""
-    sizes, errors = source.genotypes.n_genotypes, source.errors * (rate / assumed)
-    genotype = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    right = np.repeat(table_starts(sizes), sizes) + genotype * np.repeat(sizes + 1, sizes)
+    right, errors = diagonal_cells(source.genotypes.n_genotypes), source.errors * (rate / assumed)
     errors[:, right] += (1 - rate / assumed) * (source.errors[:, right] > 0)
     genotypes = source.genotypes
     if isinstance(genotypes, GenotypeWeights):
