@@ -121,7 +121,7 @@ class _EmissionsOfCalls:
             look_up_pairs(out, table, self.n_states, self.called, columns)
 
 
-def _scale(largest: np.ndarray, dtype: type) -> float:
+def integer_scale(largest: np.ndarray, dtype: type) -> float:
     """The integer units per unit of Λ: as many as a lane can sum over a pass of typical loci."""
     lane, total = (2.0 ** (8 * size * np.dtype(dtype).itemsize - 1) - 1 for size in (1, 2))
     if not largest.any():
@@ -136,7 +136,7 @@ class _TileOfCalls:
     def __init__(self, scorer: CallScorer, tile: PairBlock, dtype: type) -> None:
         self._tile, self._ratio = tile, scorer.test
         ranges = scorer.ranges[tile.population]
-        self._scales = [_scale(largest, dtype) for largest in ranges.largest]
+        self._scales = [integer_scale(largest, dtype) for largest in ranges.largest]
         rounding = max(0.5 * scorer.n_loci / scale for scale in self._scales)
         self.margin = rounding * (2 if self._ratio.is_mixture else 1) + 1e-9
 

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kinxr.execution.progress import steps
+from kinxr.kernels.jit import read_only
 from kinxr.kernels.scoring.lookup import PairTotals
 from kinxr.kernels.scoring.sharing import Strangers
+from kinxr.kernels.scoring.tables import log_ratio_tables
+from kinxr.scoring.calls import COARSE, CallScorer, integer_scale
 from kinxr.scoring.individuals import IndividualScorer, Worth
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer, TileScores, blank_non_pairs
@@ -19,6 +22,7 @@ from kinxr.scoring.strips import weighed_strips
 
 _PRODUCT_FEATURES = 1024
 _LOCI_PER_PASS = 128
+_WORTH_LOOKING_UP, _LEAST_SCALE = 2e10, 20
 
 
 class Products:
@@ -49,6 +53,44 @@ class Products:
         return self._total
 
 
+class LookedUpScores:
+    """The same products where all samples are alike, and so a pair of calls has one in a table."""
+
+    def __init__(self, scorer: IndividualScorer, tile: PairBlock, scale: float) -> None:
+        self._scorer, self._tile, self._scale = scorer, tile, scale
+        self._sums = PairTotals(len(tile.queries), len(tile.targets), COARSE, tile.triangle)
+
+    @classmethod
+    def of(cls, scorer: IndividualScorer, tile: PairBlock) -> "LookedUpScores | None":
+        """None unless it is worth its rounding, and the rarest alleles leave that slight."""
+        own, n_samples = scorer.individual, scorer.genotypes.reader.shape[1]
+        terms = (own.slopes, own.null, own.individuals.dropout, own.individuals.inbreeding)
+        is_alike = isinstance(scorer.textbook, CallScorer) and not any(map(np.any, terms))
+        if not is_alike or n_samples**2 * scorer.n_loci < _WORTH_LOOKING_UP:
+            return None
+        none, one, _ = scorer.model.pair_probability[tile.population].T
+        largest = np.maximum.reduceat(one / np.maximum(none, 1e-300), scorer.first_cells[:-1])
+        scale = integer_scale(largest, COARSE)
+        return cls(scorer, tile, scale) if scale > _LEAST_SCALE else None
+
+    def add(self, block: slice) -> np.ndarray:
+        """Take a block of loci, and return which (loci, samples) are called."""
+        scorer, tile = self._scorer, self._tile
+        states = scorer.states(tile.population, block, tile.samples)
+        one_copy = np.eye(3)[None, [1, 0], None].repeat(len(states), axis=2)
+        cells = read_only(scorer.cells(tile.population, block))
+        [logs] = log_ratio_tables(cells, read_only(scorer.n_genotypes[block]), one_copy)
+        sides = (states[:, : len(tile.queries)], states[:, -len(tile.targets) :])
+        tables = np.rint(np.expm1(logs) * self._scale).astype(COARSE)
+        self._sums.add(tables, scorer.n_states(block), *map(np.ascontiguousarray, sides))
+        return np.minimum(states, 1)
+
+    def total(self) -> np.ndarray:
+        """(targets, queries)."""
+        totals = self._sums.totals.swapaxes(0, 1).astype(np.float32, order="C")
+        return totals.reshape(len(totals), -1) / np.float32(self._scale)
+
+
 class TileSums:
     """The score and the information of a tile's pairs, whichever loci each pair shares."""
 
@@ -60,14 +102,18 @@ class TileSums:
         units = np.maximum(np.rint(variances / self._unit), variances > 0).astype(np.int16)
         self._shared = PairTotals(n_queries, len(tile.targets), np.int16, tile.triangle)
         products, worth = Products(tile), Worth(scorer, tile.population, samples, by_ancestry)
+        looked_up = LookedUpScores.of(scorer, tile)
         for block in steps(scorer.blocks):
+            if looked_up:
+                self._add_shared(units[block], looked_up.add(block))
+                continue
             called = np.empty((block.stop - block.start, len(samples)), np.uint16)
             for strip in weighed_strips(scorer.individual, tile.population, block, samples):
                 products.add(residuals := strip.residuals(np.float32))
                 worth.add(strip, residuals)
                 called[strip.places - block.start] = strip.called
             self._add_shared(units[block], called)
-        self._scores = products.total()
+        self._scores = (looked_up or products).total()
         self._worth = worth.total()
 
     def _add_shared(self, units: np.ndarray, called: np.ndarray) -> None:

@@ -274,3 +274,16 @@ def test_a_cohort_with_no_candidates_or_no_allowed_parents_has_every_table():
     assert np.isnan(rates.loc["PO", "fnr"])
     assert rates["estimated"][:4].sum() < 0.5
     assert result.strata["HS_fnr"].tolist() == [rates.loc["HS", "fnr"]]
+
+
+def test_a_large_textbook_cohort_is_scanned_from_tables_to_the_same_end(monkeypatch):
+    cohort = kinxr.simulate_cohort(150, 900, kin={"PO": 4, "HS": 8}, missing=0.05).compute()
+    expected = cohort.kin.classify()
+    monkeypatch.setattr("kinxr.scoring.kinship._WORTH_LOOKING_UP", 0)
+    monkeypatch.setattr("kinxr.scoring.kinship.Products.add", None)
+    found = cohort.kin.classify(expected.qc.model)
+    columns = ["sample_0", "sample_1", "relationship"]
+    assert found.pairs[columns].equals(expected.pairs[columns])
+    counts = [own.qc.histogram["all_pairs"].cumsum() for own in (found, expected)]
+    # Rounded tables move a score by a few hundredths of its SD, and so 1% of pairs by one bin.
+    np.testing.assert_allclose(*counts, atol=counts[0].max() / 100)
