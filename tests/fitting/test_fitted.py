@@ -274,3 +274,9 @@ def test_selfed_offspring_are_not_duplicates_with_dropout():
     np.testing.assert_allclose(
         cohort_of(calls).kin.fit_model()["sample_inbreeding"][150:], 0.5, atol=0.1
     )
+
+
+def test_a_column_of_pandas_text_is_no_obstacle():
+    cohort = pooled(20, [20, 20], 50, 0.01)
+    cohort["sex"] = ("samples", pd.Series(["F", "M"] * 20, dtype="string[pyarrow]").values)
+    assert cohort.kin.fit_model().sizes["samples"] == 40

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from kinxr.cohorts.columns import sample_columns
 from kinxr.cohorts.evidence import evidence_names
 from kinxr.execution.runner import compute, run_tasks
 from kinxr.fitting.filters import Filters
@@ -80,7 +81,10 @@ class _Fit:
         seed: int,
     ) -> "_Fit":
         samples, loci = chosen
-        subset = cohort.isel(variants=pooled.genotypes.loci[loci], samples=samples)
+        columns = [name for name in sample_columns(cohort) if name != "sample_id"]
+        subset = cohort.drop_vars(columns).isel(
+            variants=pooled.genotypes.loci[loci], samples=samples
+        )
         [evidence] = compute("Reading the reference set", subset[evidence_names(subset)])
         subset, own = subset.assign(evidence.data_vars), stated.only(samples)
         reference = Reference.of(source_of(subset, model.isel(variants=loci), own), own, seed)
