@@ -8,8 +8,14 @@ import xarray as xr
 
 from kinxr.checks import check_whole
 from kinxr.cohorts.cohort import as_cohort
-from kinxr.cohorts.evidence import describe_evidence, evidence_names, without_polyploid_calls
+from kinxr.cohorts.evidence import (
+    describe_evidence,
+    evidence_names,
+    is_uncertain,
+    without_polyploid_calls,
+)
 from kinxr.cohorts.life_records import SexCodes, read_sexes
+from kinxr.execution.budget import process_memory
 from kinxr.execution.cluster import active_client
 from kinxr.execution.reader import read_small
 from kinxr.execution.runner import compute, persist
@@ -25,6 +31,7 @@ from kinxr.fitting.terms.close_kin import (
 )
 from kinxr.fitting.terms.components import MOST_COMPONENTS
 from kinxr.fitting.terms.estimate import estimate_terms
+from kinxr.fitting.terms.reference import reference_footprint
 from kinxr.io.staging import well_chunked
 from kinxr.messages import KinxrError, each_notice_once, some
 from kinxr.models.build import ModelOptions
@@ -105,6 +112,9 @@ def fitted(
 ) -> Fit:
     check_whole("seed", seed)
     _check_ancestry(model, ancestry)
+    if not settings_of(model).fitted:
+        sizes = cohort.sizes["samples"], model.sizes["variants"]
+        reference_footprint(*sizes, is_uncertain(cohort)).check()
     cohort = _held_if_small(cohort)
     with each_notice_once():
         model, stated = pool(cohort, model, ancestry)
@@ -148,7 +158,7 @@ def _described(model: xr.Dataset, loci: pd.DataFrame) -> Fit:
 def _held_if_small(cohort: xr.Dataset) -> xr.Dataset:
     """A fit takes several passes, and a small cohort need be decoded only once."""
     evidence = cohort[evidence_names(cohort)]
-    if evidence.nbytes > _SMALL_BYTES or active_client():
+    if 10 * evidence.nbytes > process_memory(10 * _SMALL_BYTES) or active_client():
         return cohort
     return cohort.assign(persist("Reading", evidence).data_vars)
 

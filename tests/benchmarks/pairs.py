@@ -27,10 +27,11 @@ def king(folder):
     theirs = ["plink2", "--bfile", bed.with_suffix(""), "--make-king-table"]
     theirs += ["--king-table-filter", 0.09]
     run(*ours)
-    cost, peer = run(*ours, repeats=3), run(*theirs, "--threads", 2, "--out", folder / "king")
-    rate = 16_384 * 16_383 / 2 * 8_192 / cost.seconds / 1e9
-    print(f"kinxr pairs: {cost} ({rate:.0f} billion pair-loci a second); plink2: {peer}")
-    print(f"{peer.seconds / cost.seconds:.1f} times as fast (target 1.5, in under 2 GB)")
+    peer = run(*theirs, "--threads", 2, "--out", folder / "king")
+    for options in ([], ["--no-fit"]):
+        cost = run(*ours, *options, repeats=3)
+        ratio = peer.seconds / cost.seconds
+        print(f"kinxr pairs {options}: {cost}, {ratio:.1f} times as fast as plink2's {peer}")
 
 
 def alleles(folder):
@@ -56,7 +57,7 @@ def small(folder):
     run(*search)
     imports = run(sys.executable, "-c", "import xarray, dask.array, zarr, numba", repeats=5)
     print(f"imports: {imports}; kinxr --help: {run(KINXR, '--help', repeats=5)}")
-    for name, options in (("--threshold 10", ["--threshold", 10]), ("automatic threshold", [])):
+    for name, options in (("fitted", []), ("--no-fit", ["--no-fit"])):
         cost = run(*search, *options, repeats=5)
         ratio = cost.seconds / imports.seconds
         print(f"kelp, {name}: {cost}, {ratio:.2f} times the imports (target 2.5)")

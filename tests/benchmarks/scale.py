@@ -50,6 +50,7 @@ def search(source, folder, memory, n_samples, n_loci, *options):
     cost = run(
         KINXR,
         "pairs",
+        "--no-fit",
         source,
         "--test",
         "HS/U",

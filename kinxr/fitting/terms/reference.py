@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kinxr.execution.budget import Footprint
 from kinxr.fitting.terms.ancestry import find_ancestry
 from kinxr.fitting.terms.components import MOST_COMPONENTS
 from kinxr.fitting.terms.frequencies import Design, regress
@@ -16,6 +17,14 @@ from kinxr.models.settings import FEWEST_FOUNDERS, STANDARD_ERRORS
 MOST_SAMPLES = 2048
 _MOST_VALUES, _MOST_LOCI = 10_000_000, 16_384
 _WEIGHING_ROUNDS, _ANCESTRY_ROUNDS = 6, 3
+
+
+def reference_footprint(n_samples: int, n_loci: int, is_uncertain: bool) -> Footprint:
+    """The bytes are peaks from ``tests.benchmarks.memory``."""
+    n_samples = min(n_samples, MOST_SAMPLES)
+    n_calls = min(n_samples * min(n_loci, _MOST_LOCI), _MOST_VALUES)
+    held = 30 * n_samples**2 + n_calls * (70 if is_uncertain else 12)
+    return Footprint("Fitting the model", "give --no-fit", held)
 
 
 def reference_loci(

@@ -89,7 +89,9 @@ class Residuals:
     @functools.cached_property
     def kinship(self) -> np.ndarray:
         """(samples, samples)."""
-        return self.copies.T @ self.copies / self.scales / self.scales[:, None]
+        products = self.copies.T @ self.copies
+        products /= self.scales
+        return np.divide(products, self.scales[:, None], out=products)
 
 
 def _assumed_deficit(source: IndividualGenotypes, population: int) -> float:
