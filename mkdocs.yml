@@ -18,6 +18,7 @@ nav:
       - association.md
   - Running:
       - scaling.md
+      - validation.md
       - benchmarks.md
       - association-performance.md
       - ckmrsim.md
