@@ -1,5 +1,6 @@
 """Finding a cohort's samples in a model, and placing those of a new batch by their genotypes."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -22,8 +23,7 @@ MARKERS = 48
 RUN_SAMPLES = 2048
 _ALLELES = ((0, 1), (0, 1))
 _TERMS = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated")
-# Strangers differ at about half of the markers, and one sample called twice at very few.
-_SAME_SAMPLE = 0.2
+_MARKERS_IN_DIGEST = 12
 
 
 @dataclass(frozen=True)
@@ -132,13 +132,17 @@ def runs_of(source: IndividualGenotypes, samples: np.ndarray) -> list[np.ndarray
 
 
 def fingerprints(source: IndividualGenotypes, samples: np.ndarray) -> np.ndarray:
-    """The (samples, loci) likeliest genotypes, or -1, by which a sample is known again."""
+    """(samples, digests) by which a sample is known again, one for each run of the loci.
+
+    A model may be passed on, so each is a single byte, from which no genotype can be read.
+    """
     n_loci, parts = len(source.n_alleles), []
     for run in runs_of(source, samples):
         parts.append(found := np.empty((len(run), n_loci), np.int16))
         for strip in source.strips(0, slice(0, n_loci), run):
             found[:, strip.places] = np.where(strip.called, strip.likelihoods.argmax(axis=1), -1).T
-    return np.vstack(parts)
+    runs = np.split(np.vstack(parts), range(_MARKERS_IN_DIGEST, n_loci, _MARKERS_IN_DIGEST), axis=1)
+    return np.array([[zlib.crc32(row.tobytes()) % 256 for row in run] for run in runs], np.uint8).T
 
 
 @dataclass(frozen=True)
@@ -171,14 +175,16 @@ def lazy_individuals(
     places = places if len(places) else np.arange(len(loci))
     ids = read_text(model, "variant_id")[model_loci[places]]
     markers = positions(read_text(model, "marker_id"), ids)
+    digest = np.arange(len(markers)) // _MARKERS_IN_DIGEST
+    is_whole = np.bincount(digest, markers < 0) == 0
     labels = np.full(n_samples, "", object)
     if settings.ancestry_labels in cohort:
         labels = sample_groups(cohort, str(settings.ancestry_labels))
     looked_up = _Known(
         known,
         positions(read_text(cohort, "sample_id"), read_text(model, "sample_id")),
-        markers[markers >= 0],
-        read_small(model["sample_fingerprint"])[:, markers >= 0],
+        markers[is_whole[digest]],
+        read_small(model["sample_fingerprint"])[:, is_whole],
         Prior.among(known.ancestry, read_text(model, "sample_population"), labels),
         Causes(settings.locus_deficit, settings.common_dropout, settings.inbreeding_share),
     )
@@ -193,12 +199,8 @@ def _find(source: IndividualGenotypes, known: _Known) -> Individuals:
     """A sample is known if it has both the name and the genotypes of one of the model's."""
     rows = known.rows.copy()
     if len(named := np.flatnonzero(rows >= 0)) and len(known.markers):
-        own, stored = (
-            fingerprints(source.only(known.markers), named),
-            known.fingerprints[rows[named]],
-        )
-        both = (own >= 0) & (stored >= 0)
-        rows[named[(both & (own != stored)).sum(axis=1) > _SAME_SAMPLE * both.sum(axis=1)]] = -1
+        agree = fingerprints(source.only(known.markers), named) == known.fingerprints[rows[named]]
+        rows[named[agree.mean(axis=1) < 0.5]] = -1
     found = known.individuals.only(rows)
     if len(new := np.flatnonzero(rows < 0)):
         source = replace(source, individuals=found)

@@ -61,7 +61,7 @@ OPTIONAL = {
     "sample_inbreeding": ("samples",),
     "sample_contaminated": ("samples",),
     "sample_weight": ("samples",),
-    "sample_fingerprint": ("samples", "markers"),
+    "sample_fingerprint": ("samples", "digests"),
     "marker_id": ("markers",),
 }
 

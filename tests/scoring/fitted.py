@@ -26,7 +26,7 @@ def fitted_model(
         sample_contaminated=("samples", np.zeros(n, bool)),
         sample_weight=("samples", np.ones(n)),
         sample_population=("samples", [""] * n),
-        sample_fingerprint=(("samples", "markers"), np.empty((n, 0), np.int16)),
+        sample_fingerprint=(("samples", "digests"), np.empty((n, 0), np.uint8)),
         marker_id=("markers", np.empty(0, object)),
         variant_reference=("variants", np.ones(len(frequencies), bool)),
     ).assign_attrs(fitted=1, has_individuals=1, frequency_source="counted")

@@ -117,7 +117,7 @@ def assemble(cohort: xr.Dataset, model: xr.Dataset, terms: Terms) -> xr.Dataset:
         "sample_ancestry": (("samples", "components"), own.ancestry[:, used]),
         "sample_weight": ("samples", terms.weights),
         "sample_fingerprint": (
-            ("samples", "markers"),
+            ("samples", "digests"),
             fingerprints(source.only(markers), np.arange(len(terms.weights))),
         ),
         **{
