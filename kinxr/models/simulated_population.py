@@ -16,6 +16,8 @@ from kinxr.models.schema import NULL_FREQUENCY, SLOPES
 from kinxr.models.settings import FREQUENCY_FLOOR
 from kinxr.schema import MISSING
 
+_CELLS = 2**20
+
 
 @dataclass(frozen=True)
 class Population:
@@ -89,32 +91,48 @@ class Population:
             uniform = rng.random(low.shape, np.float32)
             for kept, limit in ((1, self.dropout[like] / 2), (0, self.dropout[like])):
                 calls[uniform < limit, 1 - kept] = calls[uniform < limit, kept]
-        for locus, own in zip(loci, calls, strict=True):
-            self._add_errors(rng, own, locus)
+        for first in range(0, len(loci), step := _CELLS // self.frequencies.shape[1] ** 4 + 1):
+            rows = slice(first, first + step)
+            for own, errors in zip(calls[rows], self._error_matrices(loci[rows]), strict=True):
+                _add_errors(rng, own, *errors)
         calls[high < 0] = MISSING
         return calls
 
-    def _add_errors(self, rng: np.random.Generator, calls: np.ndarray, locus: int) -> None:
-        if not len(slots := np.flatnonzero(self.frequencies[locus] > 0)):
-            calls[:] = MISSING
-            return
-        matrix = self._error_matrix(locus, slots)
-        # Only the calls that fall under the locus's highest error rate need a closer look.
-        worst = min(1 - matrix.diagonal().min(), 1.0)
-        chosen = rng.choice(len(calls), rng.binomial(len(calls), max(worst, 0)), replace=False)
-        low, high = np.searchsorted(slots, calls[chosen]).T
-        true = high * (high + 1) // 2 + low
-        wrong = (matrix * (1 - np.eye(len(matrix))))[true].cumsum(axis=1)
-        read = (wrong <= worst * rng.random((len(chosen), 1))).sum(axis=1)
-        read = np.where(read < len(matrix), read, true)
-        calls[chosen] = slots[np.column_stack(genotype_alleles(len(slots)))[read]]
+    def _error_matrices(self, loci: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each locus's alleles that have a frequency, and the matrix among their genotypes."""
+        kinds, kind_of = np.unique(self.frequencies[loci] > 0, axis=0, return_inverse=True)
+        found = {}
+        for number, slots in enumerate(map(np.flatnonzero, kinds)):
+            own = loci[kind_of == number]
+            if not len(slots):
+                matrices = np.empty((len(own), 0, 0))
+            elif isinstance(self.errors, ErrorModel):
+                places = np.ix_(own, slots)
+                matrices = self.errors.matrices(self.labels[places], self.frequencies[places])
+            else:
+                cells, starts = self.errors
+                low, high = (slots[side] for side in genotype_alleles(len(slots)))
+                genotypes = high * (high + 1) // 2 + low
+                sizes = count_genotypes(count_alleles(self.labels[own]))[:, None, None]
+                matrices = cells[starts[own, None, None] + genotypes[:, None] * sizes + genotypes]
+            found |= {locus: (slots, matrix) for locus, matrix in zip(own, matrices, strict=True)}
+        return [found[locus] for locus in loci]
 
-    def _error_matrix(self, locus: int, slots: np.ndarray) -> np.ndarray:
-        """Among the genotypes of the alleles that have a frequency."""
-        labels = self.labels[None, locus]
-        if isinstance(self.errors, ErrorModel):
-            return self.errors.matrices(labels[:, slots], self.frequencies[None, locus, slots])[0]
-        cells, starts = self.errors
-        low, high = (slots[side] for side in genotype_alleles(len(slots)))
-        genotypes, [size] = high * (high + 1) // 2 + low, count_genotypes(count_alleles(labels))
-        return cells[starts[locus] + genotypes[:, None] * size + genotypes]
+
+def _add_errors(
+    rng: np.random.Generator, calls: np.ndarray, slots: np.ndarray, matrix: np.ndarray
+) -> None:
+    if not len(slots):
+        calls[:] = MISSING
+        return
+    # Only the calls that fall under the locus's highest error rate need a closer look.
+    worst = min(1 - matrix.diagonal().min(), 1.0)
+    if not (n_chosen := rng.binomial(len(calls), max(worst, 0))):
+        return
+    chosen = rng.choice(len(calls), n_chosen, replace=False)
+    low, high = np.searchsorted(slots, calls[chosen]).T
+    true = high * (high + 1) // 2 + low
+    wrong = (matrix * (1 - np.eye(len(matrix))))[true].cumsum(axis=1)
+    read = (wrong <= worst * rng.random((len(chosen), 1))).sum(axis=1)
+    read = np.where(read < len(matrix), read, true)
+    calls[chosen] = slots[np.column_stack(genotype_alleles(len(slots)))[read]]
