@@ -101,7 +101,7 @@ class Population:
     def _error_matrices(self, loci: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each locus's alleles that have a frequency, and the matrix among their genotypes."""
         kinds, kind_of = np.unique(self.frequencies[loci] > 0, axis=0, return_inverse=True)
-        found = {}
+        found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         for number, slots in enumerate(map(np.flatnonzero, kinds)):
             own = loci[kind_of == number]
             if not len(slots):
