@@ -17,6 +17,7 @@ OUT_OF_REACH = 0.9
 """A class beyond the first degree is out of a panel's reach if its FNR is higher."""
 
 _STAGE_RATIOS = (("MZ", "FS"), ("PO", "FS"), ("FS", "HS"), ("HS", "HAN"))
+_FAINT = 1e-9
 
 
 def label_pairs(listing: Listing, ids: np.ndarray, life: LifeHistory) -> pd.DataFrame:
@@ -32,8 +33,14 @@ def label_pairs(listing: Listing, ids: np.ndarray, life: LifeHistory) -> pd.Data
     )
     pairs, scores = found.pairs, found.surfaces.scores
     chances = listed_chances(posterior.chances[listed])
-    others = np.where(classes[:, None] == np.arange(len(NAMES)), -1, chances).argmax(axis=1)
-    every = np.vstack([scores, np.zeros(len(listed))])
+    every, is_own = (
+        np.vstack([scores, np.zeros(len(listed))]),
+        np.eye(len(NAMES), dtype=bool)[classes],
+    )
+    rivals = np.where(is_own, -1, chances)
+    # The faintest chances are floored, so that only the priors would rank them. Then Λ does.
+    by_ratio = np.where(is_own, -np.inf, np.nan_to_num(every.T, nan=-1e300)).argmax(axis=1)
+    others = np.where(rivals.max(axis=1) < _FAINT, by_ratio, rivals.argmax(axis=1))
     k0, k1, k2 = posterior.mixture.kappas(found.surfaces).round(4).T
     is_clear = chances[rows, classes] >= SURE
     with np.errstate(invalid="ignore"):  # impossible under both is NaN

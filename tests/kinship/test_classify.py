@@ -75,6 +75,7 @@ def test_the_ratios_equal_those_of_pairs(simulated):
     cohort, result = simulated
     pairs = result.pairs
     assert (pairs["runner_up"] != pairs["likeliest"]).all()
+    assert set(pairs.loc[pairs["likeliest"] == "PO", "runner_up"]) <= {"FS", "HS"}
     scored = cohort.kin.pairs(["FS/HS", "HS/U"], result.qc.model, pair_list=pairs).to_dataframe()
     both = pairs.merge(scored, on=["sample_0", "sample_1"])
     for name in ("FS_HS", "HS_U", "n_loci"):
