@@ -30,7 +30,6 @@ from kinxr.schema import text_variable
 from kinxr.scoring.aligned import AlignedCohort
 
 _BY_LABEL = "label_frequency"
-_CHUNKS = {"variants": 2**15, "samples": 2**16}
 
 
 def pool(cohort: xr.Dataset, model: xr.Dataset, ancestry: int | None) -> tuple[xr.Dataset, Stated]:

@@ -116,8 +116,6 @@ def estimate_error(
     source: IndividualGenotypes, pairs: np.ndarray, assumed: float
 ) -> tuple[ErrorEstimate, np.ndarray | None]:
     """The rate; and one for each locus, if they are clearly higher than the ``assumed`` one."""
-    from scipy.interpolate import make_interp_spline  # slow to load
-
     some, pairs = _some_loci(source), _evenly(pairs, _MANY_PAIRS)
     if len(pairs) < 2 or not assumed:
         return ErrorEstimate(), None
@@ -131,6 +129,8 @@ def estimate_error(
     counts = int((kinds == _DUPLICATE).sum()), int((kinds == _PARENT).sum())
     if len(pairs) < 2:
         return ErrorEstimate(np.nan, np.nan, *counts), None
+    from scipy.interpolate import make_interp_spline  # slow to load
+
     rates, rows = (
         np.geomspace(_RATES[0], _RATES[-1], 600),
         _evenly(np.arange(len(pairs)), _SOME_PAIRS),
