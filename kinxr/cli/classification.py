@@ -13,7 +13,7 @@ from kinxr.cli.model_options import (
     fitting_options,
     seed_option,
 )
-from kinxr.cli.reading_options import inputs_argument, reading_options
+from kinxr.cli.reading_options import inputs_argument, open_for_kin, reading_options
 from kinxr.cli.resuming import command_settings, resumes
 from kinxr.cli.running_options import overwrite_option, resource_options
 
@@ -25,6 +25,7 @@ def _folder_option(help: str) -> Decorator:
 _workflow_options = stacked(
     inputs_argument,
     seed_option,
+    click.option("--screen", type=float, help="-inf scores every pair in full, however many."),
     _folder_option("The folder for the tables and report.html.  [default: print the findings]"),
     overwrite_option,
     check_options,
@@ -49,7 +50,7 @@ def _run(
 
     if path is not None:
         check_folder(path, QC_FILES if name == "qc" else KIN_FILES, overwrite)
-    cohort = kinxr.open_dataset(sources, **reading)
+    cohort = open_for_kin(sources, reading)
     options |= {"fit": modelling.fit, "ancestry": modelling.ancestry}
     result = getattr(kinxr, name)(cohort, modelling.stated(cohort), **checks, **options)
     result.attrs.update(command_settings())

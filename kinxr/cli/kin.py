@@ -61,8 +61,8 @@ _linked_option = click.option(
 @_linked_option
 @click.option(
     "--screen", type=float,
-    help="The ordinary Λ that a pair needs to be given its linked Λ, or -inf to score "
-    "every pair, linked or not.  [default: one that loses at most 1 in 10,000]",
+    help="-inf scores every pair in full. With --linked, a number is the ordinary Λ that a pair "
+    "needs to be given its linked Λ.  [default: screens that lose next to none]",
 )  # fmt: skip
 @seed_option
 @output_options

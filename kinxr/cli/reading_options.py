@@ -90,5 +90,13 @@ def open_cohorts(
     sources: tuple[str, ...], against: str | None, reading: dict[str, Any]
 ) -> "tuple[xr.Dataset, xr.Dataset | None]":
     """The cohort of INPUT, and that of --against or None. They are read alike."""
-    cohort = kinxr.open_dataset(sources, **reading)
-    return cohort, None if against is None else kinxr.open_dataset(against, **reading)
+    other = None if against is None else kinxr.open_dataset(against, **reading)
+    return open_for_kin(sources, reading), other
+
+
+def open_for_kin(sources: tuple[str, ...], reading: dict[str, Any]) -> "xr.Dataset":
+    """The cohort of INPUT, which is decoded once for both a fit and a search."""
+    from kinxr.io.staging import read_once
+
+    cohort = read_once(kinxr.open_dataset(sources, **reading))
+    return click.get_current_context().with_resource(cohort)

@@ -23,6 +23,7 @@ NO_ALLELES = np.empty((0, 2), dtype=int)
 
 _TASK_BYTES, _READ_BYTES, _MOST_SPANS = 2**25, 2**23, 64
 _BLOCK_LOCI, _FEWEST_SAMPLES = 1024, 256
+_PACKED_LOCI, _PACKED_SAMPLES, _PACKED_SPEED, _UNPACKED_CALLS = 4096, 2**17, 8, 2**21
 
 
 class Countable(NamedTuple):
@@ -40,6 +41,17 @@ class Countable(NamedTuple):
     """How many calls are of each of ``CALL_KINDS``."""
     unlisted: np.ndarray
     """The cohort's (locus, allele) of each allele that was called and has no frequency."""
+
+
+class QuickCounts(NamedTuple):
+    """Those of a block of whole or missing SNP calls, in groups of one population and stratum."""
+
+    populations: np.ndarray
+    strata: np.ndarray
+    states: np.ndarray
+    counts: np.ndarray
+    """(groups, loci, 4), of those states."""
+    n_called: np.ndarray
 
 
 class Copies(NamedTuple):
@@ -64,6 +76,10 @@ class Genotypes(Protocol):
     def countable(
         self, block: slice, samples: np.ndarray, population: np.ndarray
     ) -> Iterator[Countable]: ...
+
+    def count_quickly(
+        self, block: slice, samples: np.ndarray, population: np.ndarray, stratum: np.ndarray
+    ) -> QuickCounts | None: ...
 
 
 def state_starts(n_genotypes: np.ndarray) -> np.ndarray:
@@ -145,7 +161,9 @@ class _Counter:
         starts, first = state_starts(counts.n_genotypes), counts.first_locus
         unlisted = [NO_ALLELES]
         for block in blocks:
-            for part in self.genotypes.countable(block, samples, population):
+            if self._add_quickly(counts, block, starts[block.start - first : block.stop - first]):
+                continue
+            for part in self._countable(block, samples, population):
                 self._add(
                     counts, part, starts[part.loci.start - first : part.loci.stop - first + 1]
                 )
@@ -175,6 +193,31 @@ class _Counter:
             np.zeros((len(samples), SAMPLE_FIELDS if self.values else 0)),
             np.zeros(len(CALL_KINDS), np.int64), NO_ALLELES,
         )  # fmt: skip
+
+    def _countable(
+        self, block: slice, samples: np.ndarray, population: np.ndarray
+    ) -> Iterator[Countable]:
+        """Packed calls come in long runs of samples, and are unpacked a few loci at a time."""
+        step = block.stop - block.start
+        if self.genotypes.reader.source:
+            step = max(_UNPACKED_CALLS // max(len(samples), 1), 1)
+        for first in range(block.start, block.stop, step):
+            own = slice(first, min(first + step, block.stop))
+            yield from self.genotypes.countable(own, samples, population)
+
+    def _add_quickly(self, counts: CallCounts, block: slice, starts: np.ndarray) -> bool:
+        tally, samples = self.tally, counts.samples
+        if self.values or tally.weights is not None:
+            return False
+        strata = np.zeros(len(samples), int) if tally.strata is None else tally.strata[samples]
+        found = self.genotypes.count_quickly(block, samples, tally.population[samples], strata)
+        if found is None:
+            return False
+        groups = found.populations[:, None, None], found.strata[:, None, None]
+        np.add.at(counts.states, (*groups, starts[:, None] + found.states), found.counts * 1.0)
+        counts.n_called[:] += found.n_called
+        counts.kinds[:2] += found.n_called.sum(), found.counts[..., 0].sum()
+        return True
 
     def _add(self, counts: CallCounts, part: Countable, starts: np.ndarray) -> None:
         tally, samples = self.tally, counts.samples[part.columns]
@@ -229,6 +272,8 @@ def _genotype_places(starts: np.ndarray, width: int) -> tuple[np.ndarray, np.nda
 
 def _block_loci(reader: BlockReader) -> int:
     """So many are read at once that no stored chunk is read twice."""
+    if reader.source:
+        return _PACKED_LOCI
     return max(_BLOCK_LOCI, max(reader.chunks[0]) if reader.chunk_bytes else 0)
 
 
@@ -265,10 +310,12 @@ class CountingPass:
         call_bytes = math.prod(reader.shape[2:]) * reader.dtype.itemsize
         most = _READ_BYTES // (min(_block_loci(reader), len(loci)) * call_bytes)
         most = max(most, _FEWEST_SAMPLES, max(reader.chunks[1]) if reader.chunk_bytes else 0)
+        if reader.source and values is None and tally.weights is None:
+            most, call_bytes = _PACKED_SAMPLES, call_bytes / _PACKED_SPEED
         runs = split_along_chunks(np.flatnonzero(tally.population >= 0), reader.chunks[1], most)
         run_bytes = max(map(len, runs), default=1) * len(loci) * call_bytes
         n_blocks = len(_spans(reader, loci, 1)[0])
-        n_spans = min(-(-run_bytes // _TASK_BYTES), n_blocks, _MOST_SPANS)
+        n_spans = min(math.ceil(run_bytes / _TASK_BYTES), n_blocks, _MOST_SPANS)
         counter = call(_Counter, node(genotypes), tally, values, n_spans)
         spans = []
         for span, blocks in enumerate(_spans(reader, loci, n_spans)):

@@ -7,20 +7,46 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.core import get
+from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from kinxr.execution.cluster import waiting_for_cluster
 from kinxr.execution.tokens import token
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError
+
+
+class Source(Protocol):
+    """What gives any rows and columns of an array more quickly than its chunks do."""
+
+    def read(self, rows: np.ndarray, columns: np.ndarray, /) -> np.ndarray: ...
+
+
+def with_source(array: da.Array, source: Source) -> da.Array:
+    """The array, with a source that a ``BlockReader`` finds. An array made from it has none."""
+    key = _source_key(array)
+    layer = HighLevelGraph.from_collections(key, {key: DataNode(key, source)})
+    graph = HighLevelGraph.merge(array.dask, layer)
+    return da.Array(graph, array.name, array.chunks, meta=array)
+
+
+def source_of(array: object) -> Source | None:
+    if not isinstance(array, da.Array):
+        return None
+    layer = array.dask.layers.get(key := _source_key(array))
+    return layer[key].value if layer else None
+
+
+def _source_key(array: da.Array) -> str:
+    return f"source-{array.name}"
 
 
 class BlockReader:
@@ -33,11 +59,12 @@ class BlockReader:
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype = array.dtype
         self._values: np.ndarray | None = None
+        self.source = source_of(array)
         if isinstance(array, da.Array):
             array = array.rechunk(dict.fromkeys(range(2, array.ndim), -1), method="tasks")
             self.chunks: tuple[tuple[int, ...], ...] = array.chunks
             self._name = array.name
-            self._graph = _without_futures(array)
+            self._graph = {} if self.source else _without_futures(array)
         else:
             self.chunks = tuple((size,) for size in self.shape)
             self._values = np.asarray(array)
@@ -51,6 +78,8 @@ class BlockReader:
 
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The given positions of the first two axes, as a C-contiguous array. Do not modify it."""
+        if self.source:
+            return self.source.read(rows, columns)
         row_parts = list(_by_chunk(rows, self.chunks[0]))
         column_parts = list(_by_chunk(columns, self.chunks[1]))
         block = None
@@ -77,8 +106,8 @@ class BlockReader:
     def each_chunk(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Every stored chunk in turn, with the rows and columns that it holds."""
         edges = [itertools.pairwise(np.cumsum([0, *sizes])) for sizes in self.chunks[:2]]
-        for (row, rows), (column, columns) in itertools.product(*map(enumerate, edges)):
-            yield slice(*rows), slice(*columns), self._chunk(row, column)
+        for rows, columns in itertools.product(*edges):
+            yield slice(*rows), slice(*columns), self.read(np.arange(*rows), np.arange(*columns))
 
     def _empty(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.empty((len(rows), len(columns), *self.shape[2:]), self.dtype)

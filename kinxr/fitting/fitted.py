@@ -17,7 +17,7 @@ from kinxr.cohorts.evidence import (
 from kinxr.cohorts.life_records import SexCodes, read_sexes
 from kinxr.execution.budget import process_memory
 from kinxr.execution.cluster import active_client
-from kinxr.execution.reader import read_small
+from kinxr.execution.reader import read_small, source_of
 from kinxr.execution.runner import compute, persist
 from kinxr.fitting.decay import lazy_segments
 from kinxr.fitting.filters import Filters
@@ -32,7 +32,7 @@ from kinxr.fitting.terms.close_kin import (
 from kinxr.fitting.terms.components import MOST_COMPONENTS
 from kinxr.fitting.terms.estimate import estimate_terms
 from kinxr.fitting.terms.reference import reference_footprint
-from kinxr.io.staging import well_chunked
+from kinxr.io.staging import read_once
 from kinxr.messages import KinxrError, each_notice_once, some
 from kinxr.models.build import ModelOptions
 from kinxr.models.build import model as stated_model
@@ -40,6 +40,7 @@ from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
 from kinxr.models.missingness import without_calls
 from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.schema import as_model, settings_of
+from kinxr.schema import CALLS
 from kinxr.scoring.aligned import AlignedCohort
 
 _SMALL_BYTES = 2**25
@@ -92,14 +93,14 @@ def fit_model(
         raise KinxrError(
             f"Give a model or the options that make one ({some(list(options))}), not both."
         )
-    cohort = _held_if_small(cohort)
-    model = stated_model(cohort, **options) if model is None else as_model(model)
-    if settings_of(model).fitted:
+    if model is not None and settings_of(model := as_model(model)).fitted:
         _check_ancestry(model, ancestry)
         return model
     sexes, _ = read_sexes(cohort, sex, sex_codes)
-    with table_footprint(model, INSPECTION_BYTES).reserved(), well_chunked(cohort) as readable:
-        return fitted(readable, model, sexes, filters or Filters(), ancestry, seed).model
+    with read_once(_held_if_small(cohort)) as readable:
+        model = stated_model(readable, **options) if model is None else model
+        with table_footprint(model, INSPECTION_BYTES).reserved():
+            return fitted(readable, model, sexes, filters or Filters(), ancestry, seed).model
 
 
 def fitted(
@@ -158,6 +159,8 @@ def _described(model: xr.Dataset, loci: pd.DataFrame) -> Fit:
 def _held_if_small(cohort: xr.Dataset) -> xr.Dataset:
     """A fit takes several passes, and a small cohort need be decoded only once."""
     evidence = cohort[evidence_names(cohort)]
+    if CALLS in evidence and source_of(evidence[CALLS].data):
+        return cohort
     if 10 * evidence.nbytes > process_memory(10 * _SMALL_BYTES) or active_client():
         return cohort
     return cohort.assign(persist("Reading", evidence).data_vars)

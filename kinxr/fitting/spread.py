@@ -9,13 +9,12 @@ from kinxr.fitting.terms.ancestry import find_ancestry
 from kinxr.fitting.terms.reference import hidden_kinship, reference_loci
 from kinxr.fitting.terms.relatives import clear_kinship, family_weights
 from kinxr.fitting.terms.residuals import Residuals
-from kinxr.kernels.genotypes import diagonal_cells
-from kinxr.models.individuals import IndividualGenotypes, Individuals
+from kinxr.models.individuals import IndividualGenotypes
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import FrequencySource
 from kinxr.models.settings import NEGLIGIBLE, STANDARD_ERRORS
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.individuals import IndividualScorer
+from kinxr.scoring.individuals import individual_genotypes
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer
 
@@ -63,29 +62,13 @@ def lazy_misfit(aligned: AlignedCohort, scorer: Lazy[PairScorer], seed: int) -> 
     return call(_misfit, scorer, blocks, _is_stated(aligned), seed)
 
 
-def _source(scorer: PairScorer) -> IndividualGenotypes:
-    """A textbook scorer's calls are taken as they stand."""
-    if isinstance(scorer, IndividualScorer):
-        return scorer.individual
-    frequencies, sizes = scorer.model.frequencies, scorer.n_genotypes
-    errors = np.zeros((len(frequencies), scorer.first_cells[-1]))
-    errors[:, diagonal_cells(sizes)] = 1
-    slopes, alike = (
-        np.zeros((*frequencies.shape[1:], 0)),
-        Individuals.alike(scorer.genotypes.reader.shape[1]),
-    )
-    return IndividualGenotypes(
-        scorer.genotypes, errors, frequencies, slopes, np.zeros(len(sizes)), 0, alike
-    )
-
-
 def _is_stated(aligned: AlignedCohort) -> bool:
     return aligned.settings.frequency_source == FrequencySource.GIVEN
 
 
 def _spread(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool) -> Misfit:
     """Kin only raise a score, so the lower half of the pairs shows the spread of strangers."""
-    source = _source(scorer)
+    source = individual_genotypes(scorer)
     parts = [_strangers(source, block, is_stated) for block in blocks]
     kinship, errors = np.hstack([np.empty((2, 0)), *parts])
     if len(kinship) < _FEWEST_PAIRS:
@@ -123,7 +106,7 @@ def _strangers(source: IndividualGenotypes, block: PairBlock, is_stated: bool) -
 
 def _misfit(scorer: PairScorer, blocks: list[PairBlock], is_stated: bool, seed: int) -> Misfit:
     ancestry = hidden = left = 0.0
-    every = _source(scorer)
+    every = individual_genotypes(scorer)
     for block in blocks:
         frequencies = every.frequencies[block.population]
         source = every.only(reference_loci(frequencies, len(block.queries), 2_000_000))

@@ -11,7 +11,7 @@ import dask
 import numpy as np
 
 from kinxr.cohorts.evidence import is_uncertain
-from kinxr.execution.lazy import Given, Lazy, call, gather, node
+from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.runner import compute
 from kinxr.fitting.patterns import sample_patterns
 from kinxr.messages import KinxrError, counted, notice
@@ -32,10 +32,8 @@ from kinxr.rates.thresholds import (
     stated_threshold,
 )
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.linear_screen import LinearScreen
 from kinxr.scoring.pair_sets import PairBlock, by_population, count_pairs
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.stages import Stage
 
 _AMPLE_LOCI, _AMPLE_LINKED_LOCI = 20_000, 4_000
 # A search of fewer pair-loci than this takes seconds without a screen.
@@ -198,32 +196,6 @@ def _choose(rate: Callable[[float], Rate], n_comparisons: int) -> float:
 def needs_screen(ratio: Ratio, threshold: float, pair_loci: float) -> bool:
     is_slow = pair_loci >= dask.config.get("kinxr.exhaustive", _EXHAUSTIVE)
     return is_slow and ratio.is_against_unrelated and threshold >= 0
-
-
-def lazy_linear_screen(
-    aligned: AlignedCohort,
-    scorer: Lazy[PairScorer],
-    ratio: Ratio,
-    blocks: list[PairBlock],
-    *,
-    null: Given[EmpiricalNull | None],
-    threshold: float,
-    screen: float,
-) -> Lazy[list[Stage]]:
-    """Any stage to come before the ordinary Λ, which under linkage must reach ``screen``."""
-    level = screen if aligned.is_linked(ratio) else threshold
-    is_slow = needs_screen(ratio, threshold, count_pairs(blocks) * len(aligned.loci))
-    if not (is_slow and aligned.individual and aligned.n_populations == 1 and np.isfinite(level)):
-        return node([])
-    samples = np.unique(np.concatenate([block.samples for block in blocks]))
-    return call(_linear_screen, scorer, samples, float(level), null)
-
-
-def _linear_screen(
-    scorer: PairScorer, samples: np.ndarray, level: float, null: EmpiricalNull | None
-) -> list[Stage]:
-    found = LinearScreen.of(scorer, samples, level, null.scale if null else 1.0)
-    return [found] if found else []
 
 
 def choose_screen(

@@ -1,13 +1,10 @@
 """PLINK 1 filesets: .bed, .bim and .fam."""
 
-import functools
-
 import dask.array as da
-import numpy as np
 import xarray as xr
-from fsspec import AbstractFileSystem
 
-from kinxr.execution.chunks import generate_calls
+from kinxr.cohorts.packed import PackedCalls, RowFile
+from kinxr.execution.tokens import token
 from kinxr.io.files import Source, locate
 from kinxr.io.plink_tables import (
     BIM_COLUMNS,
@@ -17,18 +14,11 @@ from kinxr.io.plink_tables import (
     fileset_prefix,
     read_columns,
 )
-from kinxr.kernels.evidence.calls import decode_bed
 from kinxr.messages import KinxrError
 
 MAGIC = b"\x6c\x1b"
 SUFFIXES = (".bed", ".bim", ".fam")
 _HEADER_BYTES = 3
-
-# Two bits per call: homozygous A1, missing, heterozygous, homozygous A2. A2 is our allele 0.
-_CODE_CALLS = np.array([[1, 1], [-1, -1], [0, 1], [0, 0]], dtype=np.int8)
-_BYTE_CALLS = (
-    _CODE_CALLS[np.arange(256)[:, None] >> [0, 2, 4, 6] & 3].reshape(256, 8).view(np.uint64)
-)
 
 
 def read_plink(source: Source) -> xr.Dataset:
@@ -58,27 +48,6 @@ def _calls(bed: str, n_variants: int, n_samples: int) -> da.Array:
             f"{bed} has {size:,} bytes, but {n_samples:,} samples and {n_variants:,} "
             f"variants need {expected:,}. It is cut short, or belongs to another .bim or .fam."
         )
-    # The file's checksum or date enters the array's name, so Dask never confuses two versions.
-    read = functools.partial(_read_chunk, filesystem, path, filesystem.ukey(path), row_bytes)
-    return generate_calls(read, n_variants, n_samples)
-
-
-def _read_chunk(
-    filesystem: AbstractFileSystem,
-    path: str,
-    version: str,
-    row_bytes: int,
-    variants: np.ndarray,
-    samples: np.ndarray,
-) -> np.ndarray:
-    first, end = int(samples[0]) // 4, int(samples[-1]) // 4 + 1
-    starts = (_HEADER_BYTES + variants.astype(np.int64) * row_bytes).tolist()
-    if row_bytes <= 16 * (end - first):
-        data = filesystem.cat_file(path, start=starts[0], end=starts[-1] + row_bytes)
-        packed = np.frombuffer(data, np.uint8).reshape(len(variants), row_bytes)[:, first:end]
-    else:
-        with filesystem.open(path, "rb") as stream:
-            parts = [(stream.seek(start + first), stream.read(end - first))[1] for start in starts]
-        packed = np.frombuffer(b"".join(parts), np.uint8).reshape(len(variants), end - first)
-    calls = decode_bed(packed.copy(), _BYTE_CALLS.ravel()).view(np.int8)
-    return calls.reshape(len(variants), -1, 2)[:, : len(samples)]
+    rows = RowFile(filesystem, path, _HEADER_BYTES, row_bytes)
+    version = token(path, filesystem.ukey(path), n_variants, n_samples)
+    return PackedCalls(version, (n_variants, n_samples), rows).to_dask()

@@ -6,18 +6,32 @@ from pathlib import Path
 
 import xarray as xr
 
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.chunks import SAMPLE_CHUNK, VARIANT_CHUNK
 from kinxr.execution.cluster import active_client
+from kinxr.execution.reader import source_of
 from kinxr.execution.tokens import temporary_token, token
+from kinxr.io.packing import are_worth_packing, packed_copy
 from kinxr.io.places import Place
 from kinxr.io.saving import write_store
 from kinxr.io.store import read_store
 from kinxr.io.temporary import TemporaryFolder
 from kinxr.messages import notice
-from kinxr.schema import EVIDENCE
+from kinxr.schema import CALL_DIMS, CALLS, EVIDENCE
 
 _MOST_REREADS = 8
 _SMALL_BYTES = 2**26
+
+
+@contextmanager
+def read_once(cohort: xr.Dataset) -> Iterator[xr.Dataset]:
+    """A cohort for kin finding, which takes several passes. Its SNPs are packed in the first."""
+    with TemporaryFolder() as folder:
+        may_pack = not is_uncertain(cohort) and are_worth_packing(cohort) and _is_reached(folder)
+        if may_pack and (packed := packed_copy(cohort[CALLS].data, Path(folder))):
+            cohort = cohort.assign({CALLS: (CALL_DIMS, packed.to_dask())})
+        with well_chunked(cohort) as readable:
+            yield readable
 
 
 @contextmanager
@@ -27,8 +41,7 @@ def well_chunked(cohort: xr.Dataset, samples_read: int = SAMPLE_CHUNK) -> Iterat
         name for name in EVIDENCE if name in cohort and _is_awkward(cohort[name], samples_read)
     ]
     with TemporaryFolder() as folder:
-        client = active_client()
-        if not awkward or (client and not all(client.run(Path(folder).exists).values())):
+        if not (awkward and _is_reached(folder)):
             yield cohort
             return
         notice("The chunks of this cohort would read slowly, so a temporary copy is made.")
@@ -38,8 +51,14 @@ def well_chunked(cohort: xr.Dataset, samples_read: int = SAMPLE_CHUNK) -> Iterat
         yield cohort.assign({name: copy[name].variable for name in awkward})
 
 
+def _is_reached(folder: str) -> bool:
+    """Whether every worker has it."""
+    client = active_client()
+    return not client or all(client.run(Path(folder).exists).values())
+
+
 def _is_awkward(evidence: xr.DataArray, samples_read: int) -> bool:
-    if evidence.chunks is None or evidence.nbytes < _SMALL_BYTES:
+    if evidence.chunks is None or evidence.nbytes < _SMALL_BYTES or source_of(evidence.data):
         return False
     variants, samples, _ = evidence.data.chunksize
     return max(variants / VARIANT_CHUNK, 1) * max(samples / samples_read, 1) > _MOST_REREADS

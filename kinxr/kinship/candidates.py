@@ -1,38 +1,42 @@
 """One scan of all pairs by their sharing, and the likelihoods of those that may be kin."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.budget import process_memory
 from kinxr.execution.lazy import Lazy, call, gather
-from kinxr.execution.runner import compute
+from kinxr.execution.runner import compute, persist
 from kinxr.fitting.class_thresholds import ClassThresholds
 from kinxr.fitting.classes import CLASSES, FS, MZ
 from kinxr.fitting.mixture.census import Levels
 from kinxr.fitting.mixture.sieve import Sieve
 from kinxr.fitting.mixture.surfaces import KAPPAS, Surfaces, tempering
+from kinxr.kinship.histograms import BINS, Binned, completed
 from kinxr.messages import KinxrError
 from kinxr.models.individuals import Individuals
+from kinxr.models.settings import NEGLIGIBLE, SCREEN_LOSS
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.exact import over_batches
 from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.kinship import Sharing
 from kinxr.scoring.pair_sets import PairBatch, PairBlock, PairSet, count_pairs
-from kinxr.scoring.reducers import Above, Bins, Histogram, Reducer, candidates
+from kinxr.scoring.reducers import Above, Best, Candidates, Histogram, Reducer
 from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.screening.choosing import sampled_screen
+from kinxr.scoring.screening.plans import Aim
+from kinxr.scoring.screening.stage import SampledScreen
 from kinxr.scoring.search import search
 from kinxr.scoring.tiles import plan_tiles
 
-BINS = Bins(0.02, 300)
-"""Of sharing, to beyond that of duplicates."""
-
+_BINNED_SAMPLES, _ROUGH_LOCI, _SLIGHT_LEVERAGE = 1024, 4096, 0.003
 _MOST_SCORED, _MOST_CANDIDATES, _CANDIDATE_BYTES = 100_000_000, 20_000_000, 1500
 _PAIRS_AT_ONCE, _SAMPLES_AT_ONCE, _PROBES = 2**16, 4096, 128
-_HALF_SIBS = 0.5
+_HALF_SIBS, _THIRD_DEGREE = 0.5, 2**-2.5  # the sharing of one, and the least of the other
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,17 @@ class Scored:
 class _AboveCuts(Above):
     sieves: dict[int, Sieve] = field(default_factory=dict)
 
-    def add_strip(
-        self, part: list[np.ndarray], tile: PairBlock, first: int, values: np.ndarray, margin: float
-    ) -> None:
-        targets, lanes = np.nonzero(values >= self.lowest(tile, margin))
-        found = candidates(tile.pairs_at(first + lanes, targets), values[targets, lanes])
-        part.append(found[self.sieves[tile.population].passes(found["pair"], found["score"])])
+    def kept(self, tile: PairBlock, found: np.ndarray) -> np.ndarray:
+        return found[self.sieves[tile.population].passes(found["pair"], found["score"])]
+
+
+class Scanned(NamedTuple):
+    candidates: Scored
+    """In sample order."""
+    binned: Binned
+    passed: list[Candidates]
+    """If pairs were screened, and so only some samples are binned: those that pass the sieve."""
+    attrs: dict[str, Any]
 
 
 def blocks_among(aligned: AlignedCohort, chosen: np.ndarray) -> list[PairBlock]:
@@ -85,6 +94,8 @@ class Scanner:
     thresholds: dict[int, ClassThresholds]
     is_usable: np.ndarray
     n_called: np.ndarray
+    seed: int
+    may_sample: bool
 
     @functools.cached_property
     def is_scanned(self) -> np.ndarray:
@@ -98,7 +109,7 @@ class Scanner:
             for block in blocks
             for first in range(0, len(block.queries), _SAMPLES_AT_ONCE)
         ]
-        lazy = gather([call(_shares, self.scorer, *batch) for batch in batches])
+        lazy = gather([call(_shares, self._rough, *batch) for batch in batches])
         information = self.n_called.astype(float)
         for (_, samples), own in zip(batches, *compute("Weighing samples", lazy), strict=True):
             information[samples] *= own
@@ -114,23 +125,93 @@ class Scanner:
             sieves[number] = Sieve.of(levels, own.null.scale, offset, *size)
         return sieves
 
+    @functools.cached_property
+    def _rough(self) -> Lazy[PairScorer]:
+        """That of enough loci to rank samples, and a sample's partners."""
+        if (step := len(self.aligned.loci) // _ROUGH_LOCI) < 2:
+            return self.scorer
+        return persist("Making tables", call(PairScorer.thinned, self.scorer, step))
+
     @property
-    def histogram(self) -> Histogram:
+    def _histogram(self) -> Histogram:
         return Histogram(dict.fromkeys(self.thresholds, BINS))
 
-    def scan(self, is_good: np.ndarray) -> tuple[Scored, dict[int, np.ndarray]]:
-        """The candidates in sample order, and each population's histogram of sharing.
-
-        Of a sample that is not good, only pairs that may be of the first degree are kept.
-        """
+    def scan(self, is_good: np.ndarray) -> Scanned:
+        """Of a sample that is not good, only pairs that may be of the first degree are kept."""
         lowest = np.zeros(self.aligned.n_populations)
         lowest[list(self.sieves)] = [own.cuts.min() + own.offset for own in self.sieves.values()]
         above = _AboveCuts(lowest, _MOST_SCORED, sieves=self.sieves)
-        blocks = blocks_among(self.aligned, self.is_scanned)
-        passed, histogram = self._search(blocks, [above, self.histogram])
+        screened, rest, screen = self._screen(lowest.min())
+        if screen is None:
+            blocks = blocks_among(self.aligned, self.is_scanned)
+            found, histogram = self._search(blocks, [above, self._histogram])
+            binned = Binned(self.is_scanned, histogram.counts)
+            return Scanned(self._scored(found.pieces(), is_good), binned, [], {})
+        tiles = plan_tiles(self.aligned, screened, 1, is_screened=True)
+        passed = search(self.scorer, tiles, [screen, Sharing()], [above])
+        passed += self._search(rest, [above]) if rest else []
+        scored = self._scored((piece for own in passed for piece in own.pieces()), is_good)
+        attrs = {"screen_loss": SCREEN_LOSS, "screen_loci": screen.n_loci}
+        attrs["histogram_samples"] = int((binned := self._bin_some()).samples.sum())
+        return Scanned(scored, binned, passed, attrs)
+
+    def _screen(self, cut: float) -> tuple[list[PairBlock], list[PairBlock], SampledScreen | None]:
+        """The pairs that a screen would save time on, the rest, and that screen.
+
+        It keeps its bound from the third degree, which is the last that is listed. Two members of a
+        small group of their own ancestry seem much less alike than they are, and would lower the
+        cut for all.
+        """
+        individuals, population = self.individuals, self.aligned.population
+        levers, scanned = (
+            np.linalg.norm(individuals.levers, axis=1),
+            np.flatnonzero(self.is_scanned),
+        )
+        usual = scanned[levers[scanned] ** 2 < _SLIGHT_LEVERAGE]
+        if not self.may_sample or not len(usual):
+            return [], [], None
+        level = max(cut, _THIRD_DEGREE) + individuals.location
+        level -= 2 * levers[scanned].max() * levers[usual].max()
+        blocks = PairSet(self.aligned.cohort, scanned, scanned).involving(usual).blocks(population)
+        spread = max(own.null.scale for own in self.thresholds.values())
+        then = Sharing(cut - NEGLIGIBLE)  # a tile's sharing is rounded, and the last stage's is not
+        lazy = call(sampled_screen, self.scorer, blocks, Aim(level, True, spread, self.seed), then)
+        others = np.setdiff1d(scanned, usual)
+        rest = PairSet(self.aligned.cohort, others, others).blocks(population)
+        return blocks, rest, compute("Choosing a screen", lazy)[0]
+
+    def _bin_some(self) -> Binned:
+        order = np.random.default_rng(self.seed).permutation(np.flatnonzero(self.is_scanned))
+        chosen = np.zeros_like(self.is_scanned)
+        for number in self.thresholds:
+            chosen[order[self.aligned.population[order] == number][:_BINNED_SAMPLES]] = True
+        [histogram] = self._search(blocks_among(self.aligned, chosen), [self._histogram])
+        return Binned(chosen, histogram.counts)
+
+    def histograms(self, scan: Scanned, samples: np.ndarray) -> dict[int, np.ndarray]:
+        """Each population's, of the sharing of the scanned pairs among the samples of a mask."""
+        some, counts = scan.binned.samples, scan.binned.counts
+        if blocks := self._involving(some & ~samples, some):
+            [others] = self._search(blocks, [self._histogram])
+            counts = {number: own - others.counts[number] for number, own in counts.items()}
+        if not scan.passed:
+            return counts
+        binned, samples = Binned(some & samples, counts), samples & self.is_scanned
+        return completed(binned, scan.passed, samples, self.aligned.population)
+
+    def best_partners(self, samples: np.ndarray, k: int) -> Iterator[np.ndarray]:
+        """``Best.pieces`` of the scanned pairs that have a member in a mask."""
+        tiles = plan_tiles(self.aligned, self._involving(samples, self.is_scanned), 1)
+        return search(self._rough, tiles, [Sharing()], [Best(k)])[0].pieces()
+
+    def _involving(self, samples: np.ndarray, among: np.ndarray) -> list[PairBlock]:
+        pair_set = PairSet(self.aligned.cohort, np.flatnonzero(among), np.flatnonzero(among))
+        return pair_set.involving(np.flatnonzero(samples)).blocks(self.aligned.population)
+
+    def _scored(self, pieces: Iterable[np.ndarray], is_good: np.ndarray) -> Scored:
         kept = [self._admitted(np.empty((0, 2), int))]
         limit = process_memory(_MOST_CANDIDATES * _CANDIDATE_BYTES) // _CANDIDATE_BYTES
-        for piece in passed.pieces():
+        for piece in pieces:
             piece = piece[is_good[piece["pair"]].all(axis=1) | (piece["score"] > _HALF_SIBS)]
             for first in range(0, len(piece), _PAIRS_AT_ONCE):
                 pairs = np.sort(piece["pair"][first : first + _PAIRS_AT_ONCE], axis=1)
@@ -140,13 +221,7 @@ class Scanner:
                         f"Over {limit:,} pairs may be kin, which is more than fit in memory. "
                         "Raise --memory."
                     )
-        return Scored.joined(kept), histogram.counts
-
-    def involving(self, samples: np.ndarray, reducer: Reducer) -> Any:
-        """A reducer's total over the scanned pairs that have a member in a mask."""
-        scanned = np.flatnonzero(self.is_scanned)
-        pair_set = PairSet(self.aligned.cohort, scanned, scanned).involving(np.flatnonzero(samples))
-        return self._search(pair_set.blocks(self.aligned.population), [reducer])[0]
+        return Scored.joined(kept)
 
     def _search(self, blocks: list[PairBlock], reducers: list[Reducer]) -> list[Any]:
         return search(self.scorer, plan_tiles(self.aligned, blocks, 1), [Sharing()], reducers)
@@ -190,11 +265,11 @@ def _in_scale(scorer: PairScorer, block: PairBlock, rough: np.ndarray) -> np.nda
     assert isinstance(scorer, IndividualScorer)
     order, logs = np.argsort(rough, kind="stable"), np.log(rough.clip(1e-9))
     pairs = np.column_stack([order[:-1], order[1:]])[:: len(order) // _PROBES + 1]
-    found = scorer.surface(PairBatch(block.population, block.queries[pairs]), KAPPAS[:1])
-    known = found.information > 0
+    _, information = scorer.scores(PairBatch(block.population, block.queries[pairs]))
+    known = information > 0
     if not known.any():
         return np.zeros(len(rough))
-    x, y = logs[pairs[known]].mean(axis=1), np.log(found.information[known]) / 2
+    x, y = logs[pairs[known]].mean(axis=1), np.log(information[known]) / 2
     logs, x = logs - x.mean(), x - x.mean()
     return np.exp(y.mean() + logs * (x @ y + 1e-2) / (x @ x + 1e-2))
 

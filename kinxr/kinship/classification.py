@@ -73,6 +73,7 @@ def classify(
     hs_threshold: float | None = None,
     max_false_share: float | None = None,
     seed: int = 0,
+    screen: float | None = None,
     **filters: Unpack[FilterOptions],
 ) -> Classification:
     """Fit the model and check the data as ``qc`` does, and classify the kin among all pairs.
@@ -99,11 +100,14 @@ def classify(
     max_false_share
         Keep, for each class, the longest list in which at most this share is expected to be false.
     seed
-        Fixes the samples in which the model is fitted, and the simulated kin.
+        Fixes the samples in which the model is fitted, the loci of a screen, and the simulated kin.
+    screen
+        ``-inf`` scores every pair in full. By default a large cohort's pairs are first screened on
+        a share of the loci, and the attribute ``screen_loss`` bounds the chance of losing one.
     **filters
         The fields of ``Filters``.
     """
-    cohort, plan = inspectable(cohort), Plan(fit, ancestry, seed, Filters(**filters))
+    cohort, plan = inspectable(cohort), Plan(fit, ancestry, seed, Filters(**filters), screen)
     if max_false_share is not None:
         check_rate("largest false share", max_false_share)
     if hs_threshold is not None:

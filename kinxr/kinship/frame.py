@@ -9,11 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.checks import check_number
-from kinxr.execution.lazy import Given, Lazy, call, node
+from kinxr.execution.lazy import Given, call, node
 from kinxr.execution.reader import read_text
 from kinxr.fitting.inputs import checked_scorer
 from kinxr.fitting.misfit import lazy_null
-from kinxr.fitting.thresholds import lazy_linear_screen
 from kinxr.kinship.listing import PairColumns
 from kinxr.kinship.request import Request
 from kinxr.messages import import_extra
@@ -25,8 +24,9 @@ from kinxr.scoring.exact import Exact
 from kinxr.scoring.pair_sets import Group, PairBlock, oriented
 from kinxr.scoring.reducers import Above
 from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.screening.choosing import choose_stages
 from kinxr.scoring.search import Search
-from kinxr.scoring.stages import Stage, choose_stages
+from kinxr.scoring.stages import Stage
 from kinxr.scoring.table import PairTable
 from kinxr.scoring.tiles import Batching, plan_tiles, search_footprint
 
@@ -81,18 +81,15 @@ def pair_frame(
     if has_p_values:
         null = lazy_null(aligned, scorer, blocks, seed)
     columns = PairColumns(read_text(pair_set.cohort, "sample_id"), ratios, linked)
-    is_linked = aligned.is_linked(ratios[0])
-    screen = screen if is_linked and screen is not None else -np.inf
-    linear: Lazy[list[Stage]] = node([])
-    if request.screen != -np.inf:
-        linear = lazy_linear_screen(
-            aligned, scorer, ratios[0], blocks, null=null, threshold=threshold, screen=screen
-        )
-    stages, sides = choose_stages(is_linked, threshold, screen), (pair_set.first, pair_set.second)
-    plan = node(_Plan(columns, batching, *sides, stages, threshold, screen))
+    needs = request.needs(threshold, aligned.is_linked(ratios[0]), screen)
+    stages, sides = (
+        call(choose_stages, scorer, blocks, null, needs),
+        (pair_set.first, pair_set.second),
+    )
+    plan = node(_Plan(columns, batching, *sides, threshold, needs.linked_screen))
     n_partitions = min(len(tiles), _MOST_PARTITIONS)
     parts = [
-        call(_find_pairs, scorer, null, linear, plan, tiles[first::n_partitions])
+        call(_find_pairs, scorer, null, stages, plan, tiles[first::n_partitions])
         for first in range(n_partitions)
     ]
     meta = _as_frame(columns, PairTable.unscored(np.empty((0, 2), int), ratios))
@@ -105,7 +102,6 @@ class _Plan:
     batching: Batching
     first: np.ndarray
     second: np.ndarray
-    stages: list[Stage]
     threshold: float
     screen: float
 
@@ -113,12 +109,12 @@ class _Plan:
 def _find_pairs(
     scorer: PairScorer,
     null: EmpiricalNull | None,
-    linear: list[Stage],
+    stages: list[Stage],
     plan: _Plan,
     tiles: list[PairBlock],
 ) -> pd.DataFrame:
-    above = Above(np.full(len(scorer.ranges), plan.threshold))
-    search = Search(scorer, linear + plan.stages, [above])
+    above = Above(np.full(len(scorer.model.frequencies), plan.threshold))
+    search = Search(scorer, stages, [above])
     exact = Exact(scorer.ratios, null)
     tables = [PairTable.unscored(np.empty((0, 2), int), scorer.ratios)]
     for tile in tiles:

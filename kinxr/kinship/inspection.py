@@ -24,8 +24,8 @@ from kinxr.fitting.mixture.components import DEGREE_OF, PLAUSIBILITY, Inheritanc
 from kinxr.fitting.mixture.counts import Posterior
 from kinxr.fitting.mixture.fit import Scan, fit_mixture, simulate
 from kinxr.fitting.samples import UNUSABLE, check_samples
-from kinxr.io.staging import well_chunked
-from kinxr.kinship.candidates import Scanner, Scored, blocks_among
+from kinxr.io.staging import read_once
+from kinxr.kinship.candidates import Scanned, Scanner, Scored, blocks_among
 from kinxr.kinship.groups import duplicate_sets
 from kinxr.kinship.life_history import LifeHistory
 from kinxr.messages import KinxrError, each_notice_once
@@ -37,7 +37,7 @@ from kinxr.models.schema import as_model
 from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.individuals import IndividualScorer
-from kinxr.scoring.reducers import Best, candidates
+from kinxr.scoring.reducers import candidates
 from kinxr.scoring.scorer import PairScorer
 
 DUPLICATE = "duplicate"
@@ -53,8 +53,11 @@ class Plan:
     ancestry: int | None
     seed: int
     filters: Filters
+    screen: float | None
 
     def __post_init__(self) -> None:
+        if self.screen not in (None, -np.inf):
+            raise KinxrError("Here --screen can only be -inf, which scores every pair in full.")
         check_whole("seed", self.seed)
         if self.ancestry is not None:
             check_whole("number of components", self.ancestry)
@@ -85,7 +88,7 @@ class Inspection:
     kin: dict[int, Kin]
     aside: Scored
     """The candidates that a contaminated sample makes with others than its donor."""
-    histograms: dict[int, np.ndarray]
+    scanned: Scanned
 
     @property
     def is_kept(self) -> np.ndarray:
@@ -120,7 +123,7 @@ def inspected(
     stated = build.model(cohort) if model is None else as_model(model)
     with (
         table_footprint(stated, INSPECTION_BYTES).reserved(),
-        well_chunked(cohort) as readable,
+        read_once(cohort) as readable,
         each_notice_once(),
         single_threaded_blas(),
     ):
@@ -136,7 +139,7 @@ def _inspect(
 ) -> Inspection:
     scanner, samples = _scanner(cohort, fit.model, plan)
     is_good = (samples["reason"] == "").to_numpy()
-    scored, histograms = scanner.scan(is_good)
+    scored = (scanned := scanner.scan(is_good)).candidates
     inheritance = Inheritance.of(fit.model, scanner.individuals.inbreeding[is_good])
     counts = is_good[scored.pairs].all(axis=1)
     is_copy = counts & _are_copies(scanner, scored, inheritance)
@@ -162,7 +165,7 @@ def _inspect(
     close = np.vstack([own.found.pairs[is_close(own.best.chances)] for own in kin.values()])
     samples["n_pairs"] = np.bincount(close.ravel(), minlength=len(samples))
     aside = scored.only(~counts & is_real)
-    return Inspection(stated, fit, scanner, samples, duplicates, kin, aside, histograms)
+    return Inspection(stated, fit, scanner, samples, duplicates, kin, aside, scanned)
 
 
 def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner, pd.DataFrame]:
@@ -178,7 +181,8 @@ def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner
     blocks = blocks_among(aligned, (samples["reason"] == "").to_numpy())
     thresholds = choose_class_thresholds(aligned, scorer, blocks, n_called, plan.seed)
     is_usable = ~samples["reason"].isin(UNUSABLE).to_numpy()
-    return Scanner(aligned, scorer, individuals, thresholds, is_usable, n_called), samples
+    options = plan.seed, plan.screen is None
+    return Scanner(aligned, scorer, individuals, thresholds, is_usable, n_called, *options), samples
 
 
 def _individuals(scorer: PairScorer) -> Individuals:
@@ -206,7 +210,7 @@ def _donors(scanner: Scanner, original: np.ndarray) -> np.ndarray:
     )
     if is_mixed.any():
         # The search also gives every other sample its best partners, which are the contaminated.
-        found = scanner.involving(is_mixed, Best(_POSSIBLE_DONORS)).pieces()
+        found = scanner.best_partners(is_mixed, _POSSIBLE_DONORS)
         found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *found])
         pairs = found["pair"][np.argsort(-found["score"], kind="stable")]
         mixed = np.flatnonzero(is_mixed)

@@ -20,7 +20,7 @@ from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.calls import count_shared_loci
 from kinxr.scoring.pair_sets import Group, PairBlock, PairSet
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.stages import Stage, choose_stages, score_tile
+from kinxr.scoring.stages import Linked, Ordinary, Stage, score_tile
 from kinxr.scoring.tiles import pair_bytes, tile_edge
 
 _DIMS = ("samples_0", "samples_1")
@@ -74,7 +74,8 @@ def log_lr(
     )
     scorer = checked_scorer(aligned, [ratio])
     matrix = PairMatrix(pair_set, aligned, scorer, edge)
-    scores = matrix.lazy(_score_pairs, np.float64, choose_stages(aligned.is_linked(ratio)))
+    stages: list[Stage] = [Linked() if aligned.is_linked(ratio) else Ordinary()]
+    scores = matrix.lazy(_score_pairs, np.float64, stages)
     if not diagonal:
         rows, others = (da.from_array(own, edge) for own in (pair_set.first, pair_set.identities()))
         scores = da.where(rows[:, None] == others, np.nan, scores)

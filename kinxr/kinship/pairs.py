@@ -16,7 +16,6 @@ from kinxr.fitting.misfit import checked_null, lazy_null
 from kinxr.fitting.thresholds import (
     calibrate,
     choose_screen,
-    lazy_linear_screen,
     needs_screen,
     require_unrelated,
 )
@@ -24,11 +23,11 @@ from kinxr.fitting.usable_calls import report_calls, scorer_and_counts
 from kinxr.io.files import Source, StorageOptions, takes_storage_options
 from kinxr.io.pair_lists import PairList
 from kinxr.io.results import table_output, write_table
-from kinxr.io.staging import well_chunked
+from kinxr.io.staging import read_once
 from kinxr.kinship.contaminated import set_aside_contaminated
 from kinxr.kinship.listing import Listing, PairColumns
 from kinxr.kinship.request import Request, SearchOptions
-from kinxr.messages import counted, notice
+from kinxr.messages import KinxrError, counted, notice
 from kinxr.models.ratios import Ratio, parse_ratios, report_equal_kappas
 from kinxr.models.schema import as_model
 from kinxr.models.settings import SCREEN_LOSS
@@ -47,8 +46,10 @@ from kinxr.scoring.pair_sets import (
 )
 from kinxr.scoring.reducers import Above, Best, Bins, Histogram, Reducer
 from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.screening.choosing import choose_stages
+from kinxr.scoring.screening.stage import SampledScreen
 from kinxr.scoring.search import search
-from kinxr.scoring.stages import Stage, choose_stages
+from kinxr.scoring.stages import Stage
 from kinxr.scoring.tiles import plan_tiles, search_footprint
 
 
@@ -114,7 +115,7 @@ def pairs(
         A search that is heading for more pairs than this stops early. By default 1% of the
         comparisons, within 5 and 100 million and within the memory budget.
     seed
-        Fixes the pairs whose spread is checked, and any simulation that the threshold needs.
+        Fixes the loci of a screen, the pairs whose spread is checked, and any simulation.
     linked
         Use the exact likelihood along the model's map, on the loci that pruning for linkage
         disequilibrium leaves. The first test's ordinary Λ is added, as ``HS_U_unlinked`` or the
@@ -123,9 +124,9 @@ def pairs(
         The ordinary Λ that a pair needs for its linked Λ to be computed, or ``-inf`` to score all.
         By default a large search against U chooses one that loses at most 1 in 10,000 pairs of
         the numerator's relationship; the attributes then hold ``screen`` and ``screen_fnr``.
-        With a fitted model, linked or not, a large search against U also starts from a quick
-        estimate of kinship, unless this is ``-inf``. The attribute ``screen_loss`` then bounds the
-        chance that it loses a pair.
+        Linked or not, a large search first screens pairs on a random share of the loci, unless this
+        is ``-inf``. The attribute ``screen_loci`` then counts those, and ``screen_loss`` bounds the
+        chance that a pair above the threshold is lost.
     """
     request = Request(
         threshold, best, between, within, against, new, pair_list, histogram, max_pairs, seed,
@@ -166,7 +167,7 @@ def list_pairs(
         report_equal_kappas(ratio, model)
     pair_set = request.pair_set(cohort)
     columns = PairColumns(read_text(pair_set.cohort, "sample_id"), ratios, request.linked)
-    with well_chunked(pair_set.cohort) as readable:
+    with read_once(pair_set.cohort) as readable:
         pair_set = replace(pair_set, cohort=readable)
         aligned = AlignedCohort.of(readable, model, request.linked)
         attrs = provenance(model, tests=list(map(str, ratios)), linked=int(request.linked))
@@ -242,18 +243,16 @@ class _Comparison:
         self, listing: Listing, request: Request, threshold: float | None, null: EmpiricalNull
     ) -> list[Stage]:
         """Those that score a tile. The listing records any screen."""
-        test, needed = self.ratios[0], None if request.best or request.histogram else threshold
         listing.attrs |= (screened := self.screen(request, threshold, null))
-        screen = screened.get("screen", -np.inf)
-        stages = choose_stages(self.aligned.is_linked(test), needed, screen)
-        if needed is None or request.screen == -np.inf:
-            return stages
-        lazy = lazy_linear_screen(
-            self.aligned, self.scorer, test, self.blocks, null=null, threshold=needed, screen=screen
+        needs = request.needs(
+            threshold, self.aligned.is_linked(self.ratios[0]), screened.get("screen")
         )
-        if first := compute("Choosing a screen", lazy)[0]:
-            listing.attrs["screen_loss"] = SCREEN_LOSS
-        return first + stages
+        lazy = call(choose_stages, self.scorer, self.blocks, null, needs)
+        [stages] = compute("Choosing a screen", lazy)
+        if isinstance(stages[0], SampledScreen):
+            listing.attrs |= {"screen_loss": SCREEN_LOSS, "screen_loci": stages[0].n_loci}
+            listing.attrs["seed"] = request.seed
+        return stages
 
 
 def _find(
@@ -281,6 +280,11 @@ def _find(
     for pairs in _candidates(listing, own, threshold, stages, request.histogram, *limits):
         table = exact.run(aligned, own.scorer, oriented(pairs, pair_set.first, pair_set.second))
         listing.pairs.add(table.passing(threshold, screen))
+        if len(listing) > limits[1]:  # a screen leaves most of its survivors unscored
+            raise KinxrError(
+                f"Over {limits[1]:,} pairs pass the threshold {threshold:g}, which is the limit. "
+                "Raise --threshold or --max-pairs."
+            )
     if request.chooses_threshold:
         listing.attrs |= set_aside_contaminated(aligned, listing.pairs)
 
@@ -301,7 +305,8 @@ def _candidates(
     if histogram:
         bins = call(Bins.for_every_score, own.scorer, histogram).compute()
         reducers.append(Histogram({block.population: bins for block in own.blocks}))
-    tiles = plan_tiles(own.aligned, own.blocks, len(own.ratios[0].terms))
+    is_screened = isinstance(stages[0], SampledScreen)
+    tiles = plan_tiles(own.aligned, own.blocks, len(own.ratios[0].terms), is_screened)
     kept, *counts = search(own.scorer, tiles, stages, reducers)
     if histogram:
         listing.set_histogram(np.sum(list(counts[0].counts.values()), axis=0), bins.edges)

@@ -17,8 +17,8 @@ from kinxr.fitting.column_tests import column_tests
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.fit import by_records
 from kinxr.fitting.samples import CONTAMINATED
-from kinxr.kinship.candidates import BINS
 from kinxr.kinship.groups import unrelated_subset
+from kinxr.kinship.histograms import BINS
 from kinxr.kinship.inspection import DUPLICATE, Inspection, Plan, inspectable, inspected
 from kinxr.kinship.life_history import LifeHistory
 from kinxr.labels import as_text, make_unique, positions
@@ -60,6 +60,7 @@ def qc(
     sex: str | None = None,
     sex_codes: SexCodes | None = None,
     seed: int = 0,
+    screen: float | None = None,
     **filters: Unpack[FilterOptions],
 ) -> QualityControl:
     """Fit the model, check the loci and the samples, and say what ``classify`` would set aside.
@@ -77,12 +78,12 @@ def qc(
         The sample column of sexes, or ``"none"``. By default, one headed sex or gender.
     sex_codes
         What numbers or other codes in that column mean, as ``"1=F,2=M"`` or a mapping.
-    seed
-        Fixes the samples in which the model is fitted, and the simulated kin.
+    seed, screen
+        As for ``classify``.
     **filters
         The fields of ``Filters``.
     """
-    cohort, plan = inspectable(cohort), Plan(fit, ancestry, seed, Filters(**filters))
+    cohort, plan = inspectable(cohort), Plan(fit, ancestry, seed, Filters(**filters), screen)
     sexes, column = read_sexes(cohort, sex, sex_codes)
     with inspected(cohort, model, LifeHistory(sexes, np.full(len(sexes), np.nan)), plan) as found:
         return summarise(found, plan, {"sex": column})
@@ -105,6 +106,7 @@ def summarise(found: Inspection, plan: Plan, settings: dict[str, Any]) -> Qualit
         ancestry_components=model.sizes.get("components", 0),
         seed=plan.seed,
         **settings,
+        **found.scanned.attrs,
         **asdict(plan.filters),
         **{f"estimated_error_{name}": value for name, value in asdict(found.fit.error).items()},
     )
@@ -189,10 +191,11 @@ def _fit_table(found: Inspection, names: np.ndarray) -> pd.DataFrame:
 
 
 def _histogram(found: Inspection, names: np.ndarray) -> pd.DataFrame:
-    aside = found.scanner.involving(~found.is_kept, found.scanner.histogram)
+    masks = (found.scanner.is_scanned, found.is_kept)
+    of_all, of_kept = (found.scanner.histograms(found.scanned, mask) for mask in masks)
     parts = []
-    for number, counts in found.histograms.items():
-        kept, expected = counts - aside.counts[number], _expected(found, number)
+    for number, counts in of_all.items():
+        kept, expected = of_kept[number], _expected(found, number)
         columns = {
             "population": names[number],
             "bin_lower": (BINS.edges[:-1] / 4).round(6),

@@ -12,6 +12,7 @@ from kinxr.execution.budget import process_memory
 from kinxr.io.pair_lists import PairList
 from kinxr.messages import KinxrError, notice
 from kinxr.scoring.pair_sets import Group, PairSet
+from kinxr.scoring.screening.choosing import Needs
 
 _LISTED_SHARE, _LISTED_PAIRS = 0.01, (5_000_000, 100_000_000)
 
@@ -79,6 +80,15 @@ class Request:
     @property
     def chooses_threshold(self) -> bool:
         return self.threshold is None and self.best is None and self.pair_list is None
+
+    def needs(self, threshold: float | None, is_linked: bool, screen: float | None) -> Needs:
+        """Given the threshold and any screen before the linked Λ, as they were chosen."""
+        wants_all = threshold is None or self.best or self.histogram
+        return Needs(
+            -np.inf if wants_all or threshold is None else threshold, is_linked,
+            -np.inf if screen is None or not is_linked else screen,
+            not wants_all and self.screen != -np.inf, self.seed,
+        )  # fmt: skip
 
     def pair_set(self, cohort: xr.Dataset) -> PairSet:
         pair_set = PairSet.of(cohort, self.between, self.within, self.against)

@@ -1,7 +1,7 @@
 """What a model says of each sample, and the genotypes as each sample's own frequencies see them."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -136,6 +136,16 @@ class IndividualGenotypes:
                 places, values, called, own_frequencies(means, slopes, ancestry, self.floor)
             )
 
+    def strips_of_states(self, population: int, block: slice, most_loci: int) -> Iterator[Strip]:
+        """For hard calls, those of one sample in each state, which has the mean frequencies."""
+        errors = read_only(self.errors[population])
+        for rows, size in _alike(self.genotypes.n_genotypes[block], None, lambda _: most_loci):
+            places, states = block.start + rows, np.arange(size + 1, dtype=np.uint16)
+            means = self.frequencies[population, places, : self.n_alleles[places[0]], None]
+            starts = self._first_cells[places]
+            found = call_likelihoods(np.tile(states, (len(rows), 1)), errors, starts, size)
+            yield Strip(places, *found, means.repeat(len(states), axis=2))
+
     def _evidence(
         self, population: int, block: slice, samples: np.ndarray, most_cells: int, run: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -157,13 +167,19 @@ class IndividualGenotypes:
                 own, called = np.array([values[row][:size] for row in rows]), is_called[rows]
                 return np.where(called[:, None], own, 1.0), called
 
-        runs = np.arange(len(sizes)) // (run or len(sizes))
-        for number, size in np.unique(np.column_stack([runs, sizes]), axis=0).tolist():
-            alike = np.flatnonzero((runs == number) & (sizes == size))
-            step = most_cells // (size * len(samples)) + 1
-            for first in range(0, len(alike), step):
-                rows = alike[first : first + step]
-                yield block.start + rows, *read(rows, size)
+        for rows, size in _alike(sizes, run, lambda size: most_cells // (size * len(samples)) + 1):
+            yield block.start + rows, *read(rows, size)
+
+
+def _alike(
+    sizes: np.ndarray, run: int | None, most: Callable[[int], int]
+) -> Iterator[tuple[np.ndarray, int]]:
+    """In each run of so many loci, the ``most`` of one size that are taken at once."""
+    keys = np.arange(len(sizes)) // (run or len(sizes)) * (sizes.max() + 1) + sizes
+    for key in np.unique(keys):
+        step = most(size := int(sizes[(alike := np.flatnonzero(keys == key))[0]]))
+        for first in range(0, len(alike), step):
+            yield alike[first : first + step], size
 
 
 def has_individuals(model: xr.Dataset) -> bool:

@@ -184,6 +184,11 @@ class GenotypeWeights:
             states += is_sure * np.uint16(genotype + 1)
         return states * strip.called
 
+    def count_quickly(
+        self, block: slice, samples: np.ndarray, population: np.ndarray, stratum: np.ndarray
+    ) -> None:
+        return None
+
     def countable(
         self, block: slice, samples: np.ndarray, population: np.ndarray
     ) -> Iterator[Countable]:

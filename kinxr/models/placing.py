@@ -74,22 +74,21 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Pla
     blank = replace(blank, ancestry=ancestry, counted=~blank.counted)
     source, weights = replace(source, individuals=blank), allele_weights(means)
     weighted, most = source.slopes * weights[:, :, None], (weights * copy_variance(means)).sum()
-    scores, quality = np.zeros((n_components, len(samples))), np.zeros(len(samples))
-    sums = np.zeros((SUMS, len(samples)))
-    for own in deviations(source, samples):
-        scores += np.tensordot(
-            weighted[own.places, : own.residuals.shape[1]], own.residuals, _ALLELES
-        )
-        quality += own.reliability.sum(axis=0) / max(most, 1e-12)
-        sums += own.deficit_sums()
-    quality = quality.clip(1e-6)
+    totals = sum(
+        own.sample_sums(weighted[own.places, : own.n_alleles])
+        for own in deviations(source, samples)
+    )
+    sums, [reliability], scores = np.split(totals, [SUMS, SUMS + 1])
+    quality = (reliability / max(most, 1e-12)).clip(1e-6)
     if n_components:
         # The slopes are already shrunk, so least squares neither stretches nor shrinks a sample.
         information = 2 * np.tensordot(weighted, source.slopes, _ALLELES)
-        for at, (mean, variance) in enumerate(zip(prior.mean, prior.variance + 1e-12, strict=True)):
-            precision = quality[at] * information + np.diag(1 / variance)
-            ancestry[samples[at]] = np.linalg.solve(precision, scores[:, at] + mean / variance)
-        sums = np.sum([own.deficit_sums() for own in deviations(source, samples)], axis=0)
+        variance = prior.variance + 1e-12
+        precision = quality[:, None, None] * information
+        precision[:, range(n_components), range(n_components)] += 1 / variance
+        pull = scores.T + prior.mean / variance
+        ancestry[samples] = np.linalg.solve(precision, pull[..., None])[..., 0]
+        sums = sum(own.sample_sums()[:SUMS] for own in deviations(source, samples))
     return Placed(
         ancestry[samples], quality, *Deficits.of(sums, blank.only(samples).homozygosity_bias)
     )

@@ -13,7 +13,7 @@ from kinxr.kernels.genotypes import table_starts
 from kinxr.kernels.jit import read_only
 from kinxr.kernels.scoring.forward import look_up_pairs
 from kinxr.kernels.scoring.listed_pairs import add_pair_counts, add_pair_scores
-from kinxr.kernels.scoring.lookup import PairTotals
+from kinxr.kernels.scoring.lookup import GROUP_NANOSECONDS, PairTotals, groups_taken
 from kinxr.kernels.scoring.sharing import Strangers
 from kinxr.kernels.scoring.tables import log_ratio_tables
 from kinxr.models.depth import Outcomes
@@ -22,6 +22,7 @@ from kinxr.models.ratios import Ratio, Term
 from kinxr.scoring.pair_sets import PairBatch, PairBlock
 from kinxr.scoring.scorer import (
     STATE_ALLELES,
+    Costs,
     OnBlock,
     PairScorer,
     PairSums,
@@ -101,6 +102,11 @@ class CallScorer(PairScorer):
 
     def patterns(self, population: int, samples: np.ndarray) -> np.ndarray:
         return np.vstack([self.states(population, own, samples) > 0 for own in self.blocks]).T
+
+    @functools.cached_property
+    def costs(self) -> Costs:
+        groups = groups_taken(self.n_genotypes + 1).sum() * len(self.test.terms)
+        return Costs(2 * GROUP_NANOSECONDS * groups, 0.6 * self.n_loci, 3.0 * self.n_loci)
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -10,18 +10,21 @@ import numpy as np
 
 from kinxr.execution.progress import steps
 from kinxr.execution.reader import BlockReader
+from kinxr.kernels.genotypes import diagonal_cells
 from kinxr.kernels.scoring.coupling import add_pair_products
 from kinxr.kernels.scoring.listed_pairs import add_pair_counts
 from kinxr.models.depth import Outcomes
-from kinxr.models.individuals import IndividualGenotypes
+from kinxr.models.individuals import IndividualGenotypes, Individuals
 from kinxr.models.likelihoods import STRIP_LOCI
 from kinxr.models.ratios import Term, differences, related_names
 from kinxr.models.typical import TypicalPairs
+from kinxr.scoring.calls import CallScorer
 from kinxr.scoring.individual_tiles import TileOfCouplings, TileOfEqualPriors
 from kinxr.scoring.likelihoods import LikelihoodScorer
 from kinxr.scoring.pair_sets import PairBatch, PairBlock
 from kinxr.scoring.scorer import (
     STATE_ALLELES,
+    Costs,
     OnBlock,
     PairScorer,
     PairSums,
@@ -70,6 +73,18 @@ class IndividualScorer(PairScorer):
         return kind(self, self.individual, tile)
 
     @functools.cached_property
+    def costs(self) -> Costs:
+        each = np.array([0.01 if self.has_equal_priors else 0.3, 0.5, 15.0])
+        return Costs(*each * self.n_genotypes.sum())
+
+    @functools.cached_property
+    def are_alike(self) -> bool:
+        """Whether a pair's score at a locus follows from its two calls alone."""
+        own = self.individual
+        terms = (own.slopes, own.null, own.individuals.dropout, own.individuals.inbreeding)
+        return isinstance(self.textbook, CallScorer) and not any(map(np.any, terms))
+
+    @functools.cached_property
     def has_equal_priors(self) -> bool:
         """Whether what the first test shares is as likely in one sample as in another.
 
@@ -92,20 +107,34 @@ class IndividualScorer(PairScorer):
 
     def surface(self, batch: PairBatch, kappas: np.ndarray) -> Surface:
         """For (relationships, 3) kappas."""
-        logs, (score, information) = np.zeros((len(batch), len(kappas))), np.zeros((2, len(batch)))
-        n_loci, variances = np.zeros(len(batch), np.int32), self.variances[batch.population]
+        logs, n_loci = np.zeros((len(batch), len(kappas))), np.zeros(len(batch), np.int32)
+
+        def add(strip: WeighedStrip) -> None:
+            strip.add_logs(logs, batch.columns, kappas[:, None])
+            np.add(n_loci, strip.count_shared(batch.columns), out=n_loci)
+
+        score, information = self.scores(batch, add)
+        return Surface(logs.T, score, information, self._counts(batch, n_loci))
+
+    def scores(
+        self, batch: PairBatch, on_strip: Callable[[WeighedStrip], None] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ``score`` and the ``information`` of a ``Surface``."""
+        (score, information), variances = (
+            np.zeros((2, len(batch))),
+            self.variances[batch.population],
+        )
         worth = Worth(self, batch.population, batch.samples, by_ancestry=True)
         for block in steps(self.blocks):
             for strip in weighed_strips(self.individual, batch.population, block, batch.samples):
-                strip.add_logs(logs, batch.columns, kappas[:, None])
-                n_loci += strip.count_shared(batch.columns)
+                if on_strip:
+                    on_strip(strip)
                 roots = strip.called * np.sqrt(variances[strip.places, None])
                 worth.add(strip, residuals := strip.residuals(float))
                 for total, features in ((score, residuals), (information, roots)):
                     rows = np.ascontiguousarray(features.reshape(-1, len(batch.samples)).T)
                     add_pair_products(total, rows, batch.columns)
-        information *= worth.total()[batch.columns].prod(axis=0)
-        return Surface(logs.T, score, information, self._counts(batch, n_loci))
+        return score, information * worth.total()[batch.columns].prod(axis=0)
 
     def worth(self, population: int, samples: np.ndarray) -> np.ndarray:
         """How many typical calls one of each sample's is worth."""
@@ -205,6 +234,22 @@ class IndividualScorer(PairScorer):
 
     def knows_outcomes(self, population: int) -> bool:
         return self.textbook.knows_outcomes(population)
+
+
+def individual_genotypes(scorer: PairScorer) -> IndividualGenotypes:
+    """A textbook scorer's calls are taken as they stand."""
+    if isinstance(scorer, IndividualScorer):
+        return scorer.individual
+    frequencies, sizes = scorer.model.frequencies, scorer.n_genotypes
+    errors = np.zeros((len(frequencies), scorer.first_cells[-1]))
+    errors[:, diagonal_cells(sizes)] = 1
+    slopes, alike = (
+        np.zeros((*frequencies.shape[1:], 0)),
+        Individuals.alike(scorer.genotypes.reader.shape[1]),
+    )
+    return IndividualGenotypes(
+        scorer.genotypes, errors, frequencies, slopes, np.zeros(len(sizes)), 0, alike
+    )
 
 
 class Worth:

@@ -4,7 +4,7 @@ A pair's *score* is the product of its members' residuals, and its *information*
 that in strangers. Their ratio estimates its *sharing*, κ1 + 2 κ2.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +14,11 @@ from kinxr.kernels.jit import read_only
 from kinxr.kernels.scoring.lookup import PairTotals
 from kinxr.kernels.scoring.sharing import Strangers
 from kinxr.kernels.scoring.tables import log_ratio_tables
-from kinxr.scoring.calls import COARSE, CallScorer, integer_scale
+from kinxr.scoring.calls import COARSE, integer_scale
 from kinxr.scoring.individuals import IndividualScorer, Worth
-from kinxr.scoring.pair_sets import PairBlock
+from kinxr.scoring.pair_sets import PairBatch, PairBlock
 from kinxr.scoring.scorer import PairScorer, TileScores, blank_non_pairs
+from kinxr.scoring.stages import one_by_one, survivors
 from kinxr.scoring.strips import weighed_strips
 
 _PRODUCT_FEATURES = 1024
@@ -63,10 +64,8 @@ class LookedUpScores:
     @classmethod
     def of(cls, scorer: IndividualScorer, tile: PairBlock) -> "LookedUpScores | None":
         """None unless it is worth its rounding, and the rarest alleles leave that slight."""
-        own, n_samples = scorer.individual, scorer.genotypes.reader.shape[1]
-        terms = (own.slopes, own.null, own.individuals.dropout, own.individuals.inbreeding)
-        is_alike = isinstance(scorer.textbook, CallScorer) and not any(map(np.any, terms))
-        if not is_alike or n_samples**2 * scorer.n_loci < _WORTH_LOOKING_UP:
+        n_samples = scorer.genotypes.reader.shape[1]
+        if not scorer.are_alike or n_samples**2 * scorer.n_loci < _WORTH_LOOKING_UP:
             return None
         none, one, _ = scorer.model.pair_probability[tile.population].T
         largest = np.maximum.reduceat(one / np.maximum(none, 1e-300), scorer.first_cells[:-1])
@@ -94,14 +93,14 @@ class LookedUpScores:
 class TileSums:
     """The score and the information of a tile's pairs, whichever loci each pair shares."""
 
-    def __init__(self, scorer: IndividualScorer, tile: PairBlock, by_ancestry: bool = True) -> None:
+    def __init__(self, scorer: IndividualScorer, tile: PairBlock) -> None:
         self._tile, samples, n_queries = tile, tile.samples, len(tile.queries)
         variances = scorer.variances[tile.population]
         most = max(_LOCI_PER_PASS * variances.mean(), variances.max(), variances.sum() / 2**15)
         self._unit = max(most, 1e-300) / 30_000
         units = np.maximum(np.rint(variances / self._unit), variances > 0).astype(np.int16)
         self._shared = PairTotals(n_queries, len(tile.targets), np.int16, tile.triangle)
-        products, worth = Products(tile), Worth(scorer, tile.population, samples, by_ancestry)
+        products, worth = Products(tile), Worth(scorer, tile.population, samples, True)
         looked_up = LookedUpScores.of(scorer, tile)
         for block in steps(scorer.blocks):
             if looked_up:
@@ -151,28 +150,36 @@ class TileSums:
 class Sharing:
     """A stage whose values are each pair's sharing, less what estimated frequencies give it."""
 
-    value: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-    """A function of the sharing and the information, to take the sharing's place."""
+    above: float | None = None
+    """If given, only the pairs above this are left."""
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
         assert isinstance(scorer, IndividualScorer)
-        return _TileOfSharing(self, scorer, tile, TileSums(scorer, tile))
+        if earlier is not None:
+            return one_by_one(_sharing, scorer, tile, earlier)
+        scores = _TileOfSharing(scorer, tile, TileSums(scorer, tile))
+        return scores if self.above is None else survivors(scores, tile, self.above)
+
+
+def _sharing(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
+    assert isinstance(scorer, IndividualScorer)
+    score, information = scorer.scores(batch)
+    sharing = score / np.where(information > 0, information, np.nan)
+    return sharing - scorer.individual.individuals.bias(*batch.pairs.T)
 
 
 @dataclass(frozen=True)
 class _TileOfSharing:
-    stage: Sharing
     scorer: IndividualScorer
     tile: PairBlock
     sums: TileSums
     margin: float = 0.0
 
     def strips(self, above: float = -np.inf) -> Iterator[tuple[int, np.ndarray]]:
-        individuals, value = self.scorer.individual.individuals, self.stage.value
+        individuals = self.scorer.individual.individuals
         for first, score, information in self.sums.strips():
             queries = self.tile.queries[first : first + score.shape[1]]
-            sharing = score / information - individuals.bias(self.tile.targets[:, None], queries)
-            yield first, sharing if value is None else value(sharing, information)
+            yield first, score / information - individuals.bias(self.tile.targets[:, None], queries)
 
 
 def kinship_of_tile(scorer: PairScorer, tile: PairBlock) -> np.ndarray:

@@ -23,6 +23,7 @@ from kinxr.scoring.pair_sets import PairBatch, PairBlock
 from kinxr.scoring.products import TileOfProducts
 from kinxr.scoring.scorer import (
     STATE_ALLELES,
+    Costs,
     OnBlock,
     PairScorer,
     PairSums,
@@ -139,6 +140,10 @@ class LikelihoodScorer(PairScorer):
                 "search with --threshold and no --screen."
             )
         return equivalent_calls(self.genotypes, self.outcomes, population, samples)
+
+    @functools.cached_property
+    def costs(self) -> Costs:
+        return Costs(*np.array([0.01, 1.0, 20.0]) * self.n_genotypes.sum())
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

@@ -25,7 +25,7 @@ class NullPValues:
         self._scorer, self._batch = scorer, batch
         self._terms = [(name, "U") for name in scorer.test.numerator.names]
         width = len(self._terms) * 3 * len(_TILTS) + 1
-        self._totals, self._lost = np.zeros(width), np.zeros((len(batch), width))
+        self._sums = [np.zeros((*n, width)) for n in ((), batch.samples.shape, (len(batch),))]
 
     def add(self, block: slice, called: np.ndarray, columns: np.ndarray) -> None:
         sums = self._distributions(np.arange(block.start, block.stop))
@@ -33,16 +33,19 @@ class NullPValues:
         curves = [locus_cumulants(own.starts, own.scores, own.chances, _TILTS) for own in coarse]
         values = [own.reshape(len(called), -1) for own in curves]
         variety = np.log(np.diff(sums[0].starts))
-        add_where_missing(
-            self._totals, self._lost, np.column_stack([*values, variety]), called, columns
-        )
+        totals, of_samples, of_both = self._sums
+        rows = np.column_stack([*values, variety])
+        add_where_missing(totals, of_samples, of_both, rows, called, columns)
 
     def logs(self, scores: np.ndarray, quality: np.ndarray, null: EmpiricalNull) -> np.ndarray:
         """The log of P(Λ ≥ score) for each pair, whose loci each count ``quality`` times.
 
         For a mixture it is an upper bound: one of its parts must score as high as the whole.
         """
-        kept = np.subtract(self._totals, self._lost, out=self._lost)
+        totals, of_samples, kept = self._sums
+        kept += totals
+        for side in self._batch.columns:
+            kept -= of_samples[side]
         kept[:, :-1] *= quality[:, None]
         finite = np.isfinite(scores)
         edges = np.where(finite, scores, 0) - TIE

@@ -17,9 +17,10 @@ from kinxr.kernels.scoring.best import (
 from kinxr.messages import KinxrError
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer
+from kinxr.scoring.stages import Survivors
 
 CANDIDATE = np.dtype([("pair", "i4", (2,)), ("score", "f8")])
-"""A pair that a search keeps, with its Λ from the last stage that scored its tile."""
+"""A pair that a search keeps, with its Λ from the last stage that scored it, or else -inf."""
 
 _MOST_BINS = 10**6
 # Families cluster in a few tiles, so only a share that no cohort's kin reach is projected.
@@ -73,7 +74,18 @@ class Above:
     ) -> None:
         places = np.flatnonzero(values >= self.lowest(tile, margin))
         targets, lanes = np.divmod(places, values.shape[1])
-        part.append(candidates(tile.pairs_at(first + lanes, targets), values[targets, lanes]))
+        pairs = tile.pairs_at(first + lanes, targets)
+        part.append(self.kept(tile, candidates(pairs, values[targets, lanes])))
+
+    def add_survivors(self, part: list[np.ndarray], left: Survivors) -> None:
+        """As their strips would, which are nearly all blank."""
+        kept = left.values >= self.lowest(left.tile, left.margin)
+        pairs = left.tile.pairs_at(left.queries[kept], left.targets[kept])
+        part.append(self.kept(left.tile, candidates(pairs, left.values[kept])))
+
+    def kept(self, tile: PairBlock, found: np.ndarray) -> np.ndarray:
+        """Those of some ``CANDIDATE`` records that pass any further test."""
+        return found
 
     def finish(self, part: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(part)
@@ -93,10 +105,12 @@ class Candidates:
 
     def __init__(self, reducer: Above, tiles: list[PairBlock]) -> None:
         self._reducer, self._tiles, self._kept = reducer, tiles, Spill(CANDIDATE)
-        self._n_pairs, self._n_scanned = sum(tile.n_pairs for tile in tiles), 0
+        self._n_pairs = sum(tile.n_pairs for tile in tiles)
+        self._n_scanned = self._n_found = 0
 
     def add(self, position: int, part: np.ndarray) -> None:
-        tile, n_found = self._tiles[position], len(self._kept) + len(part)
+        self._n_found += int((part["score"] > -np.inf).sum())
+        tile, n_found = self._tiles[position], self._n_found
         self._n_scanned += tile.n_pairs
         share = n_found / max(self._n_scanned, 1)
         expected = share * self._n_pairs if share > _FLOOD_SHARE else n_found

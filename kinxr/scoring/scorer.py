@@ -71,6 +71,16 @@ class PairSums(NamedTuple):
     """How many loci of average evidence each of a pair's own is worth."""
 
 
+class Costs(NamedTuple):
+    """The nanoseconds that all the loci of one pair take. They decide only what is quickest."""
+
+    in_tile: float
+    listed: float
+    """Among many pairs of the same samples."""
+    alone: float
+    """With the reading of its two samples."""
+
+
 @dataclass(frozen=True)
 class Ranges:
     """What a tile must know of the first test's tables."""
@@ -159,6 +169,10 @@ class PairScorer(ABC):
     @abstractmethod
     def outcomes(self) -> Outcomes:
         """What can be observed at each locus, from which error rates follow."""
+
+    @property
+    @abstractmethod
+    def costs(self) -> Costs: ...
 
     @property
     def typical(self) -> TypicalPairs | None:

@@ -9,9 +9,9 @@ import numpy as np
 from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.runner import run_tasks
 from kinxr.scoring.pair_sets import PairBlock
-from kinxr.scoring.reducers import Reducer
+from kinxr.scoring.reducers import Above, Reducer
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.stages import Stage, score_tile
+from kinxr.scoring.stages import Stage, Survivors, score_tile
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Search:
         """Each reducer's part."""
         scores = score_tile(self.scorer, tile, self.stages)
         parts = [(reducer, reducer.new_part(tile)) for reducer in self.reducers]
+        listing = [(reducer, part) for reducer, part in parts if isinstance(reducer, Above)]
+        if isinstance(scores, Survivors) and len(listing) == len(parts):
+            for above, part in listing:
+                above.add_survivors(part, scores)
+            return tuple(reducer.finish(part) for reducer, part in parts)
         lowest = min(reducer.lowest(tile, scores.margin) for reducer in self.reducers)
         for first, values in scores.strips(lowest):
             for reducer, part in parts:

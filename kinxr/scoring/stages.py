@@ -76,7 +76,7 @@ class Ordinary:
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
         if earlier is not None:
-            return _one_by_one(_ordinary_sums, scorer, tile, earlier)
+            return one_by_one(_ordinary, scorer, tile, earlier)
         return scorer.tile(tile, self.precise)
 
 
@@ -100,19 +100,19 @@ class Linked:
     """The linked Λ of the pairs that are left."""
 
     def score(self, scorer: PairScorer, tile: PairBlock, earlier: TileScores | None) -> TileScores:
-        return _one_by_one(_linked_sums, scorer, tile, earlier)
+        return one_by_one(_linked, scorer, tile, earlier)
 
 
-def _ordinary_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
-    return scorer.sums(batch, scorer.test.terms)
+def _ordinary(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
+    return scorer.test.combine(scorer.sums(batch, scorer.test.terms))
 
 
-def _linked_sums(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
-    return linked_sums(scorer, batch, scorer.test.terms)[0]
+def _linked(scorer: PairScorer, batch: PairBatch) -> np.ndarray:
+    return scorer.test.combine(linked_sums(scorer, batch, scorer.test.terms)[0])
 
 
-def _one_by_one(
-    sums: Callable[[PairScorer, PairBatch], np.ndarray],
+def one_by_one(
+    score: Callable[[PairScorer, PairBatch], np.ndarray],
     scorer: PairScorer,
     tile: PairBlock,
     earlier: TileScores | None,
@@ -128,21 +128,8 @@ def _one_by_one(
     for first in range(0, len(values), _PAIRS_AT_ONCE):
         own = slice(first, first + _PAIRS_AT_ONCE)
         batch = PairBatch(tile.population, tile.pairs_at(queries[own], targets[own]))
-        values[own] = scorer.test.combine(sums(scorer, batch))
+        values[own] = score(scorer, batch)
     return Survivors(tile, queries, targets, values, 0.0)
-
-
-def choose_stages(
-    is_linked: bool, threshold: float | None = None, screen: float = -np.inf
-) -> list[Stage]:
-    """The quickest stages for a search that needs only the pairs above any ``threshold``.
-
-    ``screen`` is the ordinary Λ that a pair needs for its linked Λ to be computed.
-    """
-    if not is_linked:
-        return [Ordinary()] if threshold is None else [Screen(threshold)]
-    # The pairs within a coarse sum's margin would cost more to score than it saves.
-    return [Linked()] if screen == -np.inf else [Screen(screen, precise=True), Linked()]
 
 
 def score_tile(scorer: PairScorer, tile: PairBlock, stages: Sequence[Stage]) -> TileScores:

@@ -11,8 +11,9 @@ from kinxr.execution.chunks import split_along_chunks
 from kinxr.models.footprint import SEARCH_BYTES, table_footprint
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.pair_sets import PairBatch, PairBlock, count_pairs, population_of_pairs
+from kinxr.scoring.screening.stage import PART_EDGE, SCREEN_PAIR_BYTES
 
-_LARGEST_EDGE, _SMALLEST_EDGE = 4096, 128
+_LARGEST_EDGE, _SCREENED_EDGE, _SMALLEST_EDGE = 4096, 12_288, 128
 _BATCH_SAMPLES, _BATCH_PAIRS = 8192, 2**14
 _LINKED_PAIR_BYTES = 25
 
@@ -32,7 +33,11 @@ def pair_bytes(aligned: AlignedCohort, n_terms: int) -> int:
 
 
 def tile_edge(
-    aligned: AlignedCohort, n_pairs: int, bytes_per_pair: int, largest: int = _LARGEST_EDGE
+    aligned: AlignedCohort,
+    n_pairs: int,
+    bytes_per_pair: int,
+    largest: int = _LARGEST_EDGE,
+    is_screened: bool = False,
 ) -> int:
     """The widest square tile that fits the memory budget and leaves work for every thread."""
     if stated := dask.config.get("kinxr.tile_edge", None):
@@ -40,7 +45,10 @@ def tile_edge(
 
     def memory(edge: int) -> int:
         block = 2 * edge * aligned.block_bytes
-        return bytes_per_pair * edge**2 + block + 3 * aligned.reader.chunk_bytes
+        pairs = bytes_per_pair * edge**2
+        if is_screened:
+            pairs = max(SCREEN_PAIR_BYTES * edge**2, bytes_per_pair * min(edge, PART_EDGE) ** 2)
+        return int(pairs) + block + 3 * aligned.reader.chunk_bytes
 
     threads = total_threads()
     shared_out = np.sqrt(n_pairs / threads) + 1 if threads > 1 else largest
@@ -51,11 +59,15 @@ def tile_edge(
     return edge
 
 
-def plan_tiles(aligned: AlignedCohort, blocks: list[PairBlock], n_terms: int) -> list[PairBlock]:
+def plan_tiles(
+    aligned: AlignedCohort, blocks: list[PairBlock], n_terms: int, is_screened: bool = False
+) -> list[PairBlock]:
     """Blocks small enough for one task, the largest first so that small ones fill in at the end."""
     n_pairs = count_pairs(blocks) * aligned.scorer_type.TILE_PAIRS
-    edge = tile_edge(aligned, n_pairs, 1 + pair_bytes(aligned, n_terms))
-    tiles = [tile for block in blocks for tile in _cut(block, aligned.reader.chunks[1], edge)]
+    reader, largest = aligned.reader, _SCREENED_EDGE if is_screened else _LARGEST_EDGE
+    edge = tile_edge(aligned, n_pairs, 1 + pair_bytes(aligned, n_terms), largest, is_screened)
+    chunks = reader.shape[1:2] if reader.source else reader.chunks[1]
+    tiles = [tile for block in blocks for tile in _cut(block, chunks, edge)]
     return sorted(tiles, key=lambda tile: -tile.n_pairs)
 
 

@@ -1,72 +1,95 @@
-"""How many pairs above a threshold the linear screen loses, against the most that it may.
+"""How many pairs above a threshold the screen loses, against the most that it may.
 
-Run: python -m tests.validation.screen [pairs]
+Run: python -m tests.validation.screen [pairs] [seeds]
 A loss of one in a million cannot be counted, so the same bound is also tried at higher losses.
 """
 
 import sys
-from unittest import mock
 
+import dask
 import numpy as np
 import pandas as pd
 
 from kinxr.models.ratios import parse_ratios
-from kinxr.scoring import linear_screen
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.pair_sets import PairBatch
-from tests.builders import sequenced
+from kinxr.scoring.pair_sets import PairBatch, PairBlock
+from kinxr.scoring.screening.choosing import sampled_screen
+from kinxr.scoring.screening.plans import Aim
+from tests.builders import model_of, sequenced
 from tests.scoring.fitted import Population, snps
 from tests.twins.kinship import KAPPAS
 
+# The rarest allele of the SNPs or None for ten alleles, and how the samples differ.
 SCENARIOS = {
-    "dropout": (lambda: snps(0, 4000), {"dropout": 0.4}),
-    "rare alleles": (lambda: snps(0, 6000, 0.002), {"dropout": 0.1}),
-    "many alleles": (
-        lambda: np.random.default_rng(0).dirichlet(np.ones(10), 300),
-        {"dropout": 0.2},
-    ),
-    "structure": (lambda: snps(0, 4000, 0.02), {"fst": 0.03}),
-    "nulls and inbreeding": (lambda: snps(0, 4000), {"null": 0.15, "inbreeding": 0.5}),
-    "low depth": (lambda: snps(0, 6000), {"dropout": 0.05}),
-    "disequilibrium": (lambda: snps(0, 3000), {"dropout": 0.1}),
+    "textbook": (0.1, {}),
+    "dropout": (0.1, {"dropout": 0.4}),
+    "rare alleles": (0.002, {"dropout": 0.1}),
+    "many alleles": (None, {"dropout": 0.2}),
+    "structure": (0.02, {"fst": 0.03}),
+    "nulls and inbreeding": (0.1, {"null": 0.15, "inbreeding": 0.5}),
+    "low depth": (0.1, {"dropout": 0.05}),
+    "disequilibrium": (0.1, {"dropout": 0.1}),
 }
 
 
-def margins(scenario, name, n_pairs, losses, seed=0):
-    """For each loss allowed, how far above the screen's cut are the kin that pass a threshold of 5.
-
-    Kin have 35% to 75% of the relationship's sharing, which puts them near the threshold.
-    """
-    means, options = SCENARIOS[scenario]
-    population, copies = Population(seed, 2 * n_pairs, means(), **options), 1
-    shares = population.rng.uniform(0.35, 0.75, (n_pairs, 1))
-    cohort = population.cohort(shares * KAPPAS[name], population.rng.uniform(0, 0.3, 2 * n_pairs))
+def study(scenario, name, is_fitted, n_pairs, n_loci):
+    """A scorer and its spread. Pairs have 30% to 100% of the relationship's sharing."""
+    rarest, options = SCENARIOS[scenario]
+    copies = 3 if scenario == "disequilibrium" else 1
+    means = np.random.default_rng(0).dirichlet(np.ones(10), n_loci // 8)
+    means = snps(0, n_loci // copies, rarest) if rarest else means
+    population = Population(0, 2 * n_pairs, means, **options)
+    shares = population.rng.uniform(0.3, 1, (n_pairs, 1))
+    cohort = population.cohort(shares * KAPPAS[name], population.rng.uniform(0, 0.2, 2 * n_pairs))
     if scenario == "low depth":
         cohort = sequenced(cohort, population.rng.uniform(1, 6, 2 * n_pairs))
-    model = population.model()
-    aligned = AlignedCohort.of(cohort, model)
-    scorer = aligned.lazy_scorer(parse_ratios(f"{name}/U", model)).compute()
-    if scenario == "disequilibrium":
-        scorer = scorer.only(np.arange(scorer.n_loci).repeat(copies := 3))
+    model = population.model() if is_fitted else model_of(means)
+    scorer = AlignedCohort.of(cohort, model).lazy_scorer(parse_ratios(f"{name}/U", model)).compute()
+    return scorer.only(np.arange(scorer.n_loci).repeat(copies)), copies**0.5
+
+
+def screened(scorer, spread, threshold, loss, seed):
+    """Which pairs of kin pass, the share of the strangers that do, and the loci used."""
+    samples = np.arange(scorer.genotypes.reader.shape[1])
+    tile = PairBlock(0, samples[::2], samples[1::2])
+    with dask.config.set({"kinxr.unscreened_seconds": 0}):
+        screen = sampled_screen(scorer, [tile], Aim(threshold, False, spread, seed, loss), None)
+    if screen is None:
+        return np.ones(len(tile.queries), bool), 1.0, 0
+    left = screen.score(scorer, tile, None)
+    is_kin, n = left.queries == left.targets, len(tile.queries)
+    return np.isin(np.arange(n), left.queries[is_kin]), (~is_kin).sum() / (n * n - n), screen.n_loci
+
+
+def losses(scenario, name, is_fitted, allowed, n_pairs=100, n_loci=12_000, seeds=1):
+    """A row for each loss that is allowed. The hardest pairs are the fifth that pass by least."""
+    scorer, spread = study(scenario, name, is_fitted, n_pairs, n_loci)
     batch = PairBatch(0, np.arange(2 * n_pairs).reshape(-1, 2))
-    [scores], found = scorer.sums(batch, scorer.test.terms), []
-    for loss in losses:
-        with mock.patch.object(linear_screen, "SCREEN_LOSS", loss):
-            screen = linear_screen.LinearScreen.of(scorer, batch.samples, 5, copies**0.5)
-        sums = scorer.only(screen.loci).surface(batch, np.empty((0, 3)))
-        found.append((sums.score - screen.cut(sums.information)) / np.sqrt(sums.information))
-    return np.array(found)[:, scores > 5]
+    [scores], rows = scorer.sums(batch, scorer.test.terms), []
+    above = np.argsort(scores)[(scores <= 0).sum() :]
+    hardest = above[: len(above) // 5]
+    for loss in allowed:
+        runs = [screened(scorer, spread, 0.0, loss, seed) for seed in range(seeds)]
+        passed, strangers, loci = map(np.array, zip(*runs, strict=True))
+        row = {"allowed": loss, "tried": passed[:, above].size, "lost": (~passed[:, above]).sum()}
+        row |= {"hardest lost": 1 - passed[:, hardest].mean(), "strangers left": strangers.mean()}
+        rows.append(row | {"loci": int(loci.mean())})
+    return pd.DataFrame(rows)
 
 
-def main(n_pairs=1000):
-    rows, losses = [], (0.5, 0.01, linear_screen.SCREEN_LOSS)
-    for scenario in SCENARIOS:
-        for name in ("HS", "PO", "FS"):
-            found = margins(scenario, name, n_pairs, losses)
-            lost = {f"lost at {n:g}": (own < 0).sum() for n, own in zip(losses, found, strict=True)}
-            row = {"scenario": scenario, "test": f"{name}/U", "above": found.shape[1]}
-            rows.append(row | lost | {"least margin, in strangers' SD": found[-1].min()})
-    print(pd.DataFrame(rows).round(1).to_string(index=False))
+def main(n_pairs=300, seeds=5):
+    tables = {
+        (scenario, f"{name}/U", "fitted" if is_fitted else "classical"): losses(
+            scenario, name, is_fitted, (0.3, 0.01, 1e-6), n_pairs, 24_000, seeds
+        )
+        for scenario in SCENARIOS
+        for name in ("HS", "PO")
+        for is_fitted in (False, True)
+    }
+    table = pd.concat(tables).droplevel(-1)
+    print(table.round(6).to_string())
+    worst = table.groupby("allowed").agg({"tried": "sum", "lost": "sum", "hardest lost": "max"})
+    print(worst.to_string())
 
 
 if __name__ == "__main__":

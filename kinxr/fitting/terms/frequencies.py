@@ -78,12 +78,14 @@ def _regress_block(
     sums, sureness = np.zeros((*pooled.shape, columns.shape[1])), np.zeros(len(pooled))
     counted = np.flatnonzero(design.weights)
     for run in split_along_chunks(counted, source.genotypes.reader.chunks[1], _RUN_SAMPLES):
-        weighted = columns[run] * design.weights[run, None] / design.weights.sum()
+        weighted = (columns[run] * design.weights[run, None] / design.weights.sum()).astype("f4")
         for own in deviations(source, run, block):
-            rows, width = own.places - block.start, own.residuals.shape[1]
-            flat = own.residuals.reshape(-1, len(run))
-            sums[rows, :width] += (flat @ weighted).reshape(len(rows), width, -1)
-            sureness[rows] += own.reliability @ weighted[:, 0]
+            # A call's residuals sum to 0, which gives those of the last allele.
+            rows, last = own.places - block.start, own.n_alleles - 1
+            found = own.residuals(last).reshape(-1, len(run)) @ weighted
+            sums[rows, :last] += (found := found.reshape(len(rows), last, columns.shape[1]))
+            sums[rows, last] -= found.sum(axis=1)
+            sureness[rows] += own.measure("reliability") @ weighted[:, 0].copy()
     most = (allele_weights(pooled) * copy_variance(pooled)).sum(axis=1)
     sureness = (sureness / (most + 1e-12)).clip(0, 1)
     # One sample's worth of doubt keeps a locus with hardly any evidence where it is.

@@ -29,7 +29,7 @@ def _sum_block(
     source, samples, weights = shared
     sums = np.zeros((SUMS, block.stop - block.start))
     for own in deviations(source, samples, block):
-        sums[:, own.places - block.start] = own.deficit_sums(weights)
+        sums[:, own.places - block.start] = own.locus_sums(weights)
     return sums
 
 

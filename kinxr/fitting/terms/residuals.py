@@ -48,20 +48,21 @@ class Residuals:
             np.zeros((4, n)),
         )
         for own in deviations(source, samples, None, population):
-            n_alleles = own.residuals.shape[1]
+            n_alleles = own.n_alleles
             weights = allele_weights(
                 means := source.frequencies[population, own.places, :n_alleles]
             )
             weights = weights.sum(axis=1, keepdims=True) if n_alleles == 2 else weights
             rows = starts[own.places, None] + np.arange(width := weights.shape[1])
-            copies[rows] = own.residuals[:, :width] * np.sqrt(weights, dtype="f4")[:, :, None]
-            pairing[own.places] = own.pairing
-            sensitivity[own.places] = discounted(own.deficit_sums(np.full(n, 1 / n)))[1].clip(0)
-            sums += own.deficit_sums()
-            sure = (own.reliability.sum(axis=1) / (own.diversity.sum(axis=1) + 1e-12)).clip(0, 1)
+            copies[rows] = own.residuals(width) * np.sqrt(weights, dtype="f4")[:, :, None]
+            pairing[own.places] = own.measure("pairing")
+            sensitivity[own.places] = discounted(own.locus_sums(np.full(n, 1 / n)))[1].clip(0)
+            reliability, diversity = own.measure("reliability"), own.measure("diversity")
+            sums += own.sample_sums()[:SUMS]
+            sure = (reliability.sum(axis=1) / (diversity.sum(axis=1) + 1e-12)).clip(0, 1)
             sureness[own.places] = sure
-            totals[:3] += own.reliability.sum(axis=0), sure @ own.diversity, sure**2 @ own.diversity
-            totals[3] += sure**2 / _freedom(means) @ own.diversity**2
+            totals[:3] += reliability.sum(axis=0), sure @ diversity, sure**2 @ diversity
+            totals[3] += (sure**2 / _freedom(means)).astype(np.float32) @ diversity**2
         found, usual, products, squares = totals + 1e-12
         quality = np.maximum(found / usual, 1e-6)
         scales = (quality * np.sqrt(2 * products)).astype(np.float32)

@@ -12,44 +12,43 @@ CALL_KINDS = ("complete", "missing", "half", "haploid")
 
 
 @jit
-def decode_bed(packed: np.ndarray, byte_calls: np.ndarray) -> np.ndarray:
-    """Expand each byte of a PLINK block into the 64 bits that hold its four calls."""
-    calls = np.empty(packed.shape, dtype=np.uint64)
-    for variant in range(packed.shape[0]):
-        for byte in range(packed.shape[1]):
-            calls[variant, byte] = byte_calls[packed[variant, byte]]
-    return calls
-
-
-@jit
-def encode_states(calls: np.ndarray, allele_map: np.ndarray, states: np.ndarray) -> None:
-    """Write the states of (loci, samples, 2) calls, renumbering alleles by ``allele_map``.
-
-    Calls that are incomplete, or have an allele that the map gives as -1, get state 0.
-    """
+def encode_states(calls: np.ndarray, n_alleles: int) -> np.ndarray:
+    """The states of (loci, samples, 2) calls: 0 if incomplete, or beyond so many alleles."""
     n_loci, n_samples, _ = calls.shape
-    copies = calls.reshape(n_loci, 2 * n_samples)
+    copies, limit = calls.reshape(n_loci, 2 * n_samples), np.int16(n_alleles)
+    states = np.empty((n_loci, n_samples), np.uint16)
     for locus in range(n_loci):
-        renumbered, row, out = allele_map[locus], copies[locus], states[locus]
-        n_alleles = len(renumbered)
-        while n_alleles > 0 and renumbered[n_alleles - 1] < 0:
-            n_alleles -= 1
-        limit = np.int16(n_alleles)
+        row, out = copies[locus], states[locus]
         for sample in range(n_samples):
             first, second = np.int16(row[2 * sample]), np.int16(row[2 * sample + 1])
             low, high = min(first, second), max(first, second)
             state = np.uint16(np.uint16(high * (high + 1)) >> 1) + np.uint16(low + 1)
             out[sample] = state if (low >= 0) & (high < limit) else 0
-        if (renumbered[:n_alleles] != np.arange(n_alleles)).any():
-            new_state = _renumbered_states(renumbered[:n_alleles])
-            for sample in range(n_samples):
-                out[sample] = new_state[out[sample]]
+    return states
+
+
+@jit
+def renumber_states(states: np.ndarray, allele_map: np.ndarray) -> None:
+    """Give the states of each locus its alleles' new numbers. A call with a -1 gets state 0."""
+    for locus in range(len(states)):
+        renumbered, row, n_same, n_kept = allele_map[locus], states[locus], 0, 0
+        for allele in range(len(renumbered)):
+            n_same += renumbered[allele] == n_same == allele
+            n_kept += renumbered[allele] >= 0
+        if n_kept > n_same:
+            new_state = _renumbered_states(renumbered)
+            for sample in range(len(row)):
+                row[sample] = new_state[min(row[sample], len(new_state) - 1)]
+        elif n_same < max(len(renumbered), 2):
+            highest = np.uint16(n_same * (n_same + 1) // 2)
+            for sample in range(len(row)):
+                row[sample] = row[sample] if row[sample] <= highest else 0
 
 
 @jit
 def _renumbered_states(renumbered: np.ndarray) -> np.ndarray:
     n_alleles = len(renumbered)
-    new_state = np.zeros(1 + n_alleles * (n_alleles + 1) // 2, dtype=np.uint16)
+    new_state = np.zeros(2 + n_alleles * (n_alleles + 1) // 2, dtype=np.uint16)
     for k in range(n_alleles):
         for j in range(k + 1):
             low, high = min(renumbered[j], renumbered[k]), max(renumbered[j], renumbered[k])
@@ -77,3 +76,21 @@ def count_call_kinds(calls: np.ndarray) -> np.ndarray:
         counts[2] += n_samples - complete - missing - haploid
         counts[3] += haploid
     return counts
+
+
+@jit
+def snp_copies(states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The copies of each SNP's commoner allele, and which calls are heterozygous, and made."""
+    dosages = np.empty(states.shape, np.float32)
+    hets, called = np.empty(states.shape, np.bool_), np.empty(states.shape, np.bool_)
+    for locus in range(len(states)):
+        row, excess = states[locus], np.int32(0)
+        for sample in range(len(row)):
+            excess = np.int32(excess + (row[sample] == 3) - (row[sample] == 1))
+        twice = np.uint16(3 if excess > 0 else 1)
+        dosage, is_het, is_called = dosages[locus], hets[locus], called[locus]
+        for sample in range(len(row)):
+            state = row[sample]
+            dosage[sample] = np.float32(2) if state == twice else np.float32(state == 2)
+            is_het[sample], is_called[sample] = state == 2, state > 0
+    return dosages, hets, called

@@ -3,8 +3,9 @@
 import numpy as np
 
 from kinxr.kernels.jit import jit
+from kinxr.kernels.lanes import LANES, add, load, store
 
-SAMPLE_FIELDS = 8
+SAMPLE_FIELDS = 2 * LANES
 
 
 @jit
@@ -34,14 +35,49 @@ def add_state_values(
     sums: np.ndarray, states: np.ndarray, values: np.ndarray, starts: np.ndarray
 ) -> None:
     """Add to each sample's ``SAMPLE_FIELDS`` sums the row of values for each of its states."""
-    for first in range(0, len(sums), 256):  # so that the sums stay in the cache
-        part = sums[first : first + 256]
-        for locus in range(len(states)):
-            row, own = states[locus, first : first + 256], values[starts[locus] :]
-            for sample in range(len(row)):
-                state = row[sample]
-                for field in range(SAMPLE_FIELDS):
-                    part[sample, field] += own[state, field]
+    for first in range(0, len(states), 16):  # so that a sample's sums stay in registers
+        some, own = states[first : first + 16], starts[first:]
+        for sample in range(len(sums)):
+            at = sample * SAMPLE_FIELDS
+            low, high = load(sums, at), load(sums, at + LANES)
+            for locus in range(len(some)):
+                row = (own[locus] + some[locus, sample]) * SAMPLE_FIELDS
+                low, high = add(low, load(values, row)), add(high, load(values, row + LANES))
+            store(sums, at, low)
+            store(sums, at + LANES, high)
+
+
+@jit
+def look_up_states(out: np.ndarray, values: np.ndarray, states: np.ndarray) -> None:
+    """Fill (loci, rows, samples) from the (loci, rows, states) values of (loci, samples) states."""
+    for locus in range(len(states)):
+        for row in range(values.shape[1]):
+            look_up(out[locus, row], values[locus, row], states[locus])
+
+
+def _look_up(out: np.ndarray, values: np.ndarray, states: np.ndarray) -> None:
+    if len(values) == 4:  # a choice among a SNP's compiles to vectors, and a look-up does not
+        a, b, c, d = values[0], values[1], values[2], values[3]
+        for at in range(len(states)):
+            state = states[at]
+            out[at] = (a if state == 0 else b) if state < 2 else c if state == 2 else d
+    else:
+        for at in range(len(states)):
+            out[at] = values[states[at]]
+
+
+look_up = jit(_look_up, inline="always")
+
+
+@jit
+def weigh_states(states: np.ndarray, weights: np.ndarray, n_states: int) -> np.ndarray:
+    """The (loci, states) sums of the samples' weights."""
+    sums = np.zeros((len(states), n_states))
+    for locus in range(len(states)):
+        row, out = states[locus], sums[locus]
+        for sample in range(len(row)):
+            out[row[sample]] += weights[sample]
+    return sums
 
 
 @jit

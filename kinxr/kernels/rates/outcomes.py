@@ -6,10 +6,14 @@ sharing: one where loci are independent, and three (0, 1, 2 copies) under linkag
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from kinxr.kernels.jit import jit
+from kinxr.kernels.dense import add_scaled
+from kinxr.kernels.jit import intrinsic, jit
 
 
 @jit
@@ -142,19 +146,35 @@ def locus_spectrum(
     return shift
 
 
+@intrinsic
+def _lowest_bit(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, own: builder.cttz(
+        *own, ir.IntType(1)(1)
+    )
+
+
 @jit
 def add_where_missing(
     totals: np.ndarray,
-    lost: np.ndarray,
+    of_samples: np.ndarray,
+    of_both: np.ndarray,
     values: np.ndarray,
     states: np.ndarray,
     columns: np.ndarray,
 ) -> None:
-    """Add each locus's row of values to ``totals``, and to ``lost`` for the pairs that lack it."""
+    """Add each locus's row of values to ``totals``, to the row of each sample that lacks it, and to
+    that of each pair whose members both do."""
+    lacking = np.zeros((states.shape[1], len(values) // 64 + 1), np.uint64)
     for locus in range(len(values)):
         row, called = values[locus], states[locus]
-        totals += row
-        for pair in range(len(lost)):
-            if called[columns[0, pair]] == 0 or called[columns[1, pair]] == 0:
-                for item in range(len(row)):
-                    lost[pair, item] += row[item]
+        add_scaled(totals, 1.0, row)
+        for sample in range(len(called)):
+            if called[sample] == 0:
+                lacking[sample, locus // 64] |= np.uint64(1) << np.uint64(locus % 64)
+                add_scaled(of_samples[sample], 1.0, row)
+    for pair in range(len(of_both)):
+        for word in range(lacking.shape[1]):
+            bits = lacking[columns[0, pair], word] & lacking[columns[1, pair], word]
+            while bits:
+                add_scaled(of_both[pair], 1.0, values[64 * word + _lowest_bit(bits)])
+                bits &= bits - np.uint64(1)

@@ -1,0 +1,1 @@
+"""Screening pairs on a random share of the loci, with a bound on the chance of losing one."""

@@ -1,0 +1,87 @@
+"""A quick score for samples that differ: a query's residuals, times what a target's state gives.
+
+The query's residuals are its own, so the product is 0 on average with any unrelated target.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kinxr.cohorts.calls import CalledGenotypes
+from kinxr.kernels.genotypes import genotype_alleles
+from kinxr.kernels.scoring.penalties import call_features
+from kinxr.models.individuals import IndividualGenotypes
+from kinxr.scoring.strips import weighed_strips
+
+# An uncertain call's residual is rounded to one of these, which are closest where most lie.
+_UNIT, _STEP, _HALF = 0.5, 0.38, 7
+_LEVELS = _UNIT * np.sinh(_STEP * np.r_[0 : _HALF + 1, -_HALF:0])
+
+
+class Factors(NamedTuple):
+    """Rows that have one number of states. A locus may have several."""
+
+    places: np.ndarray
+    features: np.ndarray
+    """(rows, features, queries)."""
+    coefficients: np.ndarray
+    """(rows, states, features), and 0 for state 0."""
+    states: np.ndarray
+    """(rows, targets)."""
+
+
+@dataclass(frozen=True)
+class QuickScores:
+    genotypes: IndividualGenotypes
+    population: int
+
+    @property
+    def n_rows(self) -> int:
+        sizes = self.genotypes.n_alleles
+        are_calls = isinstance(self.genotypes.genotypes, CalledGenotypes)
+        return int(np.where(are_calls | (sizes == 2), 1, sizes).sum())
+
+    def factors(self, block: slice, sides: list[np.ndarray]) -> Iterator[Factors]:
+        """For the first side as queries, and the last as targets."""
+        if isinstance(calls := self.genotypes.genotypes, CalledGenotypes):
+            states = [calls.states(self.population, block, own) for own in sides]
+            return self._of_calls(block, sides[0], states[0], states[-1])
+        places, residuals = zip(*(self._residuals(block, own) for own in sides), strict=True)
+        levels = np.rint(np.arcsinh(residuals[-1] / np.float32(_UNIT)) / np.float32(_STEP))
+        codes = levels.clip(-_HALF, _HALF, out=levels).astype(np.int16)
+        codes += (codes < 0) * np.int16(len(_LEVELS))
+        coefficients = np.tile(_LEVELS.astype(np.float32)[:, None], (len(codes), 1, 1))
+        return iter(
+            [Factors(places[0], residuals[0][:, None], coefficients, codes.view(np.uint16))]
+        )
+
+    def _residuals(self, block: slice, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places, rows = [], []
+        for strip in weighed_strips(self.genotypes, self.population, block, samples):
+            residuals = strip.residuals(np.float32)
+            places.append(strip.places.repeat(residuals.shape[1]))
+            rows.append(residuals.reshape(-1, len(samples)))
+        return np.concatenate(places), np.vstack(rows)
+
+    def _of_calls(
+        self, block: slice, samples: np.ndarray, queries: np.ndarray, targets: np.ndarray
+    ) -> Iterator[Factors]:
+        source, own = self.genotypes, self.genotypes.individuals.only(samples)
+        # This is the regression of one of a sample's copies on its call.
+        scales = (1 + own.inbreeding) / (1 + own.inbreeding + own.dropout * (1 - own.inbreeding))
+        scales, ancestry = scales.astype(np.float32), own.ancestry.T.astype(np.float32)
+        for width in np.unique(sizes := source.n_alleles[block]):
+            rows = np.flatnonzero(sizes == width)
+            chosen = rows if len(rows) < len(sizes) else slice(None)
+            places, used = block.start + rows, slice(int(width == 2), width)
+            means = source.frequencies[self.population, places, :width]
+            slopes = source.slopes[places, used].astype(np.float32)
+            features = np.tensordot(slopes, ancestry, 1)
+            call_features(features, queries[chosen], means.astype("f4").clip(1e-9), scales)
+            copies = np.add(*(np.eye(width)[side] for side in genotype_alleles(width)))
+            coefficients = np.pad((copies - 2 * means[:, None]) / 4, [(0, 0), (1, 0), (0, 0)])
+            yield Factors(
+                places, features, coefficients[..., used].astype("f4", "C"), targets[chosen]
+            )
