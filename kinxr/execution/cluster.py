@@ -38,14 +38,13 @@ def connected(address: str) -> Iterator[None]:
     """Use the cluster at an address inside the block."""
     from distributed import Client
 
-    # A client that fails to connect would stay Dask's scheduler, were the setting not put back.
-    with dask.config.set(scheduler=dask.config.get("scheduler", None)):
-        try:
-            client = Client(address)
-        except (OSError, ValueError) as error:
-            raise KinxrError(f"No Dask scheduler answered at {address}: {error}") from error
-        with client:
-            yield
+    try:
+        # A default client that fails to connect stays Dask's scheduler, and hangs all later work.
+        Client(address, set_as_default=False).close()
+    except (OSError, ValueError) as error:
+        raise KinxrError(f"No Dask scheduler answered at {address}: {error}") from error
+    with Client(address):
+        yield
 
 
 @contextmanager

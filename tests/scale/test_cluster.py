@@ -8,6 +8,7 @@ import xarray as xr
 from distributed import Client, WorkerPlugin
 
 import kinxr
+from kinxr.execution.cluster import active_client
 from kinxr.io import spool
 
 
@@ -73,6 +74,10 @@ def test_an_absent_scheduler_is_named(run, store):
             "No Dask scheduler"
             in run("pairs", store, "--scheduler", "nonsense://x", status=1).stderr
         )
+        with pytest.raises(kinxr.KinxrError) as held, kinxr.resources(scheduler="nonsense://x"):
+            pass
+    assert "No Dask scheduler" in str(held.value)
+    assert active_client() is None
 
 
 def analyse(path):

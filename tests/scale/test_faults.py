@@ -303,6 +303,7 @@ class Bucket:
         self.refuses = lambda request: False
         self._app, self._turn = DomainDispatcherApplication(create_backend_app), threading.Lock()
         self._backend = s3_backends[DEFAULT_ACCOUNT_ID]["aws"]
+        self._backend.reset()  # it is one for the whole process
         self._backend.create_bucket("faults", "us-east-1")
 
     def __call__(self, request, respond):

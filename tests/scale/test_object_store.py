@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 from moto.server import ThreadedMotoServer
 
 import kinxr
@@ -22,6 +24,7 @@ def options():
         "secret": "dummy-secret",
         "client_kwargs": {"region_name": "eu-west-1"},
     }
+    s3_backends[DEFAULT_ACCOUNT_ID]["aws"].reset()  # it is one for the whole process
     fsspec.filesystem("s3", **options).mkdir("study")
     yield options
     server.stop()

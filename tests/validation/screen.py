@@ -32,20 +32,21 @@ SCENARIOS = {
 }
 
 
-def study(scenario, name, is_fitted, n_pairs, n_loci):
-    """A scorer and its spread. Pairs have 30% to 100% of the relationship's sharing."""
+def study(scenario, name, is_fitted, shares, n_loci):
+    """A scorer, its spread, and the Λ of pairs with these shares of a relationship's sharing."""
     rarest, options = SCENARIOS[scenario]
-    copies = 3 if scenario == "disequilibrium" else 1
+    copies, n = 3 if scenario == "disequilibrium" else 1, 2 * len(shares)
     means = np.random.default_rng(0).dirichlet(np.ones(10), n_loci // 8)
     means = snps(0, n_loci // copies, rarest) if rarest else means
-    population = Population(0, 2 * n_pairs, means, **options)
-    shares = population.rng.uniform(0.3, 1, (n_pairs, 1))
-    cohort = population.cohort(shares * KAPPAS[name], population.rng.uniform(0, 0.2, 2 * n_pairs))
+    population = Population(1, n, means, **options)
+    cohort = population.cohort(np.outer(shares, KAPPAS[name]), population.rng.uniform(0, 0.1, n))
     if scenario == "low depth":
-        cohort = sequenced(cohort, population.rng.uniform(1, 6, 2 * n_pairs))
+        cohort = sequenced(cohort, population.rng.uniform(1, 6, n))
     model = population.model() if is_fitted else model_of(means)
     scorer = AlignedCohort.of(cohort, model).lazy_scorer(parse_ratios(f"{name}/U", model)).compute()
-    return scorer.only(np.arange(scorer.n_loci).repeat(copies)), copies**0.5
+    scorer = scorer.only(np.arange(scorer.n_loci).repeat(copies))
+    [scores] = scorer.sums(PairBatch(0, np.arange(n).reshape(-1, 2)), scorer.test.terms)
+    return scorer, copies**0.5, scores
 
 
 def screened(scorer, spread, threshold, loss, seed):
@@ -62,12 +63,16 @@ def screened(scorer, spread, threshold, loss, seed):
 
 
 def losses(scenario, name, is_fitted, allowed, n_pairs=100, n_loci=12_000, seeds=1):
-    """A row for each loss that is allowed. The hardest pairs are the fifth that pass by least."""
-    scorer, spread = study(scenario, name, is_fitted, n_pairs, n_loci)
-    batch = PairBatch(0, np.arange(2 * n_pairs).reshape(-1, 2))
-    [scores], rows = scorer.sums(batch, scorer.test.terms), []
+    """A row for each loss that is allowed, for pairs that share just enough to reach 0.
+
+    The hardest are the fifth of them that pass by least.
+    """
+    shares = np.linspace(0.2, 1, 20)
+    slope, intercept = np.polyfit(shares, study(scenario, name, is_fitted, shares, n_loci)[2], 1)
+    shares = np.minimum(np.linspace(0.98, 1.1, n_pairs) * -intercept / slope, 1)
+    (scorer, spread, scores), rows = study(scenario, name, is_fitted, shares, n_loci), []
     above = np.argsort(scores)[(scores <= 0).sum() :]
-    hardest = above[: len(above) // 5]
+    hardest = above[: len(above) // 5 + 1]
     for loss in allowed:
         runs = [screened(scorer, spread, 0.0, loss, seed) for seed in range(seeds)]
         passed, strangers, loci = map(np.array, zip(*runs, strict=True))
@@ -77,7 +82,7 @@ def losses(scenario, name, is_fitted, allowed, n_pairs=100, n_loci=12_000, seeds
     return pd.DataFrame(rows)
 
 
-def main(n_pairs=300, seeds=5):
+def main(n_pairs=200, seeds=3):
     tables = {
         (scenario, f"{name}/U", "fitted" if is_fitted else "classical"): losses(
             scenario, name, is_fitted, (0.3, 0.01, 1e-6), n_pairs, 24_000, seeds

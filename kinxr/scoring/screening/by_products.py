@@ -59,7 +59,7 @@ def product_panel(scorer: PairScorer, aim: Aim) -> "list[ProductRound]":
             own = Outlook(*(values.reshape(len(rounds), -1) for values in own))
             plans.append((own.cheapest(rounds, scorer.costs), rows, own.cut))
     choice, rows, cuts = min(plans, key=lambda plan: plan[0].cost)
-    (row, column), draws = divmod(choice.place, len(_SCALES)), aim.draws(n_loci)[0]
+    (row, column), draws = divmod(choice.place, len(_SCALES)), aim.random(0).random(n_loci)
     first_round = (draws >= shares[rows[:, row], None]).sum(axis=0)
     drawn = [np.flatnonzero(first_round == number) for number in range(len(rows))]
     if choice.cost >= scorer.costs.in_tile or not all(map(len, drawn)):
@@ -67,9 +67,10 @@ def product_panel(scorer: PairScorer, aim: Aim) -> "list[ProductRound]":
     scores = [QuickScores(individual_genotypes(scorer.only(own)), aim.population) for own in drawn]
     cuts = rounded_cuts(cuts[:, choice.place], np.cumsum([n.n_rows for n in scores]), choice.step)
     shape = float(_BENDS[column]), float(_SCALES[column] / choice.step)
+    dither = aim.random(1).random((n_loci, scorer.model.frequencies.shape[2]), np.float32)
     return [
-        ProductRound(own, *shape, (aim.seed, aim.population, number), float(cuts[number]))
-        for number, own in enumerate(scores)
+        ProductRound(own, *shape, dither[loci], cut)
+        for own, loci, cut in zip(scores, drawn, cuts.tolist(), strict=True)
     ]
 
 
@@ -80,8 +81,8 @@ class ProductRound:
     bend: float
     scale: float
     """In whole steps."""
-    key: tuple[int, ...]
-    """It fixes the rounding."""
+    dither: np.ndarray
+    """(loci, rows) numbers in [0, 1), which round the scores."""
     cut: float
 
     @property
@@ -89,11 +90,9 @@ class ProductRound:
         return len(self.scores.genotypes.n_alleles)
 
     def add(self, totals: PenaltyTotals, tile: PairBlock) -> None:
-        source, rng = self.scores.genotypes, np.random.default_rng([*self.key, 1])
-        dither = rng.random((self.n_loci, source.n_alleles.max()), np.float32)
-        for block in steps(blocks_of(source)):
+        for block in steps(blocks_of(self.scores.genotypes)):
             for own in self.scores.factors(block, tile.sides):
-                rounding = dither[own.places, _rows_in_locus(own.places)]
+                rounding = self.dither[own.places, _rows_in_locus(own.places)]
                 n_states = np.full(len(rounding), own.coefficients.shape[1])
                 fill = functools.partial(self._fill, own, rounding)
                 totals.add_scores(fill, n_states, own.states)

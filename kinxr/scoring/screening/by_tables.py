@@ -44,7 +44,7 @@ def table_panel(scorer: PairScorer, term: Term, aim: Aim) -> "list[TableRound]":
         or not (terms := _Terms.of(scorer, term, aim)).are_finite
     ):
         return []
-    (draws, dither), rounds = aim.draws(scorer.n_loci), choice.rounds
+    (draws, dither), rounds = aim.random(0).random((2, scorer.n_loci)), choice.rounds
     first_round = (draws >= terms.chances_drawn(tilt, reach, rounds)).sum(axis=0)
     drawn = [np.flatnonzero(first_round == number) for number in range(len(rounds))]
     if not all(map(len, drawn)):

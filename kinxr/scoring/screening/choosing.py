@@ -72,7 +72,8 @@ def _panels(scorer: PairScorer, aim: Aim) -> Sequence[Panel]:
         found.append(table_panel(scorer.textbook, ("PO", "U"), aim))
     elif isinstance(scorer, CallScorer) and len(test.denominator.names) == 1:
         # A mixture is no higher than the highest of its parts.
-        found += [table_panel(scorer, term, aim) for term in test.terms]
+        [denominator] = test.denominator.names
+        found += [table_panel(scorer, (name, denominator), aim) for name in test.numerator.names]
     elif test.is_against_unrelated:
         found.append(product_panel(scorer, aim))
     return found if all(found) else []

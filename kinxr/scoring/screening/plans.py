@@ -16,6 +16,7 @@ from kinxr.scoring.scorer import Costs
 _HEAVIER = 1.1
 # Reading and making tables cost this share of a round's additions, and a cut so many groups.
 _TABLE_SHARE, _ROUND_GROUPS = 0.15, 20
+_OWN_STREAM = int.from_bytes(b"screen")
 
 ROUNDS = (np.ones(1), 1.3 ** np.arange(3.0), 1.3 ** np.arange(4.0))
 """The ways to screen: how many times the first round's loci have been drawn after each round."""
@@ -45,9 +46,9 @@ class Aim:
         shares = 0.4 ** np.arange(len(rounds))
         return np.log(self.loss * shares / shares.sum())[:, None]
 
-    def draws(self, n_loci: int) -> np.ndarray:
-        """(2, loci) uniform numbers, to choose each locus and to round its scores."""
-        return np.random.default_rng([self.seed, self.population]).random((2, n_loci))
+    def random(self, purpose: int) -> np.random.Generator:
+        """The seed alone would repeat the draws of whoever simulated the genotypes with it."""
+        return np.random.default_rng([self.seed, self.population, _OWN_STREAM, purpose])
 
     def inflation(self, share: np.ndarray) -> np.ndarray:
         """What disequilibrium multiplies a variance by, on a share of the loci."""
