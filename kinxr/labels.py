@@ -3,8 +3,9 @@
 import functools
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,15 +13,34 @@ import pandas as pd
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
 NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
+_REMEMBERED, _WORTH_REMEMBERING = 3, 10_000
+
+
+def remembering(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """For a pure function of arrays of labels, which each step of an analysis calls again.
+
+    An array of objects holds their addresses, which are far quicker to compare than their text. A
+    copy of it keeps those strings alive, so that no others can come to have the same addresses.
+    """
+    recent: deque[tuple[list[Any], list[np.ndarray], np.ndarray]] = deque(maxlen=_REMEMBERED)
+
+    @functools.wraps(function)
+    def remembered(*arrays: np.ndarray) -> np.ndarray:
+        if arrays[0].size < _WORTH_REMEMBERING or any(own.dtype != object for own in arrays):
+            return function(*arrays)
+        key = [(own.shape, own.tobytes()) for own in arrays]
+        found = next((result for known, _, result in list(recent) if known == key), None)
+        if found is None:
+            recent.append((key, [own.copy() for own in arrays], found := function(*arrays)))
+        return found.copy()
+
+    return remembered
 
 
 def as_text(values: Iterable[object]) -> np.ndarray:
     """An object array of Python strings, whatever string type the values had."""
     array = np.asarray(values if hasattr(values, "__len__") else list(values))
-    if (
-        array.dtype.kind == "O"
-        and pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string"
-    ):
+    if array.dtype.kind == "O" and _are_strings(array):
         return array
     texts = [
         value.decode() if isinstance(value, bytes) else str(value)
@@ -29,6 +49,12 @@ def as_text(values: Iterable[object]) -> np.ndarray:
     return np.array(texts, dtype=object).reshape(array.shape)
 
 
+@remembering
+def _are_strings(array: np.ndarray) -> np.ndarray:
+    return np.array(pd.api.types.infer_dtype(array.ravel(), skipna=False) == "string")
+
+
+@remembering
 def is_repeated(names: np.ndarray) -> np.ndarray:
     """Which entries share their name with another."""
     return pd.Index(names, dtype=object).duplicated(keep=False)
@@ -50,7 +76,12 @@ def make_unique(names: np.ndarray) -> np.ndarray:
 
 def positions(wanted: Iterable[object], available: np.ndarray) -> np.ndarray:
     """Where each wanted name stands among unique available names, or -1."""
-    return pd.Index(available, dtype=object).get_indexer(pd.Index(as_text(wanted), dtype=object))
+    return _positions(as_text(wanted), np.asarray(available))
+
+
+@remembering
+def _positions(wanted: np.ndarray, available: np.ndarray) -> np.ndarray:
+    return pd.Index(available, dtype=object).get_indexer(pd.Index(wanted, dtype=object))
 
 
 def respaced(text: str) -> str:
@@ -67,6 +98,7 @@ def fold(label: object) -> str:
     return whole[1] if whole else text
 
 
+@remembering
 def count_alleles(alleles: np.ndarray) -> np.ndarray:
     """The number of allele slots each locus uses, in a (variants, alleles) array of labels."""
     listed = (alleles != "") & (alleles != ".")
@@ -82,6 +114,7 @@ def pad_alleles(alleles: Iterable[Iterable[str]]) -> np.ndarray:
     return padded
 
 
+@remembering
 def match_alleles(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """For each allele label of ``source``, its slot at the same locus of ``target``, or -1."""
     slots = np.arange(source.shape[1], dtype=np.int16)

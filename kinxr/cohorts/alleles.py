@@ -9,7 +9,7 @@ import xarray as xr
 
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.reader import BlockReader, read_text
-from kinxr.labels import as_text, count_alleles
+from kinxr.labels import as_text, count_alleles, remembering
 from kinxr.messages import KinxrError, counted, notice, some
 from kinxr.schema import ABSENT, CALLS, MAX_ALLELES, MISSING
 
@@ -77,6 +77,14 @@ def _sequences(labels: np.ndarray) -> set[str]:
     return listed if all(map(BASES.fullmatch, listed)) else set()
 
 
+@remembering
+def _with_nothing_in_common(labels: np.ndarray, target: np.ndarray) -> np.ndarray:
+    in_common = np.zeros(len(labels), dtype=bool)
+    for column in labels.T:
+        in_common |= (column[:, None] == target).any(axis=1) & (column != "") & (column != ".")
+    return np.flatnonzero(~in_common & (labels[:, 0] != "") & (target[:, 0] != ""))
+
+
 def on_strand_of(
     labels: np.ndarray, target: np.ndarray, ids: np.ndarray, sources: str
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -85,10 +93,7 @@ def on_strand_of(
     A/T and C/G read the same on both strands, so they are in doubt once any locus has turned.
     """
     flipped = np.zeros(len(labels), dtype=bool)
-    in_common = np.zeros(len(labels), dtype=bool)
-    for column in labels.T:
-        in_common |= (column[:, None] == target).any(axis=1) & (column != "") & (column != ".")
-    for locus in np.flatnonzero(~in_common & (labels[:, 0] != "") & (target[:, 0] != "")):
+    for locus in _with_nothing_in_common(labels, target):
         own, other = _sequences(labels[locus]), _sequences(target[locus])
         turned = set(map(_opposite, own))
         if own and other and own.isdisjoint(other) and len(turned | other) > 1:

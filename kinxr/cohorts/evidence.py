@@ -3,9 +3,20 @@
 import numpy as np
 import xarray as xr
 
-from kinxr.execution.reader import read_small, read_text
+from kinxr.execution.chunks import VARIANT_CHUNK, split_along_chunks
+from kinxr.execution.reader import BlockReader, read_small, read_text
+from kinxr.execution.runner import run_tasks
 from kinxr.messages import KinxrError, counted, notice, some
-from kinxr.schema import ABSENT, CALLS, COPY_NUMBERS, DOSAGES, LIKELIHOODS, MISSING, POSTERIORS
+from kinxr.schema import (
+    ABSENT,
+    CALL_DIMS,
+    CALLS,
+    COPY_NUMBERS,
+    DOSAGES,
+    LIKELIHOODS,
+    MISSING,
+    POSTERIORS,
+)
 
 KINDS = {LIKELIHOODS: "likelihoods", POSTERIORS: "posteriors", CALLS: "calls"}
 
@@ -53,6 +64,24 @@ def evidence_names(cohort: xr.Dataset) -> list[str]:
         if names and not (CALLS in names and cohort.sizes.get("genotypes", 3) < 3)
         else [CALLS]
     )
+
+
+def in_memory(cohort: xr.Dataset, loci: np.ndarray, samples: np.ndarray) -> xr.Dataset:
+    """Some loci and samples, with that evidence read. Dask would decode all that lies between."""
+    names = evidence_names(cohort)
+    others = [name for name, own in cohort.variables.items() if {*CALL_DIMS[:2]} <= {*own.dims}]
+    subset = cohort.drop_vars(others).isel(variants=loci, samples=samples)
+    for name in names:
+        reader = BlockReader(cohort[name].data)
+        blocks = split_along_chunks(loci, reader.chunks[0], VARIANT_CHUNK)
+        parts = dict(run_tasks("Reading", _read_block, (reader, samples), blocks))
+        values = np.concatenate([parts.pop(at) for at in range(len(blocks))])
+        subset[name] = xr.Variable(cohort[name].dims, values, cohort[name].attrs)
+    return subset
+
+
+def _read_block(shared: tuple[BlockReader, np.ndarray], loci: np.ndarray) -> np.ndarray:
+    return shared[0].read(loci, shared[1])
 
 
 def is_uncertain(cohort: xr.Dataset) -> bool:

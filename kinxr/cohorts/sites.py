@@ -9,6 +9,7 @@ import xarray as xr
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.contigs import is_placed
 from kinxr.execution.reader import read_small, read_text
+from kinxr.labels import remembering
 from kinxr.messages import counted, notice
 
 # As DArT writes an id, 9000|F|0-8:A>G-8:A>G, and as dartR does, 9000-8-A/G.
@@ -18,7 +19,7 @@ _OTHER_BASES = 3
 
 def sites_of(cohort: xr.Dataset) -> np.ndarray:
     """For each locus, the first that shares its tag or else its position. Most are their own."""
-    tags = _first_on_tag(cohort)
+    tags = _first_on_tag(read_text(cohort, "variant_id"))
     return _first_at_position(cohort)[tags]
 
 
@@ -26,7 +27,7 @@ def report_sites(cohort: xr.Dataset) -> dict[str, int]:
     """Give notice of loci that share a site, and count the sites."""
     n_loci, counts = cohort.sizes["variants"], {}
     for name, firsts, words in (
-        ("tag", _first_on_tag(cohort), "SNPs lie on"),
+        ("tag", _first_on_tag(read_text(cohort, "variant_id")), "SNPs lie on"),
         ("position", _first_at_position(cohort), "loci lie at"),
     ):
         if (n_sites := int((firsts == np.arange(n_loci)).sum())) < n_loci:
@@ -38,8 +39,9 @@ def report_sites(cohort: xr.Dataset) -> dict[str, int]:
     return counts
 
 
-def _first_on_tag(cohort: xr.Dataset) -> np.ndarray:
-    matches = map(_TAG.match, read_text(cohort, "variant_id"))
+@remembering
+def _first_on_tag(ids: np.ndarray) -> np.ndarray:
+    matches = map(_TAG.match, ids)
     tags = np.array([found and found[0] for found in matches], dtype=object)
     return _firsts(pd.factorize(tags)[0])
 

@@ -39,10 +39,10 @@ class LocusCounts:
             frequencies = copies / np.maximum(copies.sum(axis=2, keepdims=True), 1)
             own = cls(
                 missing=states[..., 0],
-                called=genotypes.sum(axis=3),
+                called=np.einsum("pslg->psl", genotypes),
                 hets=genotypes @ (dosages.max(axis=1) == 1),
-                major=(genotypes * major).sum(axis=3),
-                major_hets=(genotypes * (major == 1)).sum(axis=3),
+                major=np.einsum("pslg,lg->psl", genotypes, major),
+                major_hets=np.einsum("pslg,lg->psl", genotypes, 1.0 * (major == 1)),
                 squares=(frequencies**2).sum(axis=2),
                 cubes=(frequencies**3).sum(axis=2),
                 n_alleles=(copies.sum(axis=0) > 0).sum(axis=1),

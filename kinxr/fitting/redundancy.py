@@ -12,6 +12,7 @@ import numpy as np
 
 from kinxr.cohorts.counts import Copies
 from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.kernels.evidence.disequilibrium import normalise
 from kinxr.models.families import kin_loads, probe_loci, thin_families
 from kinxr.models.genotypes import Dosages
 from kinxr.models.settings import LEVEL, STANDARD_ERRORS
@@ -69,16 +70,15 @@ class Strangers:
         source = self.dosages
         copies = Copies(*map(np.vstack, zip(*map(source.read, source.blocks(places)), strict=True)))
         rows = source.centred(copies)
-        total = np.square(rows).sum(axis=1)
-        rows -= (rows @ self.axes) @ self.axes.T * copies.called
-        left = np.square(rows).sum(axis=1)
+        total = np.einsum("ls,ls->l", rows, rows)
+        if self.axes.size:
+            rows -= (rows @ self.axes) @ self.axes.T * copies.called
         # What is left of a locus that mostly repeats the ancestry is the error of the axes.
-        is_judged = left > np.maximum((1 - max_r2) * total, 1e-6)
-        rows *= (is_judged / np.sqrt(np.maximum(left, 1e-6)))[:, None]
+        rows[normalise(rows) <= np.maximum((1 - max_r2) * total, 1e-6)] = 0
         fitted = len(np.unique(source.population)) + self.axes.shape[1]
-        n_called = copies.called.sum(axis=1)
+        n_called, squares = copies.called.sum(axis=1, dtype=np.int32), np.square(rows)
         freedom = np.maximum(n_called - fitted, 1)
-        kurtosis = np.maximum(np.square(np.square(rows)).sum(axis=1) - 3 / freedom, 0)
+        kurtosis = np.maximum(np.einsum("ls,ls->l", squares, squares) - 3 / freedom, 0)
         mean = (copies.dosage * copies.called).sum(axis=1) / np.maximum(n_called, 1)
         whole = np.maximum(rows.shape[1] * mean * (1 - mean / 2), 1e-6)
         return Directions(rows, freedom, kurtosis, np.minimum(total / whole, 1), places)
@@ -108,7 +108,7 @@ def lazy_repeats(
     window = max(_COMPARISONS // len(order), _FEWEST_NEIGHBOURS)
     surprise = math.log(len(order) * min(window, len(order)) / LEVEL)
     rule = _Rule(max_r2, surprise, window)
-    runs = [slice(first, first + _TASK_LOCI) for first in range(0, len(order), _TASK_LOCI)]
+    runs = np.array_split(np.arange(len(order)), -(-len(order) // _TASK_LOCI))
     parts = [call(_repeats, strangers, order[run], information[run], rule) for run in runs]
     return call(_joined, gather(parts))
 

@@ -113,10 +113,15 @@ def _reader(file: _File, samples: np.ndarray) -> Iterator[Any]:
 
 
 def _read_calls(file: _File, variants: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    copies = np.empty((len(variants), 2 * len(samples)), dtype=np.int32)
+    first, end = int(variants[0]), int(variants[-1]) + 1
     with _reader(file, samples) as reader:
-        reader.read_alleles_range(int(variants[0]), int(variants[-1]) + 1, copies)
-    return np.maximum(copies, MISSING).astype(np.int8).reshape(len(variants), -1, 2)
+        if file[3] is None:  # two alleles, whose counts are far quicker to read
+            reader.read_range(first, end, counts := np.empty((end - first, len(samples)), np.int8))
+            calls = np.stack([counts >> 1, (counts + 1) >> 1], axis=2)
+        else:
+            calls = np.empty((end - first, 2 * len(samples)), dtype=np.int32)
+            reader.read_alleles_range(first, end, calls)
+    return np.maximum(calls, MISSING).astype(np.int8, copy=False).reshape(end - first, -1, 2)
 
 
 def _read_dosages(

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from kinxr.kernels.jit import intrinsic
+from kinxr.kernels.jit import intrinsic, jit
 
 LANES = 4
 
@@ -136,3 +137,45 @@ def fold(typing_context: Any, vector: Any) -> Any:
 def fold_product(typing_context: Any, vector: Any) -> Any:
     """The product of a vector's lanes."""
     return _folding("fmul")
+
+
+_SINGLES = 64
+
+
+@intrinsic
+def _add_single_products(typing_context: Any, left: Any, right: Any, end: Any) -> Any:
+    """The sum of the products of two contiguous rows of float32, up to a multiple of 64."""
+    if any(own.layout != "C" or own.dtype != types.float32 for own in (left, right)):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, index = ir.VectorType(ir.FloatType(), _SINGLES), ir.IntType(32)
+        rows = [
+            builder.bitcast(context.make_array(own)(context, builder, row).data, kind.as_pointer())
+            for own, row in zip((left, right), arguments, strict=False)
+        ]
+        sums = cgutils.alloca_once(builder, kind)
+        builder.store(kind([0.0] * _SINGLES), sums)
+        with cgutils.for_range(
+            builder, builder.sdiv(arguments[2], arguments[2].type(_SINGLES))
+        ) as loop:
+            product = builder.fmul(
+                *(builder.load(builder.gep(own, [loop.index]), align=4) for own in rows)
+            )
+            builder.store(builder.fadd(builder.load(sums), product), sums)
+        total = builder.load(sums)
+        while (half := total.type.count // 2) > 0:
+            masks = (ir.VectorType(index, half)(list(range(at, at + half))) for at in (0, half))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, mask) for mask in masks))
+        return builder.extract_element(total, index(0))
+
+    return types.float32(left, right, types.int64), generate
+
+
+@jit
+def single_dot(left: np.ndarray, right: np.ndarray) -> float:
+    """In single precision, which is three times as fast and ample for a correlation."""
+    total = np.float64(_add_single_products(left, right, len(left)))
+    for at in range(len(left) // _SINGLES * _SINGLES, len(left)):
+        total += left[at] * right[at]
+    return total

@@ -17,6 +17,7 @@ from kinxr.kernels.evidence.disequilibrium import (
     ANCHORS,
     DISTANCES,
     NEIGHBOURS,
+    normalise,
     prune_block,
     space_out,
 )
@@ -146,9 +147,8 @@ def _prune_run(source: Dosages, run: _Run, limit: float) -> _PrunedRun:
         copies = source.read(block)
         heterozygotes.add(contig[first : first + len(block)], copies.dosage, copies.called)
         dosages = source.centred(copies)
-        squares = np.square(dosages).sum(axis=1)
+        squares = normalise(dosages)
         rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)
-        dosages /= np.sqrt(np.maximum(squares, 1e-6))[:, None]
         prune_block(dosages, rows, first, limit, held, holders, decay)
         first += len(block)
     rows[rows[:, 3] >= 0, 3] += offset

@@ -11,6 +11,7 @@ from kinxr.cohorts.evidence import evidence_names, is_uncertain
 from kinxr.execution.chunks import split_along_chunks
 from kinxr.execution.lazy import Given, Lazy, node
 from kinxr.execution.reader import BlockReader, read_text
+from kinxr.kernels.evidence.disequilibrium import centre
 from kinxr.models.likelihood_fits import lazy_weights, likelihoods_for
 
 _BLOCK_LOCI, _MOST_SAMPLES = 1024, 1024
@@ -69,12 +70,9 @@ class Dosages:
 
     def centred(self, copies: Copies) -> np.ndarray:
         """Dosages less their population's mean, and 0 where there is no call."""
-        dosages = copies.dosage * copies.called
-        for number in np.unique(self.population):
-            own = copies.called & (self.population == number)
-            means = (dosages * own).sum(axis=1) / np.maximum(own.sum(axis=1), 1)
-            dosages -= own * means.astype(np.float32)[:, None]
-        return dosages
+        members = np.unique(self.population)[:, None] == self.population
+        dosages = np.ascontiguousarray(copies.dosage, np.float32)
+        return centre(dosages, np.ascontiguousarray(copies.called), members)
 
 
 def even_samples(population: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ One sex is homozygous all along it, which the linked likelihood would read as tw
 
 import numpy as np
 
+from kinxr.kernels.evidence.disequilibrium import count_heterozygotes
+
 _FEWEST_LOCI, _FEWEST_HETEROZYGOTES, _FEWEST_CHROMOSOMES = 30, 10, 3
 # A sample lacks heterozygotes if it has under this share of the usual rate.
 _HOMOZYGOUS = 0.15
@@ -24,8 +26,7 @@ class Heterozygotes:
         """Take (loci, samples) dosages, and the chromosome of each locus."""
         for number in self._counts.keys() & set(chromosome.tolist()):
             own = chromosome == number
-            heterozygous = called[own] & (np.abs(dosages[own] - 1) < 0.25)
-            self._counts[number] += [called[own].sum(axis=0), heterozygous.sum(axis=0)]
+            count_heterozygotes(self._counts[number], dosages[own], called[own])
 
     def homozygous_shares(self) -> dict[int, float]:
         """For each chromosome that can show it, the share of samples without heterozygotes."""

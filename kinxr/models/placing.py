@@ -1,6 +1,5 @@
 """Finding a cohort's samples in a model, and placing those of a new batch by their genotypes."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,10 +19,12 @@ from kinxr.models.individuals import IndividualGenotypes, Individuals, lazy_indi
 from kinxr.models.schema import settings_of
 
 MARKERS = 48
-RUN_SAMPLES = 2048
+RUN_SAMPLES = 4096
 _ALLELES = ((0, 1), (0, 1))
 _TERMS = ("ancestry", "homozygosity", "dropout", "inbreeding", "contaminated")
 _MARKERS_IN_DIGEST = 12
+# The powers of an odd number of no pattern, by which every marker changes a sum's highest byte.
+_MIXERS = np.cumprod(np.full(_MARKERS_IN_DIGEST, 0x9E3779B97F4A7C15, np.uint64))
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,8 @@ def fingerprints(source: IndividualGenotypes, samples: np.ndarray) -> np.ndarray
         for strip in source.strips(0, slice(0, n_loci), run):
             found[:, strip.places] = np.where(strip.called, strip.likelihoods.argmax(axis=1), -1).T
     runs = np.split(np.vstack(parts), range(_MARKERS_IN_DIGEST, n_loci, _MARKERS_IN_DIGEST), axis=1)
-    return np.array([[zlib.crc32(row.tobytes()) % 256 for row in run] for run in runs], np.uint8).T
+    digests = [run.astype(np.uint64) @ _MIXERS[: run.shape[1]] >> 56 for run in runs]
+    return np.array(digests, np.uint8).T
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kinxr.execution.budget import Footprint
@@ -118,8 +119,9 @@ def _cells_of_run(frequencies: np.ndarray, every: _Loci, block_id: tuple[int, ..
     cells = np.zeros((len(frequencies), n_cells, 4))
     for out, population in zip(cells, np.nan_to_num(frequencies), strict=True):
         # Loci with the same rule and the same alleles present are computed together.
-        kinds = np.column_stack([rule_of, n_alleles, np.packbits(population > 0, axis=1)])
-        _, kind_of = np.unique(kinds, axis=0, return_inverse=True)
+        kind_of = rule_of.astype(np.int64)
+        for column in (n_alleles, *np.packbits(population > 0, axis=1).T):
+            kind_of = pd.factorize(kind_of * 256 + column)[0]
         order = np.argsort(kind_of, kind="stable")
         for loci in np.split(order, np.cumsum(np.bincount(kind_of))[:-1]):
             width = n_alleles[loci[0]]

@@ -13,7 +13,7 @@ from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.pair_sets import PairBatch, PairBlock, count_pairs, population_of_pairs
 from kinxr.scoring.screening.stage import PART_EDGE, SCREEN_PAIR_BYTES
 
-_LARGEST_EDGE, _SCREENED_EDGE, _SMALLEST_EDGE = 4096, 12_288, 128
+_LARGEST_EDGE, _SCREENED_EDGE, _SMALLEST_EDGE = 4096, 8192, 128
 _BATCH_SAMPLES, _BATCH_PAIRS = 8192, 2**14
 _LINKED_PAIR_BYTES = 25
 
@@ -63,8 +63,10 @@ def plan_tiles(
     aligned: AlignedCohort, blocks: list[PairBlock], n_terms: int, is_screened: bool = False
 ) -> list[PairBlock]:
     """Blocks small enough for one task, the largest first so that small ones fill in at the end."""
-    n_pairs = count_pairs(blocks) * aligned.scorer_type.TILE_PAIRS
+    n_pairs = count_pairs(blocks) * (1 if is_screened else aligned.scorer_type.TILE_PAIRS)
     reader, largest = aligned.reader, _SCREENED_EDGE if is_screened else _LARGEST_EDGE
+    if is_screened and not reader.source:  # each tile decodes its samples' chunks again
+        largest *= 2
     edge = tile_edge(aligned, n_pairs, 1 + pair_bytes(aligned, n_terms), largest, is_screened)
     chunks = reader.shape[1:2] if reader.source else reader.chunks[1]
     tiles = [tile for block in blocks for tile in _cut(block, chunks, edge)]

@@ -94,7 +94,7 @@ def test_penalties_are_of_the_bent_products():
     features, dither = rng.normal(size=(5, 2, 70)).astype("f4"), rng.random(5, "f4")
     coefficients = np.pad(rng.normal(size=(5, 3, 2)), [(0, 0), (1, 0), (0, 0)]).astype("f4")
     found = np.empty((2, 20, 64), np.uint8)
-    product_penalties(found, features, coefficients, 0, np.float32(0.2), np.float32(9), dither)
+    product_penalties(found, features, coefficients, np.float32(0.2), np.float32(9), dither)
     scores = np.floor(9 * bent(coefficients @ features, 0.2) + dither[:, None, None])
     expected = (scores.max(axis=1, keepdims=True) - scores).reshape(20, 70)
     np.testing.assert_array_equal(np.hstack(found)[:, :70], expected)

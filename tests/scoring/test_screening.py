@@ -78,7 +78,7 @@ def test_the_seed_fixes_even_a_loose_screen_on_any_chunks(studies, kind, monkeyp
 
     (cohort, model), cuts = studies[kind], plans.rounded_cuts
     for module in (by_tables, by_products):  # so high that it loses some
-        monkeypatch.setattr(module, "rounded_cuts", lambda *args: cuts(*args) * -0.5)
+        monkeypatch.setattr(module, "rounded_cuts", lambda *args: cuts(*args) * -1.5)
 
     def found(cohort, seed=0, **settings):
         with dask.config.set(LARGE | {f"kinxr.{name}": own for name, own in settings.items()}):

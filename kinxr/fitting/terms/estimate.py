@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.columns import sample_columns
-from kinxr.cohorts.evidence import evidence_names
-from kinxr.execution.runner import compute, run_tasks
+from kinxr.cohorts.evidence import in_memory
+from kinxr.execution.runner import run_tasks
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.terms.assembly import Terms, source_of
 from kinxr.fitting.terms.close_kin import close_pairs, estimate_error, find_causes
@@ -82,11 +82,8 @@ class _Fit:
     ) -> "_Fit":
         samples, loci = chosen
         columns = [name for name in sample_columns(cohort) if name != "sample_id"]
-        subset = cohort.drop_vars(columns).isel(
-            variants=pooled.genotypes.loci[loci], samples=samples
-        )
-        [evidence] = compute("Reading the reference set", subset[evidence_names(subset)])
-        subset, own = subset.assign(evidence.data_vars), stated.only(samples)
+        subset = in_memory(cohort.drop_vars(columns), pooled.genotypes.loci[loci], samples)
+        own = stated.only(samples)
         reference = Reference.of(source_of(subset, model.isel(variants=loci), own), own, seed)
 
         fitted, residuals = reference.source, reference.residuals

@@ -86,27 +86,30 @@ def hardy_weinberg_exact(n_called: np.ndarray, copies: np.ndarray, hets: np.ndar
 
     This is the test of Wigginton, Cutler and Abecasis (2005). ``copies`` counts either allele.
     """
-    p = np.ones(len(hets))
+    p, weights = np.ones(len(hets)), np.ones(n_called.max() // 2 + 3 if len(hets) else 0)
     for locus in range(len(hets)):
         n, rare = n_called[locus], min(copies[locus], 2 * n_called[locus] - copies[locus])
         if rare < 2:
             continue
         mode = rare * (2 * n - rare) // (2 * n)
         mode += (rare - mode) % 2
-        weights = np.zeros(rare // 2 + 1)
-        weights[mode // 2] = 1.0
-        for step in (2, -2):
-            h, weight = mode, 1.0
-            while 0 <= h + step <= rare and weight > 1e-290:
+        seen, total, tail, n_weights = 1.0, 1.0, 0.0, 1
+        # The side of the count that was seen comes first, since it gives that count's weight.
+        for step in (2, -2) if hets[locus] >= mode else (-2, 2):
+            h, weight, is_known = mode, 1.0, (hets[locus] - mode) * step <= 0
+            while 0 <= h + step <= rare and weight > (1e-18 * seen if is_known else 0) + 1e-290:
                 low = min(h, h + step)
                 homozygotes = (rare - low) // 2
-                rise = 4.0 * homozygotes * (n - low - homozygotes) / ((low + 1.0) * (low + 2.0))
-                weight = weight * rise if step > 0 else weight / rise
+                more = 4.0 * homozygotes * (n - low - homozygotes)
+                fewer = (low + 1.0) * (low + 2.0)
+                weight *= more / fewer if step > 0 else fewer / more
                 h += step
-                weights[h // 2] = weight
-        seen, total, tail = weights[hets[locus] // 2] * (1 + 1e-9), 0.0, 0.0
-        for weight in weights:
-            total += weight
-            tail += weight if weight <= seen else 0.0
+                if h // 2 == hets[locus] // 2:
+                    seen, is_known = weight, True
+                weights[n_weights], n_weights = weight, n_weights + 1
+                total += weight
+            seen = seen if is_known else 0.0
+        for weight in weights[:n_weights]:
+            tail += weight if weight <= seen * (1 + 1e-9) else 0.0
         p[locus] = tail / total
     return p

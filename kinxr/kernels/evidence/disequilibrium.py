@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kinxr.kernels.dense import dot
 from kinxr.kernels.jit import jit
+from kinxr.kernels.lanes import single_dot
 
 NEIGHBOURS = 32
 """How many of the loci last kept each locus is compared with."""
@@ -13,6 +13,45 @@ REACH = 0.1
 """In Morgans. Loci farther apart are not neighbours."""
 DISTANCES = REACH / 2 ** (np.arange(40, -1, -1) / 2)
 """The upper edges of the bins in which r² is averaged. One more bin holds the anchors."""
+
+
+@jit
+def centre(dosages: np.ndarray, called: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """(loci, samples) dosages less their group's mean, or 0. ``members`` is (groups, samples)."""
+    centred, counted = np.zeros(dosages.shape, np.float32), np.empty(dosages.shape[1], np.float32)
+    for locus in range(len(dosages)):
+        row, is_called, out = dosages[locus], called[locus], centred[locus]
+        for member in members:
+            for sample in range(len(row)):
+                counted[sample] = member[sample] & is_called[sample]
+            mean = np.float32(single_dot(row, counted) / max(single_dot(counted, counted), 1))
+            for sample in range(len(row)):
+                out[sample] += (row[sample] - mean) * counted[sample]
+    return centred
+
+
+@jit
+def normalise(rows: np.ndarray) -> np.ndarray:
+    """Give each row a length of 1, unless it has next to none. Return the squared lengths."""
+    squares = np.empty(len(rows))
+    for locus in range(len(rows)):
+        row = rows[locus]
+        squares[locus] = single_dot(row, row)
+        factor = np.float32(1 / np.sqrt(max(squares[locus], 1e-6)))
+        for sample in range(len(row)):
+            row[sample] *= factor
+    return squares
+
+
+@jit
+def count_heterozygotes(counts: np.ndarray, dosages: np.ndarray, called: np.ndarray) -> None:
+    """Add to the (2, samples) calls, and those whose dosage is near 1."""
+    calls, hets = counts[0], counts[1]
+    for locus in range(len(dosages)):
+        row, is_called = dosages[locus], called[locus]
+        for sample in range(len(row)):
+            calls[sample] += is_called[sample]
+            hets[sample] += is_called[sample] & (abs(row[sample] - np.float32(1)) < 0.25)
 
 
 @jit
@@ -44,7 +83,7 @@ def prune_block(
                 continue
             is_near = position - loci[holders[slot], 0] <= REACH
             if is_near == (slot < NEIGHBOURS):
-                squares[slot] = min(dot(dosages[row], held[slot]) ** 2, 1.0)
+                squares[slot] = min(single_dot(dosages[row], held[slot]) ** 2, 1.0)
             if slot < NEIGHBOURS and squares[slot] > loci[locus, 2]:
                 loci[locus, 2], loci[locus, 3] = squares[slot], holders[slot]
         if loci[locus, 2] > limit:

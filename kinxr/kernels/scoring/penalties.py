@@ -107,18 +107,17 @@ def product_penalties(
     penalties: np.ndarray,
     features: np.ndarray,
     coefficients: np.ndarray,
-    first: int,
     bend: np.float32,
     scale: np.float32,
     dither: np.ndarray,
 ) -> None:
-    """Fill (strips, all loci's states, lanes), from a query on.
+    """Fill (strips, all loci's states, lanes).
 
     A score is ``scale`` times the bent product of the query's (loci, features, queries) features
     and the state's (loci, states, features) coefficients.
     """
     n_loci, n_states, n_features = coefficients.shape
-    width = min(len(penalties) * LANES, features.shape[2] - first)
+    width = features.shape[2]
     scores = np.zeros((n_states, len(penalties) * LANES), np.float32)
     best, most = np.empty(scores.shape[1], np.float32), np.float32(LANE_MOST)
     for locus in range(n_loci):
@@ -127,7 +126,7 @@ def product_penalties(
             row, shift = scores[state], dither[locus]
             row.fill(0)
             for feature in range(n_features):
-                factor, own = coefficients[locus, state, feature], features[locus, feature, first:]
+                factor, own = coefficients[locus, state, feature], features[locus, feature]
                 for query in range(width):
                     row[query] += factor * own[query]
             for query in range(width):

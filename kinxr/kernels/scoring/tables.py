@@ -30,3 +30,15 @@ def log_ratio_tables(
                     cell += 1
             start += size * size
     return tables
+
+
+@jit
+def with_missing_state(cells: np.ndarray, n_states: np.ndarray) -> np.ndarray:
+    """Square tables of genotypes as tables of states, with a zero border."""
+    tables, cell, start = np.zeros((n_states**2).sum()), 0, 0
+    for size in n_states:
+        for first in range(1, size):
+            for second in range(1, size):
+                tables[start + first * size + second], cell = cells[cell], cell + 1
+        start += size * size
+    return tables

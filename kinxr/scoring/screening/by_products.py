@@ -17,7 +17,7 @@ from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.glimpse import evenly
 from kinxr.execution.progress import steps
 from kinxr.kernels.scoring.lookup import groups_taken
-from kinxr.kernels.scoring.penalties import PenaltyTotals, bent, product_penalties
+from kinxr.kernels.scoring.penalties import LANES, PenaltyTotals, bent, product_penalties
 from kinxr.models.deviations import blocks_of
 from kinxr.models.settings import STANDARD_ERRORS
 from kinxr.scoring.individuals import IndividualScorer, Worth, individual_genotypes
@@ -36,7 +36,7 @@ _SCALES, _BENDS = (
         np.geomspace(0.04, 1.2, 9), [0.02, 0.04, 0.06, 0.085, 0.11, 0.14, 0.18, 0.24, 0.32, 0.45]
     )
 )
-_TILT_RATIO, _SHARES_IN_ROUND = 1.1, 3
+_TILT_RATIO, _SHARES_IN_ROUND, _PREPARING = 1.1, 3, 0.5
 
 
 def product_panel(scorer: PairScorer, aim: Aim) -> "list[ProductRound]":
@@ -57,7 +57,7 @@ def product_panel(scorer: PairScorer, aim: Aim) -> "list[ProductRound]":
             own = Outlook(*(values[rows] for values in outlook))
             own = own._replace(cut=own.cut + losses[..., None])
             own = Outlook(*(values.reshape(len(rounds), -1) for values in own))
-            plans.append((own.cheapest(rounds, scorer.costs), rows, own.cut))
+            plans.append((own.cheapest(rounds, scorer.costs, _PREPARING), rows, own.cut))
     choice, rows, cuts = min(plans, key=lambda plan: plan[0].cost)
     (row, column), draws = divmod(choice.place, len(_SCALES)), aim.random(0).random(n_loci)
     first_round = (draws >= shares[rows[:, row], None]).sum(axis=0)
@@ -101,7 +101,8 @@ class ProductRound:
         self, own: Factors, dither: np.ndarray, penalties: np.ndarray, first: int, _: np.ndarray
     ) -> None:
         numbers = np.float32(self.bend), np.float32(self.scale)
-        product_penalties(penalties, own.features, own.coefficients, first, *numbers, dither)
+        features = own.features(slice(first, first + LANES * len(penalties)))
+        product_penalties(penalties, features, own.coefficients, *numbers, dither)
 
 
 @dataclass(frozen=True)
@@ -234,7 +235,7 @@ class _Probes:
             ratios[:, strip.places] *= strip.called[:, columns].all(axis=1)
         parts, n_groups = [], 0.0
         for own in self._factors:
-            every = own.coefficients @ own.features[..., columns[0]]
+            every = own.coefficients @ own.features(slice(None))[..., columns[0]]
             found = np.take_along_axis(every, own.states[:, None, columns[1]].astype(int), axis=1)
             parts.append((own.places, found[:, 0], every.max(axis=1)))
             n_groups += len(every) * float(groups_taken(np.array(every.shape[1])))

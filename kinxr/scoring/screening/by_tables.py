@@ -20,6 +20,7 @@ from kinxr.cohorts.glimpse import evenly
 from kinxr.kernels.genotypes import table_starts
 from kinxr.kernels.scoring.lookup import groups_taken
 from kinxr.kernels.scoring.penalties import LANE_MOST, PenaltyTotals, table_penalties
+from kinxr.kernels.scoring.tables import with_missing_state
 from kinxr.models.ratios import Term
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer
@@ -28,7 +29,7 @@ from kinxr.scoring.screening.plans import ROUNDS, Aim, Choice, Outlook, rounded_
 # Any of these gives a true bound. The quickest is taken, and then the quickest of those near it.
 _TILTS, _REACHES = 2.0 ** np.arange(-15, 3), np.array([2.5, 6, 13, 30])
 _NEAR_TILTS, _NEAR_REACHES = 2 ** np.linspace(-0.75, 0.75, 13), np.array([0.7, 1, 1.4])
-_HEADROOM, _PROBE_CELLS, _LOWEST = 1.25, 2048, -60.0
+_HEADROOM, _PROBE_CELLS, _LOWEST, _PREPARING = 1.25, 2048, -60.0, 0.25
 
 
 def table_panel(scorer: PairScorer, term: Term, aim: Aim) -> "list[TableRound]":
@@ -92,14 +93,9 @@ class _Terms:
         every = slice(0, scorer.n_loci)
         n_states, none = scorer.n_states(every), scorer.cells(aim.population, every)[:, 0]
         [values] = scorer.tables(aim.population, every, [term])
-        is_called = np.ones(len(values), bool)
-        for size in np.unique(n_states):
-            border = np.r_[np.arange(size), size * np.arange(1, size)]
-            is_called[table_starts(n_states)[n_states == size, None] + border] = False
-        chances = np.zeros(len(values))
-        chances[is_called] = none
+        chances = with_missing_state(np.ascontiguousarray(none), n_states)
         if not aim.is_of_sharing:
-            return cls(n_states, np.maximum(values, _LOWEST), chances)
+            return cls(n_states, np.maximum(values, _LOWEST, out=values), chances)
         scores = cls(n_states, np.expm1(values), chances)
         information = scores.spread(scores.mean(scores.values**2)) * (chances > 0)
         return cls(n_states, scores.values - aim.threshold * information, chances)
@@ -145,7 +141,7 @@ class _Terms:
         for near in ((_TILTS, _REACHES), (_NEAR_TILTS, _NEAR_REACHES)):
             tilts, reaches = np.reshape(np.meshgrid(tilt * near[0], reach * near[1]), (2, -1, 1))
             outlook = self._outlook(tilts, reaches, rounds, aim, scorer.n_loci)
-            choice = outlook.cheapest(rounds, scorer.costs)
+            choice = outlook.cheapest(rounds, scorer.costs, _PREPARING)
             tilt, reach = tilts[choice.place], reaches[choice.place]
         return choice, tilt, reach
 

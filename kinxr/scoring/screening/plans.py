@@ -14,8 +14,7 @@ from kinxr.scoring.scorer import Costs
 
 # Strangers' sums are skewed, and differ with their missing calls, so their tail is heavier.
 _HEAVIER = 1.1
-# Reading and making tables cost this share of a round's additions, and a cut so many groups.
-_TABLE_SHARE, _ROUND_GROUPS = 0.15, 20
+_ROUND_GROUPS = 20  # what a cut costs
 _OWN_STREAM = int.from_bytes(b"screen")
 
 ROUNDS = (np.ones(1), 1.3 ** np.arange(3.0), 1.3 ** np.arange(4.0))
@@ -82,7 +81,8 @@ class Outlook(NamedTuple):
     highest: np.ndarray
     """The most that any one score can be."""
 
-    def cheapest(self, rounds: np.ndarray, costs: Costs) -> Choice:
+    def cheapest(self, rounds: np.ndarray, costs: Costs, preparing: float) -> Choice:
+        """``preparing`` is what reading and tables cost, as a share of a round's additions."""
         passes = np.maximum(self.n_groups[-1] / GROUPS_PER_PASS, 1)
         of_pass = self.penalty[-1] / passes + 3 * np.sqrt(self.penalty_variance[-1] / passes)
         steps = np.maximum(np.maximum(of_pass, self.highest[-1]) / (LANE_MOST - 1), 1e-12)
@@ -91,7 +91,7 @@ class Outlook(NamedTuple):
         left = ndtr((self.mean / steps - rounded_cuts(self.cut, self.n_scores, steps)) / spread)
         # A later round adds to a whole strip's totals if any one of them is left.
         wanted = np.vstack([np.ones(len(steps)), 1 - (1 - left[:-1]) ** LANES])
-        groups = np.diff(self.n_groups, axis=0, prepend=0) * (wanted + _TABLE_SHARE)
+        groups = np.diff(self.n_groups, axis=0, prepend=0) * (wanted + preparing)
         rest = np.minimum(left[-1] * costs.alone, costs.in_tile / 2 + left[-1] * costs.listed)
         cost = GROUP_NANOSECONDS * (groups + _ROUND_GROUPS).sum(axis=0) + rest
         best = int(cost.argmin())

@@ -3,7 +3,8 @@
 The query's residuals are its own, so the product is 0 on average with any unrelated target.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,8 +25,8 @@ class Factors(NamedTuple):
     """Rows that have one number of states. A locus may have several."""
 
     places: np.ndarray
-    features: np.ndarray
-    """(rows, features, queries)."""
+    features: Callable[[slice], np.ndarray]
+    """Some queries' (rows, features, queries). A few at a time stay in a cache."""
     coefficients: np.ndarray
     """(rows, states, features), and 0 for state 0."""
     states: np.ndarray
@@ -53,9 +54,11 @@ class QuickScores:
         codes = levels.clip(-_HALF, _HALF, out=levels).astype(np.int16)
         codes += (codes < 0) * np.int16(len(_LEVELS))
         coefficients = np.tile(_LEVELS.astype(np.float32)[:, None], (len(codes), 1, 1))
-        return iter(
-            [Factors(places[0], residuals[0][:, None], coefficients, codes.view(np.uint16))]
-        )
+
+        def features(queries: slice) -> np.ndarray:
+            return residuals[0][:, None, queries].copy()
+
+        return iter([Factors(places[0], features, coefficients, codes.view(np.uint16))])
 
     def _residuals(self, block: slice, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places, rows = [], []
@@ -78,10 +81,23 @@ class QuickScores:
             places, used = block.start + rows, slice(int(width == 2), width)
             means = source.frequencies[self.population, places, :width]
             slopes = source.slopes[places, used].astype(np.float32)
-            features = np.tensordot(slopes, ancestry, 1)
-            call_features(features, queries[chosen], means.astype("f4").clip(1e-9), scales)
+            loci = (slopes, means.astype(np.float32).clip(1e-9), queries[chosen])
+            features = functools.partial(_features, *loci, ancestry, scales)
             copies = np.add(*(np.eye(width)[side] for side in genotype_alleles(width)))
             coefficients = np.pad((copies - 2 * means[:, None]) / 4, [(0, 0), (1, 0), (0, 0)])
             yield Factors(
                 places, features, coefficients[..., used].astype("f4", "C"), targets[chosen]
             )
+
+
+def _features(
+    slopes: np.ndarray,
+    means: np.ndarray,
+    states: np.ndarray,
+    ancestry: np.ndarray,
+    scales: np.ndarray,
+    queries: slice,
+) -> np.ndarray:
+    features = np.tensordot(slopes, ancestry[:, queries], 1)
+    call_features(features, states[:, queries].copy(), means, scales[queries])
+    return features
