@@ -11,6 +11,7 @@ nav:
       - data-model.md
   - Methods:
       - method.md
+      - screening.md
       - fitting.md
       - error-rates.md
       - linkage.md

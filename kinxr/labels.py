@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,26 +13,44 @@ import pandas as pd
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
 NO_VALUE = frozenset(["", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"])
-_REMEMBERED, _WORTH_REMEMBERING = 3, 10_000
+_REMEMBERED, _WORTH_REMEMBERING = 5, 10_000
+
+
+@dataclass(eq=False)
+class _Seen:
+    """An array of labels, and what has been worked out from it.
+
+    An array of objects holds their addresses, which are far quicker to compare than their text. The
+    copy keeps those strings alive, so that no others can come to have the same addresses.
+    """
+
+    key: tuple[tuple[int, ...], bytes]
+    copy: np.ndarray
+    results: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict)
+    name: object = field(default_factory=object)
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "_Seen":
+        key = (array.shape, array.tobytes())
+        if (found := next((own for own in list(_seen) if own.key == key), None)) is None:
+            _seen.append(found := cls(key, array.copy()))
+        return found
+
+
+_seen: deque[_Seen] = deque(maxlen=_REMEMBERED)
 
 
 def remembering(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    """For a pure function of arrays of labels, which each step of an analysis calls again.
-
-    An array of objects holds their addresses, which are far quicker to compare than their text. A
-    copy of it keeps those strings alive, so that no others can come to have the same addresses.
-    """
-    recent: deque[tuple[list[Any], list[np.ndarray], np.ndarray]] = deque(maxlen=_REMEMBERED)
+    """For a pure function of long arrays of labels, which each step of an analysis calls again."""
 
     @functools.wraps(function)
     def remembered(*arrays: np.ndarray) -> np.ndarray:
         if arrays[0].size < _WORTH_REMEMBERING or any(own.dtype != object for own in arrays):
             return function(*arrays)
-        key = [(own.shape, own.tobytes()) for own in arrays]
-        found = next((result for known, _, result in list(recent) if known == key), None)
-        if found is None:
-            recent.append((key, [own.copy() for own in arrays], found := function(*arrays)))
-        return found.copy()
+        first, *others = map(_Seen.of, arrays)
+        if (key := (function, *(own.name for own in others))) not in first.results:
+            first.results[key] = function(*arrays)
+        return first.results[key].copy()
 
     return remembered
 

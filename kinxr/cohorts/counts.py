@@ -23,7 +23,7 @@ NO_ALLELES = np.empty((0, 2), dtype=int)
 
 _TASK_BYTES, _READ_BYTES, _MOST_SPANS = 2**25, 2**23, 64
 _BLOCK_LOCI, _FEWEST_SAMPLES = 1024, 256
-_PACKED_LOCI, _PACKED_SAMPLES, _PACKED_SPEED, _UNPACKED_CALLS = 4096, 2**17, 8, 2**21
+_PACKED_LOCI, _PACKED_SAMPLES, _PACKED_TASK_BYTES, _UNPACKED_CALLS = 4096, 2**17, 2**28, 2**21
 
 
 class Countable(NamedTuple):
@@ -310,12 +310,14 @@ class CountingPass:
         call_bytes = math.prod(reader.shape[2:]) * reader.dtype.itemsize
         most = _READ_BYTES // (min(_block_loci(reader), len(loci)) * call_bytes)
         most = max(most, _FEWEST_SAMPLES, max(reader.chunks[1]) if reader.chunk_bytes else 0)
-        if reader.source and values is None and tally.weights is None:
-            most, call_bytes = _PACKED_SAMPLES, call_bytes / _PACKED_SPEED
+        is_quick = reader.source is not None and values is None and tally.weights is None
+        most, task_bytes = (
+            (_PACKED_SAMPLES, _PACKED_TASK_BYTES) if is_quick else (most, _TASK_BYTES)
+        )
         runs = split_along_chunks(np.flatnonzero(tally.population >= 0), reader.chunks[1], most)
         run_bytes = max(map(len, runs), default=1) * len(loci) * call_bytes
         n_blocks = len(_spans(reader, loci, 1)[0])
-        n_spans = min(math.ceil(run_bytes / _TASK_BYTES), n_blocks, _MOST_SPANS)
+        n_spans = min(-(-run_bytes // task_bytes), n_blocks, _MOST_SPANS)
         counter = call(_Counter, node(genotypes), tally, values, n_spans)
         spans = []
         for span, blocks in enumerate(_spans(reader, loci, n_spans)):

@@ -10,9 +10,11 @@ VARIANT_CHUNK = 1024
 SAMPLE_CHUNK = 4096
 
 
-def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
+def call_chunks(
+    shape: tuple[int, ...], itemsize: int = 1, width: int = SAMPLE_CHUNK
+) -> tuple[int, ...]:
     """The chunks of a (variants, samples, ...) array: at most 8 MB each, or thereabouts."""
-    samples = min(shape[1], SAMPLE_CHUNK)
+    samples = min(shape[1], width)
     if itemsize >= 4:  # Zarr pads the last chunk, which for evidence is slow enough to matter
         samples = -(-shape[1] // max(round(shape[1] / SAMPLE_CHUNK), 1))
     variants = VARIANT_CHUNK
@@ -22,10 +24,13 @@ def call_chunks(shape: tuple[int, ...], itemsize: int = 1) -> tuple[int, ...]:
 
 
 def generate_calls(
-    function: Callable[[np.ndarray, np.ndarray], np.ndarray], n_variants: int, n_samples: int
+    function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    n_variants: int,
+    n_samples: int,
+    width: int = SAMPLE_CHUNK,
 ) -> da.Array:
     """Lazy diploid calls, each chunk made by ``function(variant positions, sample positions)``."""
-    chunks = call_chunks((n_variants, n_samples, 2))
+    chunks = call_chunks((n_variants, n_samples, 2), width=width)
     variants, samples = (
         da.arange(n_variants, chunks=chunks[0]),
         da.arange(n_samples, chunks=chunks[1]),

@@ -36,6 +36,7 @@ from kinxr.scoring.pair_sets import PairBlock, by_population, count_pairs
 from kinxr.scoring.scorer import PairScorer
 
 _AMPLE_LOCI, _AMPLE_LINKED_LOCI = 20_000, 4_000
+_POPULATION_LOCI = 400_000  # each of many populations has its own rates, and so fewer loci
 # A search of fewer pair-loci than this takes seconds without a screen.
 _EXHAUSTIVE = 2e9
 _MOST_LOST = 1e-4
@@ -152,7 +153,8 @@ def calibrate(
         return Calibration(found, above, below, linkage.description, sum(sizes), step > 1)
 
     # Fewer loci can only do worse. If some of a huge panel's allow a threshold of 0, so do all.
-    step = len(aligned.loci) // _AMPLE_LOCI
+    ample = int(np.clip(_POPULATION_LOCI // len(sizes), _AMPLE_LINKED_LOCI, _AMPLE_LOCI))
+    step = len(aligned.loci) // ample
     if aligned.linked:
         step = int(n_called.max()) // _AMPLE_LINKED_LOCI
     calibration = solve(1 if is_uncertain(aligned.cohort) else max(step, 1))

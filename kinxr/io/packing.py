@@ -68,7 +68,7 @@ class _Copy:
     def write(self) -> np.ndarray:
         """It returns the loci that two bits cannot hold."""
         reader, is_chunked = self.reader, self.reader.chunk_bytes > 0
-        height = max(max(reader.chunks[0]) * is_chunked, VARIANT_CHUNK)
+        height = max(reader.chunks[0]) if is_chunked else VARIANT_CHUNK
         width = max(max(reader.chunks[1]) * is_chunked, _READ_CALLS // height, 4)
         runs = split_along_chunks(np.arange(reader.shape[1]), reader.chunks[1], width)
         edges = [*sorted({int(run[0]) // 4 * 4 for run in runs}), reader.shape[1]]

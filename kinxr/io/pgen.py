@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from kinxr.cohorts.filters import fails
-from kinxr.execution.chunks import generate_calls
+from kinxr.execution.chunks import SAMPLE_CHUNK, generate_calls
 from kinxr.io.files import Source, is_local, locate
 from kinxr.io.plink_tables import (
     BIM_COLUMNS,
@@ -23,6 +23,7 @@ from kinxr.io.plink_tables import (
     fileset_prefix,
     read_columns,
 )
+from kinxr.kernels.evidence.calls import calls_of_counts
 from kinxr.labels import pad_alleles
 from kinxr.messages import KinxrError, import_extra
 from kinxr.schema import CALL_DIMS, DOSAGES, FILTERED, MAX_ALLELES, MISSING
@@ -52,7 +53,9 @@ def read_pgen(source: Source) -> xr.Dataset:
     # The file's date enters the array's name, so Dask never confuses two versions.
     file = (path, filesystem.ukey(path), shape, offsets)
     _read_calls(file, np.array([shape[0] - 1]), np.array([0]))  # fails now if the file is cut short
-    calls = generate_calls(functools.partial(_read_calls, file), *shape)
+    # A record is decoded whole, whichever of its samples are wanted.
+    width = SAMPLE_CHUNK * (8 if offsets is None else 1)
+    calls = generate_calls(functools.partial(_read_calls, file), *shape, width)
     cohort = describe_fileset(calls, variants, pad_alleles(listed), samples)
     if "FILTER" in variants and (failed := fails(variants["FILTER"].to_numpy())).any():
         cohort[FILTERED] = cohort.get(FILTERED, False) | xr.Variable("variants", failed)
@@ -117,11 +120,10 @@ def _read_calls(file: _File, variants: np.ndarray, samples: np.ndarray) -> np.nd
     with _reader(file, samples) as reader:
         if file[3] is None:  # two alleles, whose counts are far quicker to read
             reader.read_range(first, end, counts := np.empty((end - first, len(samples)), np.int8))
-            calls = np.stack([counts >> 1, (counts + 1) >> 1], axis=2)
-        else:
-            calls = np.empty((end - first, 2 * len(samples)), dtype=np.int32)
-            reader.read_alleles_range(first, end, calls)
-    return np.maximum(calls, MISSING).astype(np.int8, copy=False).reshape(end - first, -1, 2)
+            return calls_of_counts(counts)
+        calls = np.empty((end - first, 2 * len(samples)), dtype=np.int32)
+        reader.read_alleles_range(first, end, calls)
+    return np.maximum(calls, MISSING).astype(np.int8).reshape(end - first, -1, 2)
 
 
 def _read_dosages(

@@ -210,8 +210,8 @@ def _donors(scanner: Scanner, original: np.ndarray) -> np.ndarray:
     )
     if is_mixed.any():
         # The search also gives every other sample its best partners, which are the contaminated.
-        found = scanner.best_partners(is_mixed, _POSSIBLE_DONORS)
-        found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *found])
+        pieces = scanner.best_partners(is_mixed, _POSSIBLE_DONORS)
+        found = np.concatenate([candidates(np.empty((0, 2)), 0.0), *pieces])
         pairs = found["pair"][np.argsort(-found["score"], kind="stable")]
         mixed = np.flatnonzero(is_mixed)
         nearest = [pairs[(pairs == own).any(axis=1)][:_POSSIBLE_DONORS] for own in mixed]

@@ -159,13 +159,20 @@ class IndividualGenotypes:
 
         else:
             assert isinstance(genotypes, GenotypeWeights)
-            strips = list(genotypes.strips(population, block, samples))
-            values = [row for strip in strips for row in strip.values]
-            is_called = np.vstack([strip.called for strip in strips]) > 0
+            strips = genotypes.strips(population, block, samples)
+            waiting: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
             def read(rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-                own, called = np.array([values[row][:size] for row in rows]), is_called[rows]
-                return np.where(called[:, None], own, 1.0), called
+                values = np.empty((len(rows), size, len(samples)))
+                called = np.empty((len(rows), len(samples)), bool)
+                for at, row in enumerate(rows + block.start):
+                    while row not in waiting:  # only loci of other sizes wait for long
+                        strip = next(strips)
+                        loci = zip(strip.values, strip.called, strict=True)
+                        waiting.update(enumerate(loci, strip.loci.start))
+                    own, called[at] = waiting.pop(row)
+                    values[at] = np.where(called[at], own[:size], 1.0)
+                return values, called
 
         for rows, size in _alike(sizes, run, lambda size: most_cells // (size * len(samples)) + 1):
             yield block.start + rows, *read(rows, size)

@@ -89,7 +89,7 @@ def place(source: IndividualGenotypes, samples: np.ndarray, prior: Prior) -> Pla
         precision[:, range(n_components), range(n_components)] += 1 / variance
         pull = scores.T + prior.mean / variance
         ancestry[samples] = np.linalg.solve(precision, pull[..., None])[..., 0]
-        sums = sum(own.sample_sums()[:SUMS] for own in deviations(source, samples))
+        sums = np.sum([own.sample_sums()[:SUMS] for own in deviations(source, samples)], axis=0)
     return Placed(
         ancestry[samples], quality, *Deficits.of(sums, blank.only(samples).homozygosity_bias)
     )

@@ -271,9 +271,11 @@ class PairScorer(ABC):
             largest.append(np.maximum.reduceat(sizes, table_starts(self.n_states(block)), axis=1))
         return Ranges(np.concatenate(largest, axis=1), impossible)
 
-    def called_in_tile(self, tile: PairBlock) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    def called_in_tile(
+        self, tile: PairBlock, blocks: list[slice] | None = None
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Each block of loci, with ``called`` of the queries and of the targets."""
-        for block in steps(self.blocks):
+        for block in steps(blocks or self.blocks):
             queries = self.called(tile.population, block, tile.queries)
             if tile.triangle:
                 yield block, queries, queries

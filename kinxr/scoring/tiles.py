@@ -47,8 +47,10 @@ def tile_edge(
         block = 2 * edge * aligned.block_bytes
         pairs = bytes_per_pair * edge**2
         if is_screened:
-            pairs = max(SCREEN_PAIR_BYTES * edge**2, bytes_per_pair * min(edge, PART_EDGE) ** 2)
-        return int(pairs) + block + 3 * aligned.reader.chunk_bytes
+            pairs = max(
+                int(SCREEN_PAIR_BYTES * edge**2), bytes_per_pair * min(edge, PART_EDGE) ** 2
+            )
+        return pairs + block + 3 * aligned.reader.chunk_bytes
 
     threads = total_threads()
     shared_out = np.sqrt(n_pairs / threads) + 1 if threads > 1 else largest

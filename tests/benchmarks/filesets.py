@@ -4,6 +4,8 @@ import numba
 import numpy as np
 import pandas as pd
 
+import kinxr
+
 CHROMOSOMES, MORGANS, MISSING, ERROR = 20, 1.5, 0.02, 0.002
 # The chance that a pair shares a copy through either parent.
 SIDES = {"PO": (1, 0), "FS": (0.5, 0.5), "HS": (0.5, 0), "FC": (0.25, 0)}
@@ -39,6 +41,25 @@ def fileset(folder, n_samples, n_loci, populations=1, kin=100, family=0):
     planted = {f"sample_{side}": [f"s{n}" for n in own] for side, own in enumerate(pairs.T)}
     pd.DataFrame(planted).assign(relationship=names).to_csv(bed.with_suffix(".csv"), index=False)
     return bed
+
+
+def sequenced_store(bed, depth=4):
+    """A store of the likelihoods that so many reads of a fileset's genotypes would give."""
+    if not (store := bed.with_name(f"{bed.stem}-reads.vcz")).exists():
+        cohort = kinxr.open_dataset(bed)
+        calls = cohort["call_genotype"].data
+        values = calls.map_blocks(_likelihoods, depth, chunks=(*calls.chunks[:2], 3), dtype="f4")
+        variable = (("variants", "samples", "genotypes"), values)
+        kinxr.save(cohort.drop_dims("ploidy").assign(call_genotype_likelihood=variable), store)
+    return store
+
+
+def _likelihoods(calls, depth, block_id=None):
+    rng, copies = np.random.default_rng(block_id), calls.sum(axis=2)
+    chances, reads = np.array([0.01, 0.5, 0.99]), rng.poisson(depth, copies.shape) * (copies >= 0)
+    other = rng.binomial(reads, chances[copies.clip(0)])[..., None]
+    logs = other * np.log(chances) + (reads[..., None] - other) * np.log1p(-chances)
+    return np.exp(logs - logs.max(axis=2, keepdims=True)).astype(np.float32)
 
 
 @numba.njit

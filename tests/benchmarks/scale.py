@@ -1,9 +1,10 @@
 """Cohorts larger than the memory budget, growth with size, worker processes, and planning.
 
-Run: python -m tests.benchmarks.scale FOLDER [many_loci] [many_samples] [posteriors] [vcf] ...
+Run: python -m tests.benchmarks.scale FOLDER [many_loci] [many_samples] [million] [vcf] ...
 The folder needs about 10 GB.
 """
 
+import json
 import resource
 import sys
 import time
@@ -15,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 import kinxr
+from tests.benchmarks.filesets import fileset
 from tests.benchmarks.pairs import king_cohort
 from tests.benchmarks.timing import KINXR, best_time, run
 
@@ -46,53 +48,40 @@ def random_bed(prefix, n_samples, n_loci):
     return prefix.with_suffix(".bed")
 
 
-def search(source, folder, memory, n_samples, n_loci, *options):
-    cost = run(
-        KINXR,
-        "pairs",
-        "--no-fit",
-        source,
-        "--test",
-        "HS/U",
-        "--memory",
-        memory,
-        "-o",
+def search(folder, n_samples, n_loci, test, memory):
+    """A default search, and whether it has every planted pair that is above its threshold."""
+    bed, output = (
+        fileset(folder, n_samples, n_loci, kin=min(n_samples // 80, 250)),
         folder / "pairs.csv",
-        *QUIETLY,
-        *options,
     )
-    rate = n_samples * (n_samples - 1) / 2 * n_loci / cost.seconds / 1e9
+    options = [bed, "--test", test, "--memory", memory, *QUIETLY]
+    cost = run(KINXR, "pairs", *options, "-o", output)
+    found, names = pd.read_csv(output), ["sample_0", "sample_1"]
+    attrs = json.loads(output.with_suffix(".csv.json").read_text())
+    run(KINXR, "pairs", *options, "--pair-list", bed.with_suffix(".csv"), "-o", output)
+    above = pd.read_csv(output).query(f"{test.replace('/', '_')} > {attrs['threshold']}")
     print(
-        f"pairs, {n_samples:,} by {n_loci:,}: {cost}, {rate:.0f} billion pair-loci a second",
+        f"{test}, {n_samples:,} by {n_loci:,}: {cost}, {attrs.get('screen_loci')} drawn; listed "
+        f"{len(found)}, with {len(above[names].merge(found))} of {len(above)} planted above",
         flush=True,
     )
 
 
 def many_loci(folder):
-    for n_loci in (100_000, 1_000_000):
-        store = folder / f"loci{n_loci}.vcz"
-        if not store.exists():
-            bed = random_bed(folder / "loci", 4000, n_loci)
-            print(
-                f"convert PLINK, {n_loci:,} loci:",
-                run(KINXR, "convert", bed, store, "--memory", "1.5GB", *QUIETLY),
-            )
-        search(store, folder, "1.5GB", 4000, n_loci)
+    search(folder, 2000, 500_000, "HS/U", "2GB")
 
 
 def many_samples(folder):
-    for n_samples in (63_246, 200_000):
-        store = folder / f"samples{n_samples}.vcz"
-        if not store.exists():
-            kinxr.simulate_cohort(
-                n_samples, 2000, kin={"PO": 300, "FS": 300, "HS": 400}, missing=0.02
-            ).kin.save(store)
-        search(store, folder, "2GB", n_samples, 2000, "--threshold", 20)
-        cohort = kinxr.open_dataset(store)
-        planted = cohort.kin.pairs("HS/U", cohort.kin.model(), pair_list=cohort.kin.planted_pairs())
-        above = planted.to_dataframe().query("HS_U > 20")
-        found = above.merge(pd.read_csv(folder / "pairs.csv"), on=["sample_0", "sample_1"])
-        print(f"  found {len(found)} of the {len(above)} planted pairs above the threshold")
+    for test in ("PO/U", "HS/U"):
+        search(folder, 250_000, 10_000, test, "2GB")
+
+
+def million(folder):
+    search(folder, 1_000_000, 10_000, "PO/U", "4GB")
+
+
+def million_half_sibs(folder):
+    search(folder, 1_000_000, 10_000, "HS/U", "4GB")
 
 
 def posteriors(folder):

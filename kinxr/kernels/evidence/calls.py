@@ -12,6 +12,16 @@ CALL_KINDS = ("complete", "missing", "half", "haploid")
 
 
 @jit
+def calls_of_counts(counts: np.ndarray) -> np.ndarray:
+    """(loci, samples, 2) calls, from the copies of allele 1. A negative count is a missing call."""
+    flat, calls = counts.ravel(), np.empty(2 * counts.size, np.int8)
+    for at in range(len(flat)):
+        count = max(flat[at], np.int8(-2))
+        calls[2 * at], calls[2 * at + 1] = count >> 1, (count + 1) >> 1
+    return calls.reshape(*counts.shape, 2)
+
+
+@jit
 def encode_states(calls: np.ndarray, n_alleles: int) -> np.ndarray:
     """The states of (loci, samples, 2) calls: 0 if incomplete, or beyond so many alleles."""
     n_loci, n_samples, _ = calls.shape

@@ -18,7 +18,6 @@ from kinxr.cohorts.glimpse import evenly
 from kinxr.execution.progress import steps
 from kinxr.kernels.scoring.lookup import groups_taken
 from kinxr.kernels.scoring.penalties import LANES, PenaltyTotals, bent, product_penalties
-from kinxr.models.deviations import blocks_of
 from kinxr.models.settings import STANDARD_ERRORS
 from kinxr.scoring.individuals import IndividualScorer, Worth, individual_genotypes
 from kinxr.scoring.pair_sets import PairBlock
@@ -90,7 +89,7 @@ class ProductRound:
         return len(self.scores.genotypes.n_alleles)
 
     def add(self, totals: PenaltyTotals, tile: PairBlock) -> None:
-        for block in steps(blocks_of(self.scores.genotypes)):
+        for block in steps(self.scores.blocks):
             for own in self.scores.factors(block, tile.sides):
                 rounding = self.dither[own.places, _rows_in_locus(own.places)]
                 n_states = np.full(len(rounding), own.coefficients.shape[1])
@@ -196,7 +195,7 @@ class _Probes:
         traits = np.column_stack([own.ancestry, own.dropout, own.inbreeding])
         outermost = aim.samples[np.r_[traits.argmin(axis=0), traits.argmax(axis=0)]]
         self._samples = np.union1d(evenly(aim.samples, _PROBE_SAMPLES), outermost)
-        blocks, quick = blocks_of(self._source), QuickScores(self._source, aim.population)
+        blocks = (quick := QuickScores(self._source, aim.population)).blocks
         self._factors = [own for at in blocks for own in quick.factors(at, [self._samples])]
         self._strips = [
             (strip, strip.residuals(float))
@@ -207,8 +206,9 @@ class _Probes:
     def groups(self) -> list[_Terms]:
         """Typical pairs, those of the best samples, those with the worst targets, and those that
         are furthest apart in ancestry."""
-        information = sum(np.square(own).sum(axis=(0, 1)) for _, own in self._strips)
-        information /= sum(strip.called.sum(axis=0) for strip, _ in self._strips) + 1e-9
+        squares = [np.square(own).sum(axis=(0, 1)) for _, own in self._strips]
+        n_called = [strip.called.sum(axis=0) for strip, _ in self._strips]
+        information = np.sum(squares, axis=0) / (np.sum(n_called, axis=0) + 1e-9)
         individuals = self._source.individuals.only(self._samples)
         rng, n = np.random.default_rng(0), len(self._samples)
         columns = rng.permutation(np.nonzero(~np.eye(n, dtype=bool)), axis=1)

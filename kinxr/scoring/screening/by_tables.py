@@ -24,12 +24,13 @@ from kinxr.kernels.scoring.tables import with_missing_state
 from kinxr.models.ratios import Term
 from kinxr.scoring.pair_sets import PairBlock
 from kinxr.scoring.scorer import PairScorer
-from kinxr.scoring.screening.plans import ROUNDS, Aim, Choice, Outlook, rounded_cuts
+from kinxr.scoring.screening.plans import ROUNDS, Aim, Choice, Outlook, even_blocks, rounded_cuts
 
 # Any of these gives a true bound. The quickest is taken, and then the quickest of those near it.
 _TILTS, _REACHES = 2.0 ** np.arange(-15, 3), np.array([2.5, 6, 13, 30])
 _NEAR_TILTS, _NEAR_REACHES = 2 ** np.linspace(-0.75, 0.75, 13), np.array([0.7, 1, 1.4])
 _HEADROOM, _PROBE_CELLS, _LOWEST, _PREPARING = 1.25, 2048, -60.0, 0.25
+_CELLS_AT_ONCE = 2**16
 
 
 def table_panel(scorer: PairScorer, term: Term, aim: Aim) -> "list[TableRound]":
@@ -40,13 +41,15 @@ def table_panel(scorer: PairScorer, term: Term, aim: Aim) -> "list[TableRound]":
         return []
     plans = [probed.best_plan(rounds, aim, scorer) for rounds in ROUNDS]
     choice, tilt, reach = min(plans, key=lambda plan: plan[0].cost)
-    if (
-        choice.cost >= scorer.costs.in_tile
-        or not (terms := _Terms.of(scorer, term, aim)).are_finite
-    ):
+    if choice.cost >= scorer.costs.in_tile:
         return []
     (draws, dither), rounds = aim.random(0).random((2, scorer.n_loci)), choice.rounds
-    first_round = (draws >= terms.chances_drawn(tilt, reach, rounds)).sum(axis=0)
+    first_round = np.empty(scorer.n_loci, int)
+    n_parts = min(scorer.first_cells[-1] // _CELLS_AT_ONCE + 1, scorer.n_loci)
+    for loci in np.array_split(np.arange(scorer.n_loci), n_parts):
+        if not (terms := _Terms.of(scorer.only(loci), term, aim)).are_finite:
+            return []
+        first_round[loci] = (draws[loci] >= terms.chances_drawn(tilt, reach, rounds)).sum(axis=0)
     drawn = [np.flatnonzero(first_round == number) for number in range(len(rounds))]
     if not all(map(len, drawn)):
         return []
@@ -74,7 +77,8 @@ class TableRound:
 
     def add(self, totals: PenaltyTotals, tile: PairBlock) -> None:
         starts = np.append(table_starts(self.scorer.n_genotypes + 1), len(self.penalties))
-        for block, queries, targets in self.scorer.called_in_tile(tile):
+        blocks = even_blocks(self.n_loci, self.scorer.BLOCK_LOCI)
+        for block, queries, targets in self.scorer.called_in_tile(tile, blocks):
             own = self.penalties[starts[block.start] : starts[block.stop]]
             totals.add(own, self.scorer.n_states(block), queries, targets)
 

@@ -62,6 +62,11 @@ class Choice(NamedTuple):
     rounds: np.ndarray
 
 
+def even_blocks(n_loci: int, most: int) -> list[slice]:
+    """They ignore the chunks, since which lanes overflow depends on where a block begins."""
+    return [slice(first, min(first + most, n_loci)) for first in range(0, n_loci, most)]
+
+
 def rounded_cuts(cuts: np.ndarray, n_scores: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     """In steps. By Hoeffding's lemma, so much less pays for rounding each score at random."""
     return cuts / step - n_scores * step / 8

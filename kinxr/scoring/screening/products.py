@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kinxr.cohorts.calls import CalledGenotypes
+from kinxr.execution.chunks import SAMPLE_CHUNK, split_along_chunks
 from kinxr.kernels.genotypes import genotype_alleles
 from kinxr.kernels.scoring.penalties import call_features
 from kinxr.models.individuals import IndividualGenotypes
+from kinxr.scoring.screening.plans import even_blocks
 from kinxr.scoring.strips import weighed_strips
 
 # An uncertain call's residual is rounded to one of these, which are closest where most lie.
@@ -39,6 +41,11 @@ class QuickScores:
     population: int
 
     @property
+    def blocks(self) -> list[slice]:
+        source = self.genotypes.genotypes
+        return even_blocks(len(source.loci), 1024 if isinstance(source, CalledGenotypes) else 256)
+
+    @property
     def n_rows(self) -> int:
         sizes = self.genotypes.n_alleles
         are_calls = isinstance(self.genotypes.genotypes, CalledGenotypes)
@@ -61,12 +68,17 @@ class QuickScores:
         return iter([Factors(places[0], features, coefficients, codes.view(np.uint16))])
 
     def _residuals(self, block: slice, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places, rows = [], []
-        for strip in weighed_strips(self.genotypes, self.population, block, samples):
-            residuals = strip.residuals(np.float32)
-            places.append(strip.places.repeat(residuals.shape[1]))
-            rows.append(residuals.reshape(-1, len(samples)))
-        return np.concatenate(places), np.vstack(rows)
+        parts = []
+        for run in split_along_chunks(
+            samples, self.genotypes.genotypes.reader.chunks[1], SAMPLE_CHUNK
+        ):
+            places, rows = [], []
+            for strip in weighed_strips(self.genotypes, self.population, block, run):
+                residuals = strip.residuals(np.float32)
+                places.append(strip.places.repeat(residuals.shape[1]))
+                rows.append(residuals.reshape(-1, len(run)))
+            parts.append(np.vstack(rows))
+        return np.concatenate(places), np.hstack(parts)
 
     def _of_calls(
         self, block: slice, samples: np.ndarray, queries: np.ndarray, targets: np.ndarray
