@@ -22,7 +22,7 @@ COMPARED_SAMPLES = 512
 _MOST_AXES = 16
 # All pairs of loci are compared while they are so few, and beyond that ever nearer neighbours.
 _COMPARISONS, _FEWEST_NEIGHBOURS = 2**25, 128
-_PIECE_LOCI, _TASK_LOCI = 256, 2**15
+_PIECE_LOCI, _READ_LOCI, _TASK_LOCI = 256, 1024, 2**15
 
 
 class Directions(NamedTuple):
@@ -149,10 +149,12 @@ def _repeats(
 ) -> Repeats:
     """A window's loci are taken from the most informative down, after those kept from the last."""
     found = Repeats(np.zeros(len(places)), np.full(len(places), -1), np.zeros(len(places), bool))
-    held = None
+    held, step = None, rule.window * max(_READ_LOCI // rule.window, 1)
     for start in range(0, len(places), rule.window):
+        if start % step == 0:
+            batch = strangers.read(places[start : start + step], rule.max_r2)
         window = slice(start, start + rule.window)
-        loci = strangers.read(places[window], rule.max_r2)
+        loci = batch.only(slice(start % step, start % step + rule.window))
         held = loci.only(slice(0)) if held is None else held
         n_earlier, ranks = len(held.rows), np.argsort(-information[window], kind="stable")
         for chosen in np.split(ranks, range(_PIECE_LOCI, len(ranks), _PIECE_LOCI)):

@@ -33,7 +33,8 @@ from kinxr.scoring.screening.stage import SampledScreen
 from kinxr.scoring.search import search
 from kinxr.scoring.tiles import plan_tiles
 
-_BINNED_SAMPLES, _ROUGH_LOCI, _SLIGHT_LEVERAGE = 1024, 4096, 0.003
+_BINNED_SAMPLES, _BINNED_CALLS = (256, 1024), 5e7
+_ROUGH_LOCI, _SLIGHT_LEVERAGE = 4096, 0.003
 _MOST_SCORED, _MOST_CANDIDATES, _CANDIDATE_BYTES = 100_000_000, 20_000_000, 1500
 _PAIRS_AT_ONCE, _SAMPLES_AT_ONCE, _PROBES = 2**16, 4096, 128
 _HALF_SIBS, _THIRD_DEGREE = 0.5, 2**-2.5  # the sharing of one, and the least of the other
@@ -183,8 +184,9 @@ class Scanner:
     def _bin_some(self) -> Binned:
         order = np.random.default_rng(self.seed).permutation(np.flatnonzero(self.is_scanned))
         chosen = np.zeros_like(self.is_scanned)
+        most = int(np.clip(_BINNED_CALLS / len(self.aligned.loci), *_BINNED_SAMPLES))
         for number in self.thresholds:
-            chosen[order[self.aligned.population[order] == number][:_BINNED_SAMPLES]] = True
+            chosen[order[self.aligned.population[order] == number][:most]] = True
         [histogram] = self._search(blocks_among(self.aligned, chosen), [self._histogram])
         return Binned(chosen, histogram.counts)
 
