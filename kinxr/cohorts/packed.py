@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import dask.array as da
 import numpy as np
 from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from kinxr.execution.chunks import generate_calls
 from kinxr.execution.reader import with_source
@@ -40,7 +41,7 @@ class RowFile:
         start, width = (size // 4 * self.four_bytes for size in (span.start, len(span)))
         step, places = max(_READ_BYTES // width, 1), self.offset + start + rows * self.row_bytes
         piece = np.empty((min(step, len(rows)), width), np.uint8)
-        with self.filesystem.open(self.path, "rb") as stream:
+        with self.filesystem.open(self.path, "rb", block_size=8 * _READ_BYTES) as stream:
             for first in range(0, len(rows), step):
                 own, content = places[first : first + step], piece.reshape(-1).data
                 cuts = (np.flatnonzero(np.diff(own) != width) + 1).tolist()
@@ -80,7 +81,9 @@ class PackedCalls:
 
     def to_dask(self) -> da.Array:
         calls = generate_calls(functools.partial(PackedCalls.read, self), *self.shape)
-        return with_source(calls, self)
+        # Each scattered row of a remote file would be a request.
+        is_local = isinstance(self.packed.filesystem, LocalFileSystem)
+        return with_source(calls, self) if is_local else calls
 
     def read(self, loci: np.ndarray, samples: np.ndarray) -> np.ndarray:
         """(loci, samples, 2)."""

@@ -164,10 +164,8 @@ class Scanner:
         cut for all.
         """
         individuals, population = self.individuals, self.aligned.population
-        levers, scanned = (
-            np.linalg.norm(individuals.levers, axis=1),
-            np.flatnonzero(self.is_scanned),
-        )
+        levers = np.linalg.norm(individuals.levers, axis=1)
+        scanned = np.flatnonzero(self.is_scanned)
         usual = scanned[levers[scanned] ** 2 < _SLIGHT_LEVERAGE]
         if not self.may_sample or not len(usual):
             return [], [], None

@@ -94,3 +94,11 @@ def test_part_of_a_fileset_is_not_read_as_the_whole(tmp_path):
     (tmp_path / "a.bed").write_bytes(b"\x6c\x1b\x01")
     with pytest.raises(OSError, match="cut short"):
         opened["call_genotype"].compute()
+
+
+def test_two_copies_of_one_cohort_have_one_name_so_that_a_search_resumes():
+    cohort = kinxr.simulate_cohort(30, 50)
+    with dask.config.set(ALWAYS), read_once(cohort) as first, read_once(cohort) as second:
+        assert first["call_genotype"].data.name == second["call_genotype"].data.name
+        with read_once(kinxr.simulate_cohort(30, 50, seed=1)) as other:
+            assert other["call_genotype"].data.name != first["call_genotype"].data.name
