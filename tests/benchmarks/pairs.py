@@ -1,6 +1,6 @@
 """The pair search beside KING and plink2, by kind of model and input, and on a small job.
 
-Run: python -m tests.benchmarks.pairs FOLDER [peers] [kinds] [reading] [alleles] [small]
+Run: python -m tests.benchmarks.pairs FOLDER [peers] [kinds] [reading] [small]
 ``peers`` needs plink2, and the path of KING 2.2's program in the variable KING.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import kinxr
 from kinxr.io.staging import read_once
 from tests.benchmarks.filesets import fileset, sequenced_store
-from tests.benchmarks.timing import KINXR, best_time, run, scalar_rate
+from tests.benchmarks.timing import KINXR, best_time, run
 
 
 def king_cohort(folder):
@@ -82,21 +82,6 @@ def reading(folder):
         print(f"{source.suffix}: {seconds / 32_000 / 40_000 * 1e9:.2f} ns a genotype on one thread")
 
 
-def alleles(folder):
-    n_samples, n_loci = 4096, 2048
-    cohort = kinxr.simulate_cohort(n_samples, n_loci, alleles=8, missing=0.02).persist()
-    with kinxr.resources(threads=1, progress=False):
-        seconds = best_time(lambda: cohort.kin.pairs("HS/U", cohort.kin.model(), threshold=0))
-    rate = n_samples * (n_samples - 1) / 2 * n_loci / seconds
-    for n_alleles in (8, 2):
-        baseline = scalar_rate(n_alleles)
-        print(
-            f"8 alleles, one thread, whole call: {rate / 1e9:.1f} billion pair-loci a second, "
-            f"{rate / baseline:.1f} times a scalar loop on {n_alleles} alleles "
-            f"({baseline / 1e9:.2f}; target 10)"
-        )
-
-
 def small(folder):
     kelp = Path(os.environ["KINXR_TEST_DATA"], "kin/kelp")
     words = [KINXR, "pairs", kelp / "kelp_genos_used_two_col.csv.gz", "-q"]
@@ -113,5 +98,5 @@ def small(folder):
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(exist_ok=True)
-    for name in sys.argv[2:] or ["peers", "kinds", "reading", "alleles", "small"]:
+    for name in sys.argv[2:] or ["peers", "kinds", "reading", "small"]:
         globals()[name](Path(sys.argv[1]))

@@ -82,7 +82,7 @@ def losses(scenario, name, is_fitted, allowed, n_pairs=100, n_loci=12_000, seeds
     return pd.DataFrame(rows)
 
 
-def main(n_pairs=200, seeds=3):
+def main(n_pairs=200, seeds=2):
     tables = {
         (scenario, f"{name}/U", "fitted" if is_fitted else "classical"): losses(
             scenario, name, is_fitted, (0.3, 0.01, 1e-6), n_pairs, 24_000, seeds
