@@ -24,17 +24,22 @@ class _Seen:
     copy keeps those strings alive, so that no others can come to have the same addresses.
     """
 
-    key: tuple[tuple[int, ...], bytes]
     copy: np.ndarray
     results: dict[tuple[object, ...], np.ndarray] = field(default_factory=dict)
     name: object = field(default_factory=object)
 
     @classmethod
     def of(cls, array: np.ndarray) -> "_Seen":
-        key = (array.shape, array.tobytes())
-        if (found := next((own for own in list(_seen) if own.key == key), None)) is None:
-            _seen.append(found := cls(key, array.copy()))
+        alike = (own for own in list(_seen) if own.copy.shape == array.shape)
+        if (found := next((own for own in alike if own._is(array)), None)) is None:
+            _seen.append(found := cls(array.copy()))
         return found
+
+    def _is(self, array: np.ndarray) -> bool:
+        pieces = (
+            slice(at, at + _WORTH_REMEMBERING) for at in range(0, len(array), _WORTH_REMEMBERING)
+        )
+        return all(self.copy[own].tobytes() == array[own].tobytes() for own in pieces)
 
 
 _seen: deque[_Seen] = deque(maxlen=_REMEMBERED)

@@ -19,7 +19,7 @@ TABLE_BYTES = 24
 """What one cell takes: its chance given each number of shared copies."""
 SEARCH_BYTES = (TABLE_BYTES, 52)
 INSPECTION_BYTES = (220, 100)
-_ALLELE_BYTES, _UNCERTAIN_LOCUS_BYTES = 70, 900
+_ALLELE_BYTES, _UNCERTAIN_LOCUS_BYTES = 110, 900
 _MANY_ALLELES = 20
 
 
