@@ -218,9 +218,10 @@ class _Comparison:
         listing.attrs |= null.attrs | {"seed": seed}
         if null.departs:
             users = "the threshold, its rates and p_unrelated use" if chooses_threshold else ""
+            how = f"is {null.scale:.2f} times as wide" if null.scale > 1 else "lies higher"
             notice(
-                f"Unrelated pairs do not fit theory (their spread is {null.scale:.2f} times as "
-                f"wide), so {users or 'p_unrelated uses'} the observed one."
+                f"Unrelated pairs do not fit theory (their spread {how}), so "
+                f"{users or 'p_unrelated uses'} the observed one."
             )
         return null
 
