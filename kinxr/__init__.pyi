@@ -26,6 +26,8 @@ from .kinship.frame import pair_frame as pair_frame
 from .kinship.matrix import log_lr as log_lr
 from .kinship.pairs import pairs as pairs
 from .kinship.pairs import write_pairs as write_pairs
+from .kinship.parentage.table import describe_parents as describe_parents
+from .kinship.parents import parents as parents
 from .kinship.quality import QualityControl as QualityControl
 from .kinship.quality import qc as qc
 from .kinship.relate import probabilities_table as probabilities_table

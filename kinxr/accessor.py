@@ -51,6 +51,7 @@ class KinAccessor:
     prune_ld = _Method()
     qc = _Method()
     classify = _Method()
+    parents = _Method()
     planted_pairs = _Method()
     with_samples = _Method()
     associate = _Method()

@@ -15,6 +15,7 @@ from kinxr.cli.data import append, convert, export, info
 from kinxr.cli.fit import fit
 from kinxr.cli.kin import frequencies, matrix, pairs
 from kinxr.cli.linkage import prune, relate
+from kinxr.cli.parents import parents
 from kinxr.cli.power import design, power
 from kinxr.io.temporary import stop_signals
 from kinxr.messages import KinxrError, command_line, each_notice_once, logger
@@ -22,7 +23,7 @@ from kinxr.version import __version__
 
 _SECTIONS = {
     "Start here": [demo, info],
-    "Kin": [classify, qc, fit, pairs, relate, matrix],
+    "Kin": [classify, parents, qc, fit, pairs, relate, matrix],
     "Error rates and panels": [power, design, frequencies, prune],
     "Association": [assoc],
     "Files": [convert, append, export],

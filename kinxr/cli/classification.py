@@ -9,6 +9,7 @@ from kinxr.cli.groups import Decorator, command, stacked
 from kinxr.cli.model_options import (
     RELATIONSHIPS,
     Modelling,
+    age_options,
     check_options,
     fitting_options,
     seed_option,
@@ -68,17 +69,7 @@ def qc(**arguments: Any) -> None:
 
 
 @command
-@click.option(
-    "--birth-year", metavar="COLUMN",
-    help="Years or dates of birth, or none.  [default: a column named birth_year]",
-)  # fmt: skip
-@click.option(
-    "--min-parent-age", metavar="YEARS", default=1.0, show_default=True,
-    help="The least gap between the birth years of a parent and its offspring.",
-)  # fmt: skip
-@click.option(
-    "--max-parent-age", metavar="YEARS", type=float, help="The greatest.  [default: no limit]"
-)
+@age_options
 @click.option(
     "--strata", metavar="COLUMN", multiple=True,
     help="Count comparisons and kin by this column. Repeatable.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kinxr
-from kinxr.cli.groups import Decorator, choice, given, option, option_group
+from kinxr.cli.groups import Decorator, choice, given, option, option_group, stacked
 from kinxr.models import ERROR_MODELS
 
 if TYPE_CHECKING:
@@ -72,13 +72,29 @@ _MAP = {
     ),
 }  # fmt: skip
 
-_CHECKS = {
+_SEXES = {
     "sex": option(
         "--sex", metavar="COLUMN", help="Recorded sexes, or none.  [default: a column named sex]"
     ),
     "sex_codes": option(
         "--sex-codes", metavar="CODES", help="What numbered sexes mean, such as 1=F,2=M,3=U."
     ),
+}  # fmt: skip
+sex_options = stacked(*(own(heading="Options") for own in _SEXES.values()))
+age_options = stacked(
+    click.option(
+        "--birth-year", metavar="COLUMN",
+        help="Years or dates of birth, or none.  [default: a column named birth_year]",
+    ),
+    click.option(
+        "--min-parent-age", metavar="YEARS", default=1.0, show_default=True,
+        help="The least gap between the birth years of a parent and its offspring.",
+    ),
+    click.option(
+        "--max-parent-age", metavar="YEARS", type=float, help="The greatest.  [default: no limit]"
+    ),
+)  # fmt: skip
+_CHECKS = _SEXES | {
     "min_locus_call_rate": option(
         "--min-locus-call-rate", metavar="RATE", type=float,
         help="Set aside loci called less often.  [default: half the median]",

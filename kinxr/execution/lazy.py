@@ -104,6 +104,11 @@ def gather_named(values: Mapping[str, Array]) -> Lazy[dict[str, np.ndarray]]:
     return named_call("gather", _named, list(values), *values.values())
 
 
+def together(first: Lazy[A], second: B) -> Lazy[tuple[A, B]]:
+    """Two values as the one that a set of tasks shares."""
+    return named_call("gather", _paired, first, second)
+
+
 def after(earlier: Lazy[object], value: Lazy[T]) -> Lazy[T]:
     """A value that waits for other work, so that what uses it does not share memory with that."""
     return named_call("wait", _first, value, earlier)
@@ -111,6 +116,10 @@ def after(earlier: Lazy[object], value: Lazy[T]) -> Lazy[T]:
 
 def _listed(*values: T) -> list[T]:
     return list(values)
+
+
+def _paired(first: A, second: B) -> tuple[A, B]:
+    return first, second
 
 
 def _named(names: list[str], *values: np.ndarray) -> dict[str, np.ndarray]:

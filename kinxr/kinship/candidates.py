@@ -9,7 +9,7 @@ import numpy as np
 
 from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.budget import process_memory
-from kinxr.execution.lazy import Lazy, call, gather
+from kinxr.execution.lazy import Lazy, call, gather, together
 from kinxr.execution.runner import compute, persist
 from kinxr.fitting.class_thresholds import ClassThresholds
 from kinxr.fitting.classes import CLASSES, FS, MZ
@@ -230,11 +230,11 @@ class Scanner:
         """The classes' own ratios are quick to score, and leave few pairs for the whole surface."""
         aligned, logs = self.aligned, np.empty((len(pairs), len(CLASSES)))
         are_alike = not (aligned.settings.has_individuals or is_uncertain(aligned.cohort))
-        shared = call(_together, self.scorer, are_alike)
+        shared = together(self.scorer, are_alike)
         over_batches("Sifting", _sift_batch, aligned, shared, pairs, logs, resumable=True)
         pairs = pairs[self._surfaces(pairs, logs, np.zeros(len(pairs)))[1]]
-        rows, shared = np.empty((len(pairs), len(KAPPAS) + 4)), call(_together, self.scorer, KAPPAS)
-        over_batches("Scoring", _score_batch, aligned, shared, pairs, rows, resumable=True)
+        rows, whole = np.empty((len(pairs), len(KAPPAS) + 4)), together(self.scorer, KAPPAS)
+        over_batches("Scoring", _score_batch, aligned, whole, pairs, rows, resumable=True)
         surfaces, admitted = self._surfaces(pairs, rows[:, :-4], rows[:, -4])
         return Scored(pairs, surfaces, rows[:, -3:].astype(np.int32)).only(admitted)
 
@@ -272,10 +272,6 @@ def _in_scale(scorer: PairScorer, block: PairBlock, rough: np.ndarray) -> np.nda
     x, y = logs[pairs[known]].mean(axis=1), np.log(information[known]) / 2
     logs, x = logs - x.mean(), x - x.mean()
     return np.exp(y.mean() + logs * (x @ y + 1e-2) / (x @ x + 1e-2))
-
-
-def _together(scorer: PairScorer, other: Any) -> tuple[PairScorer, Any]:
-    return scorer, other
 
 
 def _sift_batch(shared: tuple[PairScorer, bool], batch: PairBatch) -> np.ndarray:

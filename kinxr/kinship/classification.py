@@ -10,7 +10,7 @@ import xarray as xr
 
 from kinxr.checks import as_names, check_number, check_rate
 from kinxr.cohorts.columns import sample_groups
-from kinxr.cohorts.life_records import SexCodes, read_birth_years, read_sexes
+from kinxr.cohorts.life_records import SexCodes
 from kinxr.fitting.classes import CLASSES, HS, NAMES, UNRELATED, ClassRule
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.counts import Counts
@@ -112,21 +112,15 @@ def classify(
         check_rate("largest false share", max_false_share)
     if hs_threshold is not None:
         check_number("threshold for HS/HAN", hs_threshold)
-    sexes, sex = read_sexes(cohort, sex, sex_codes)
-    years, birth_year = read_birth_years(cohort, birth_year)
-    life = LifeHistory(
-        sexes, years, min_parent_age, np.inf if max_parent_age is None else max_parent_age
+    life, settings = LifeHistory.read(
+        cohort, sex, sex_codes, birth_year, min_parent_age, max_parent_age
     )
     columns = as_names(strata)
     labels = pd.DataFrame(
-        {name: sample_groups(cohort, name) for name in columns}, range(len(sexes))
+        {name: sample_groups(cohort, name) for name in columns}, range(len(life.sexes))
     )
-    settings: dict[str, Any] = {"sex": sex, "birth_year": birth_year, "strata": columns or None}
+    settings |= {"strata": columns or None}
     settings |= {"hs_threshold": hs_threshold, "max_false_share": max_false_share}
-    if birth_year:
-        settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
-    elif (min_parent_age, max_parent_age) != (1, None):
-        raise KinxrError("A parent's ages need birth years. Name their column with --birth-year.")
     with inspected(cohort, model, life, plan) as found:
         quality, thresholds = summarise(found, plan, settings), found.scanner.thresholds
         listings = {

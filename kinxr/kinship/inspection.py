@@ -31,14 +31,12 @@ from kinxr.kinship.life_history import LifeHistory
 from kinxr.messages import KinxrError, each_notice_once
 from kinxr.models import build
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
-from kinxr.models.individuals import Individuals
 from kinxr.models.ratios import parse_ratios
 from kinxr.models.schema import as_model
 from kinxr.models.settings import LEVEL
 from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.individuals import IndividualScorer
+from kinxr.scoring.individuals import individuals_of
 from kinxr.scoring.reducers import candidates
-from kinxr.scoring.scorer import PairScorer
 
 DUPLICATE = "duplicate"
 
@@ -173,7 +171,7 @@ def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner
     aligned, filters = AlignedCohort.of(cohort, model, individual=True), plan.filters
     ratios = parse_ratios([TESTS[HS], *TESTS], model)
     scorer = persist("Making tables", aligned.lazy_scorer(ratios, for_rates=True))
-    individuals = call(_individuals, scorer).compute()
+    individuals = call(individuals_of, scorer).compute()
     samples = check_samples(
         aligned, scorer, individuals, filters.min_sample_call_rate, filters.keep_samples
     )
@@ -183,11 +181,6 @@ def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner
     is_usable = ~samples["reason"].isin(UNUSABLE).to_numpy()
     options = plan.seed, plan.screen is None
     return Scanner(aligned, scorer, individuals, thresholds, is_usable, n_called, *options), samples
-
-
-def _individuals(scorer: PairScorer) -> Individuals:
-    assert isinstance(scorer, IndividualScorer)
-    return scorer.individual.individuals
 
 
 def _are_copies(scanner: Scanner, scored: Scored, inheritance: Inheritance) -> np.ndarray:

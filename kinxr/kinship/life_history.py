@@ -3,10 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from kinxr.cohorts.life_records import UNKNOWN
+from kinxr.cohorts.life_records import UNKNOWN, SexCodes, read_birth_years, read_sexes
 from kinxr.fitting.classes import HS
 from kinxr.fitting.mixture.components import DEGREES
 from kinxr.messages import KinxrError
@@ -27,9 +29,38 @@ class LifeHistory:
         if not (all(isinstance(age, Real) for age in ages) and 0 <= ages[0] <= ages[1]):
             raise KinxrError(f"A parent's age cannot run from {ages[0]} to {ages[1]}.")
 
+    @classmethod
+    def read(
+        cls,
+        cohort: xr.Dataset,
+        sex: str | None,
+        sex_codes: SexCodes | None,
+        birth_year: str | None,
+        min_parent_age: float,
+        max_parent_age: float | None,
+    ) -> tuple["LifeHistory", dict[str, Any]]:
+        """From a cohort's columns, with the settings that a result records."""
+        sexes, sex = read_sexes(cohort, sex, sex_codes)
+        years, birth_year = read_birth_years(cohort, birth_year)
+        oldest = np.inf if max_parent_age is None else max_parent_age
+        life = cls(sexes, years, min_parent_age, oldest)
+        settings: dict[str, Any] = {"sex": sex, "birth_year": birth_year}
+        if birth_year:
+            settings |= {"min_parent_age": min_parent_age, "max_parent_age": max_parent_age}
+        elif (min_parent_age, max_parent_age) != (1, None):
+            raise KinxrError(
+                "A parent's ages need birth years. Name their column with --birth-year."
+            )
+        return life, settings
+
     def allows(self, name: str, pairs: np.ndarray) -> np.ndarray:
         """Whether the birth years of each pair permit a relationship."""
         return self._allows(name, np.ptp(self.years[pairs], axis=1))
+
+    def may_precede(self, parents: np.ndarray, offspring: np.ndarray) -> np.ndarray:
+        """Whether each of the first samples was born when it could be a parent of the second."""
+        gaps = self.years[offspring] - self.years[parents]
+        return ~(gaps < 0) & self._allows("PO", gaps)
 
     def allowed_classes(self, gaps: np.ndarray) -> np.ndarray:
         """(gaps, 2, ``DEGREES``): whether a class is possible, and whether its namesake is."""

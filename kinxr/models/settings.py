@@ -43,8 +43,13 @@ Real pairs differ by as much through remote ancestors, which no class describes.
 PRIOR_PAIRS = 0.5
 """A guess at how common a class is weighs as much as this many pairs, as in Jeffreys's prior."""
 
+PRIOR_OFFSPRING = 2.0
+"""A guess at how often parents are sampled, or rightly recorded, weighs as much as this many
+offspring. It is Jeffreys's prior for the four cases of a mother and a father."""
+
 UNUSUAL = 0.01
-"""The share of a class that is guessed to have related parents, or errors that the model lacks."""
+"""The share of a class that is guessed to have related parents, or errors that the model lacks.
+As many recorded parents are guessed to be wrong."""
 
 SHAPE_DOUBT = (1.0, 0.03)
 """The prior SDs of the logs of the variance and of the mean of what kin share. Most genomes give a

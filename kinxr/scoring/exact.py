@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.execution.lazy import Lazy, call
+from kinxr.execution.lazy import Lazy, together
 from kinxr.execution.runner import Shared, run_tasks
 from kinxr.models.ratios import Ratio, combine_all, terms_of
 from kinxr.rates.empirical_null import EmpiricalNull
@@ -45,13 +45,9 @@ class Exact:
     def run(self, aligned: AlignedCohort, scorer: Lazy[PairScorer], pairs: np.ndarray) -> PairTable:
         """In the order listed. A pair whose members share no population is left unscored."""
         table = PairTable.unscored(pairs, self.ratios)
-        shared = call(_together, scorer, self)
+        shared = together(scorer, self)
         over_batches("Scoring", _score_batch, aligned, shared, pairs, table.rows, resumable=True)
         return table
-
-
-def _together(scorer: PairScorer, exact: Exact) -> tuple[PairScorer, Exact]:
-    return scorer, exact
 
 
 def _score_batch(shared: tuple[PairScorer, Exact], batch: PairBatch) -> np.ndarray:

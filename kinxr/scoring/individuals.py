@@ -252,6 +252,10 @@ def individual_genotypes(scorer: PairScorer) -> IndividualGenotypes:
     )
 
 
+def individuals_of(scorer: PairScorer) -> Individuals:
+    return individual_genotypes(scorer).individuals
+
+
 class Worth:
     """How many typical calls one of each sample's is worth, strip by strip.
 

@@ -63,7 +63,7 @@ class PairBlock:
 
 @dataclass(frozen=True)
 class PairBatch:
-    """Listed pairs of one population, among few enough samples to read at once."""
+    """Listed pairs or trios of one population, among few enough samples to read at once."""
 
     population: int
     pairs: np.ndarray
@@ -93,8 +93,8 @@ def count_pairs(blocks: list[PairBlock]) -> int:
 
 def population_of_pairs(population: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Each pair's, or -1 where its members have none in common."""
-    first, second = population[pairs.T]
-    return np.where(first == second, first, -1)
+    own = population[pairs.T]
+    return np.where((own == own[0]).all(axis=0), own[0], -1)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,14 @@ import numpy as np
 
 from kinxr.kernels.scoring.coupling import Weights, add_pair_logs, pair_ratios
 from kinxr.kernels.scoring.sharing import pack_called
-from kinxr.kernels.scoring.weights import Faults, residuals, sharing_weights, weighted_states
+from kinxr.kernels.scoring.weights import (
+    Faults,
+    Inherited,
+    inheritance_weights,
+    residuals,
+    sharing_weights,
+    weighted_states,
+)
 from kinxr.models.individuals import IndividualGenotypes, Strip
 
 _STRIP_GENOTYPES = 381  # 128 SNPs, whose ratios seldom multiply beyond the range of a float
@@ -44,6 +51,9 @@ class WeighedStrip:
             own = slice(first, first + _PAIRS_AT_ONCE)
             ratios = self.ratios(np.ascontiguousarray(columns[:, own]), both_copies)
             logs[own] += np.column_stack([mixed_logs(ratios, by).sum(axis=0) for by in kappas])
+
+    def inherited(self) -> Inherited:
+        return inheritance_weights(self._evidence, self._faults)
 
     def factors(self, kappas: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """(loci, features, samples), whose product for two samples with equal priors is their ratio

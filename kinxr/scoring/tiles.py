@@ -88,7 +88,7 @@ def _cut(block: PairBlock, chunks: Sequence[int], edge: int) -> Iterator[PairBlo
 
 @dataclass(frozen=True)
 class Batching:
-    """Cuts listed pairs into batches that read few chunks."""
+    """Cuts listed pairs or trios into batches that read few chunks."""
 
     population: np.ndarray
     most_samples: int
@@ -102,15 +102,17 @@ class Batching:
     def cut(self, pairs: np.ndarray) -> tuple[list[np.ndarray], list[PairBatch]]:
         """The rows of each batch, and the batches, of the pairs that can be scored."""
         population = population_of_pairs(self.population, pairs)
-        region = np.sort(pairs, axis=1) // (self.most_samples // 2)
-        order = np.lexsort((pairs[:, 0], region[:, 1], region[:, 0], population))
+        # An offspring's trios have members in common, so they stay together.
+        ends = np.sort(pairs, axis=1) if (width := pairs.shape[1]) == 2 else pairs[:, :1]
+        region = ends // (self.most_samples // 2)
+        order = np.lexsort((pairs[:, 0], *region.T[::-1], population))
         order, parts = order[population[order] >= 0], []
         while len(order):
             rows = order[:_BATCH_PAIRS]
             rows = rows[population[rows] == population[rows[0]]]
             first_use = np.sort(np.unique(pairs[rows], return_index=True)[1])
             if len(first_use) > self.most_samples:
-                rows = rows[: first_use[self.most_samples] // 2]
+                rows = rows[: first_use[self.most_samples] // width]
             parts.append(rows)
             order = order[len(rows) :]
         return parts, [PairBatch(int(population[rows[0]]), pairs[rows]) for rows in parts]

@@ -1,0 +1,149 @@
+"""The table of parents: each offspring's likeliest, their rivals, and what the records say."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kinxr.cohorts.life_records import UNKNOWN
+from kinxr.kinship.labelling import annotate
+from kinxr.kinship.parentage.posterior import UNLISTED, UNSAMPLED, Hypotheses
+from kinxr.kinship.parentage.roster import SEXES, SIDES, Roster
+from kinxr.models.settings import SURE
+from kinxr.scoring.trios import TrioScorer
+
+_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Assignments:
+    """The probabilities of the hypotheses, whose parents are samples and are turned to agree."""
+
+    roster: Roster
+    offspring: np.ndarray
+    parents: np.ndarray
+    chances: np.ndarray
+    is_turned: np.ndarray
+
+    @classmethod
+    def of(
+        cls, roster: Roster, links: np.ndarray, rows: Hypotheses, chances: np.ndarray
+    ) -> "Assignments":
+        """Without sexes, a parent is as likely a mother as a father. So that its probability is not
+        halved, each member of an offspring's likeliest couple keeps one side throughout."""
+        offspring = roster.offspring[rows.offspring]
+        parents = np.append(links[:, 1], [UNLISTED, UNSAMPLED])[rows.parents]
+        has_parent = parents.max(axis=1) >= 0
+        order = np.lexsort((parents[:, 0], -parents.clip(None, 0)[:, 0], -chances.round(12),
+                            ~has_parent, offspring))  # fmt: skip
+        best = parents[order[rows.starts]][rows.offspring]
+        is_turned = ((parents[:, ::-1] == best) & (best >= 0)).any(axis=1)
+        is_turned &= (parents[:, 0] != parents[:, 1]) & (best[:, 0] != best[:, 1])
+        parents = np.where(is_turned[:, None], parents[:, ::-1], parents)
+        if roster.selfing:  # one sampled parent is then the seed's or the pollen's alike
+            is_late = (best[:, 0] == best[:, 1]) & (parents[:, 1] == best[:, 0])
+            parents = np.where(is_late[:, None], parents[:, ::-1], parents)
+        return cls(roster, offspring, parents, chances, is_turned)
+
+    def _total(self, rows: np.ndarray) -> np.ndarray:
+        """For each sample, the probability of some of its rows."""
+        totals = np.bincount(self.offspring, self.chances * rows, len(self.roster.population))
+        return np.where(self.roster.population >= 0, totals.round(_DIGITS), np.nan)
+
+    def _likeliest(self, side: int, rows: np.ndarray) -> np.ndarray:
+        """For each sample, the likeliest parent on one side among some rows."""
+        size = len(self.roster.population)
+        keys = self.offspring[rows] * (size + 1) + self.parents[rows, side] + 1
+        keys, at = np.unique(keys, return_inverse=True)
+        order = np.argsort(-np.bincount(at, self.chances[rows]).round(12), kind="stable")
+        offspring, parents = np.divmod(keys[order], size + 1)
+        found, (own, first) = np.full(size, UNSAMPLED), np.unique(offspring, return_index=True)
+        found[own] = parents[first] - 1
+        return found
+
+    def table(self, scorer: TrioScorer, ids: np.ndarray, names: np.ndarray) -> pd.DataFrame:
+        """A row for each sample, given the (samples, ``SIDES``) names of the recorded parents."""
+        labels, listed = np.append(ids.astype(object), ""), self.parents != UNLISTED
+        best = np.column_stack([self._likeliest(side, listed[:, side]) for side in range(2)])
+        agrees = self.parents == best[self.offspring]
+        table = pd.DataFrame({"offspring": labels[:-1]})
+        table[list(SIDES)] = labels[best]
+        for side, name in enumerate(SIDES):
+            table[f"p_{name}"] = self._total(agrees[:, side])
+        table["p_couple"] = self._total(agrees.all(axis=1))
+        for side, name in enumerate(SIDES):
+            own = self.parents[:, side]
+            second = self._likeliest(side, (own >= 0) & ~agrees[:, side])
+            table[f"{name}_runner_up"] = labels[second]
+            table[f"p_{name}_runner_up"] = self._total((own == second[self.offspring]) & (own >= 0))
+        table = table.assign(**self._mismatches(scorer, best), note="")
+        turned = self._total(self.is_turned) / self._total(self.parents.max(axis=1) >= 0).clip(1e-9)
+        is_unsure = (turned > 1 - SURE) & (best.max(axis=1) >= 0) & (best[:, 0] != best[:, 1])
+        annotate(table, is_unsure, "which parent is the mother is not known")
+        annotate(table, (best[:, 0] == best[:, 1]) & (best[:, 0] >= 0), "selfed")
+        annotate(table, self._total(~listed.all(axis=1)) > 0.5, "too few loci to tell")
+        for side in range(2):
+            self._check_records(table, side, best, names[:, side])
+        return table[[*table.columns.drop("note"), "note"]]
+
+    def _mismatches(self, scorer: TrioScorer, best: np.ndarray) -> dict[str, np.ndarray]:
+        own, counts = self.roster.offspring, np.zeros((len(best), 4), np.int64)
+        parents = np.where(best[own] >= 0, best[own], own[:, None])
+        counts[own] = scorer.mismatches(np.column_stack([own, parents]))
+        names = ["n_loci", *(f"n_mismatch_{name}" for name in (*SIDES, "couple"))]
+        return dict(zip(names, counts.T, strict=True))
+
+    def _check_records(
+        self, table: pd.DataFrame, side: int, best: np.ndarray, names: np.ndarray
+    ) -> None:
+        name, recorded = SIDES[side], self.roster.recorded[:, side]
+        sexes = self.roster.life.sexes[best[:, side]]
+        is_missexed = (best[:, side] >= 0) & ~np.isin(sexes, [UNKNOWN, SEXES[side]])
+        is_missexed &= best[:, 0] != best[:, 1]
+        annotate(table, is_missexed, f"the {name} is recorded as the other sex")
+        if (names != "").any():
+            is_parent = (self.parents == recorded[self.offspring, None]).any(axis=1)
+            chances = np.where(recorded >= 0, self._total(is_parent), np.nan)
+            table[f"recorded_{name}"], table[f"p_recorded_{name}"] = names, chances
+            annotate(table, chances < 1 - SURE, f"the genotypes contradict the recorded {name}")
+
+    def attrs(self, table: pd.DataFrame) -> dict[str, Any]:
+        """What the rows of the offspring that were asked for come to."""
+        found: dict[str, Any] = {"offspring_used": int(table["p_couple"].notna().sum())}
+        wrong = 0.0
+        for side, name in enumerate(SIDES):
+            is_assigned = table[name] != ""
+            wrong += (1 - table.loc[is_assigned, f"p_{name}"]).sum()
+            sampled = self._total(self.parents[:, side] != UNSAMPLED)[self.roster.is_wanted]
+            found[f"{name}s_assigned"] = int(is_assigned.sum())
+            found[f"{name}s_sampled_share"] = round(float(np.nanmean(sampled)), 4)
+            if len(chances := table.get(f"p_recorded_{name}", pd.Series()).dropna()):
+                found[f"{name}s_recorded"] = len(chances)
+                found[f"{name}s_contradicted"] = int((chances < 1 - SURE).sum())
+                found[f"{name}s_recorded_wrong_share"] = round(float(1 - chances.mean()), 4)
+        return found | {"expected_wrong": round(float(wrong), 3)}
+
+
+def describe_parents(table: pd.DataFrame) -> list[str]:
+    """A few sentences on the result of ``parents``."""
+    attrs, lines = table.attrs, []
+    for name in SIDES:
+        lines.append(
+            f"Assigned a {name} to {attrs[f'{name}s_assigned']:,} of {len(table):,} offspring. "
+            f"About {attrs[f'{name}s_sampled_share']:.0%} have a {name} among the candidates."
+        )
+    lines.append(f"About {attrs['expected_wrong']:.1f} of these assignments should be wrong.")
+    for name in SIDES:
+        if f"{name}s_recorded" in attrs:
+            lines.append(
+                f"The genotypes contradict {attrs[f'{name}s_contradicted']:,} of "
+                f"{attrs[f'{name}s_recorded']:,} recorded {name}s. For about "
+                f"{attrs[f'{name}s_recorded_wrong_share']:.1%} of those offspring, the {name} is "
+                "another."
+            )
+    if n_unsure := int(table["note"].str.contains("which parent").sum()):
+        lines.append(
+            f"For {n_unsure:,} offspring, no recorded sex says which parent is the mother."
+        )
+    return lines

@@ -1,0 +1,88 @@
+"""The exact Λ of an offspring with one or two of its possible parents, against none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinxr.execution.lazy import Lazy, together
+from kinxr.execution.progress import steps
+from kinxr.kernels.scoring.trios import N_PARTIAL, add_link_logs, add_trio_logs
+from kinxr.scoring.aligned import AlignedCohort
+from kinxr.scoring.exact import over_batches
+from kinxr.scoring.individuals import individual_genotypes
+from kinxr.scoring.pair_sets import PairBatch
+from kinxr.scoring.scorer import STATE_ALLELES, PairScorer
+from kinxr.scoring.strips import weighed_strips
+
+PARENT, RELATIVES = 0, slice(1, N_PARTIAL + 1)
+"""The columns of Λ for what the last member is: a parent, and each kind of parent's relative."""
+FULL_SIB, SAME, SELFED = range(N_PARTIAL + 1, N_PARTIAL + 4)
+"""And the offspring's full sib, its duplicate, and both its parents."""
+OF_PARENT = FULL_SIB + 1
+"""For a trio, the column of the third member's own Λ as an offspring of the second."""
+
+_IMPOSSIBLE = -1e9  # so that differences stay finite
+
+
+@dataclass(frozen=True)
+class TrioScorer:
+    """Its rows of samples begin with the offspring."""
+
+    aligned: AlignedCohort
+    scorer: Lazy[PairScorer]
+
+    def links(self, pairs: np.ndarray) -> np.ndarray:
+        """(pairs, columns to ``SELFED``)."""
+        return self._run("Scoring parents", _logs, pairs, SELFED + 1)
+
+    def couples(self, trios: np.ndarray) -> np.ndarray:
+        return self._run("Scoring couples", _logs, trios, 1)[:, PARENT]
+
+    def mates(self, trios: np.ndarray) -> np.ndarray:
+        """(trios, columns to ``OF_PARENT``), where the second member is a parent throughout."""
+        return self._run("Scoring relatives", _logs, trios, OF_PARENT + 1)
+
+    def mismatches(self, trios: np.ndarray) -> np.ndarray:
+        """(trios, 4): the offspring's clear calls, and those that the second member, the third and
+        the two together cannot have given it. The offspring itself stands for an absent parent."""
+        return self._run("Counting mismatches", _mismatches, trios, 4).astype(np.int64)
+
+    def _run(
+        self,
+        description: str,
+        function: Callable[[tuple[PairScorer, int], PairBatch], np.ndarray],
+        rows: np.ndarray,
+        width: int,
+    ) -> np.ndarray:
+        out, shared = np.zeros((len(rows), width)), together(self.scorer, width)
+        return over_batches(description, function, self.aligned, shared, rows, out, resumable=True)
+
+
+def _logs(shared: tuple[PairScorer, int], batch: PairBatch) -> np.ndarray:
+    scorer, width = shared
+    genotypes, logs = individual_genotypes(scorer), np.zeros((len(batch), width))
+    add = add_link_logs if len(batch.columns) == 2 else add_trio_logs
+    for block in steps(scorer.blocks):
+        for strip in weighed_strips(genotypes, batch.population, block, batch.samples):
+            add(logs, strip.inherited(), batch.columns)
+    return np.maximum(logs, _IMPOSSIBLE)
+
+
+def _mismatches(shared: tuple[PairScorer, int], batch: PairBatch) -> np.ndarray:
+    counts = np.zeros((shared[1], len(batch)))
+    for _, states in shared[0].states_in_batch(batch):
+        for first in range(0, len(states), 64):
+            own, *parents = (STATE_ALLELES[states[first : first + 64, c]] for c in batch.columns)
+            mother, father = (
+                (own == one[..., :1]) | (own == one[..., 1:]) | (one[..., :1] < 0)
+                for one in parents
+            )
+            fits = [
+                mother.any(axis=2),
+                father.any(axis=2),
+                (mother & father[..., ::-1]).any(axis=2),
+            ]
+            is_called = own[..., 0] >= 0
+            counts += np.sum([is_called, *(is_called & ~one for one in fits)], axis=1)
+    return counts.T
