@@ -107,7 +107,7 @@ def parents(
             reasons = _set_aside(aligned, scorer, counts.n_called, used)
             population = np.where(reasons == "", aligned.population, -1)
             roster = Roster(is_wanted, is_candidate, population, places, life, selfing)
-            assignments = _assign(trios := TrioScorer(aligned, scorer), roster, seed)
+            assignments = _assign(trios := TrioScorer.of(aligned, scorer), roster, seed)
             table = assignments.table(trios, ids, names)
     annotate(table, reasons != "", reasons[reasons != ""])
     table = table[is_wanted].reset_index(drop=True)

@@ -68,6 +68,12 @@ class IndividualScorer(PairScorer):
     def only(self, places: np.ndarray) -> Self:
         return self.of(self.textbook.only(places), self.individual.only(places))
 
+    def without_ancestry(self) -> Self:
+        """Every sample has the cohort's frequencies, and keeps its dropout and inbreeding."""
+        own, samples = self.individual, self.individual.individuals
+        samples = replace(samples, ancestry=samples.ancestry[:, :0], leverage=samples.leverage[:1])
+        return self.of(self.textbook, replace(own, slopes=own.slopes[..., :0], individuals=samples))
+
     def tile(self, tile: PairBlock, precise: bool) -> TileScores:
         kind = TileOfEqualPriors if self.has_equal_priors else TileOfCouplings
         return kind(self, self.individual, tile)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinxr.execution.lazy import Lazy, together
+from kinxr.execution.lazy import Lazy, call, together
 from kinxr.execution.progress import steps
+from kinxr.execution.runner import persist
 from kinxr.kernels.scoring.trios import N_PARTIAL, add_link_logs, add_trio_logs
 from kinxr.scoring.aligned import AlignedCohort
 from kinxr.scoring.exact import over_batches
-from kinxr.scoring.individuals import individual_genotypes
+from kinxr.scoring.individuals import IndividualScorer, individual_genotypes
 from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.scorer import STATE_ALLELES, PairScorer
 from kinxr.scoring.strips import weighed_strips
@@ -31,6 +32,12 @@ class TrioScorer:
 
     aligned: AlignedCohort
     scorer: Lazy[PairScorer]
+
+    @classmethod
+    def of(cls, aligned: AlignedCohort, scorer: Lazy[PairScorer]) -> "TrioScorer":
+        """An offspring has its ancestry from the very parents that are sought. Frequencies of its
+        own would explain their likeness away, so an unsampled parent has the cohort's."""
+        return cls(aligned, persist("Making tables", call(_without_ancestry, scorer)))
 
     def links(self, pairs: np.ndarray) -> np.ndarray:
         """(pairs, columns to ``SELFED``)."""
@@ -57,6 +64,11 @@ class TrioScorer:
     ) -> np.ndarray:
         out, shared = np.zeros((len(rows), width)), together(self.scorer, width)
         return over_batches(description, function, self.aligned, shared, rows, out, resumable=True)
+
+
+def _without_ancestry(scorer: PairScorer) -> PairScorer:
+    assert isinstance(scorer, IndividualScorer)
+    return scorer.without_ancestry()
 
 
 def _logs(shared: tuple[PairScorer, int], batch: PairBatch) -> np.ndarray:
