@@ -16,6 +16,7 @@ from kinxr.io.staging import read_once
 from kinxr.kinship.inspection import inspectable
 from kinxr.kinship.labelling import annotate
 from kinxr.kinship.life_history import LifeHistory
+from kinxr.kinship.parentage.errors import with_errors_of
 from kinxr.kinship.parentage.evidence import Evidence
 from kinxr.kinship.parentage.posterior import posterior
 from kinxr.kinship.parentage.roster import SIDES, Roster, recorded_parents
@@ -31,6 +32,8 @@ from kinxr.scoring.individuals import individuals_of
 from kinxr.scoring.scorer import PairScorer
 from kinxr.scoring.tiles import search_footprint
 from kinxr.scoring.trios import TrioScorer
+
+_ROUNDS = 4
 
 
 def parents(
@@ -107,8 +110,8 @@ def parents(
             reasons = _set_aside(aligned, scorer, counts.n_called, used)
             population = np.where(reasons == "", aligned.population, -1)
             roster = Roster(is_wanted, is_candidate, population, places, life, selfing)
-            assignments = _assign(trios := TrioScorer.of(aligned, scorer), roster, seed)
-            table = assignments.table(trios, ids, names)
+            assignments = _assign(TrioScorer.of(aligned, scorer), roster, seed)
+            table = assignments.table(ids, names)
     annotate(table, reasons != "", reasons[reasons != ""])
     table = table[is_wanted].reset_index(drop=True)
     settings |= {"selfing": int(selfing), "seed": seed, "candidates_used": len(roster.candidates)}
@@ -144,6 +147,10 @@ def _assign(scorer: TrioScorer, roster: Roster, seed: int) -> Assignments:
             "No offspring has a candidate that could be its parent. A candidate must be another "
             "usable sample of its population, and older by --min-parent-age if both have years."
         )
-    links, floors = shortlist(scorer.aligned, scorer.scorer, roster, seed)
-    evidence = Evidence.of(scorer, roster, links, seed)
-    return Assignments.of(roster, links, *posterior(roster, evidence, floors))
+    for _ in range(_ROUNDS):
+        links, floors = shortlist(scorer, roster, seed)
+        rows, chances = posterior(roster, Evidence.of(scorer, roster, links, seed), floors)
+        found = Assignments.of(scorer, roster, links, rows, chances)
+        if (scorer := with_errors_of(scorer, *found.families)) is found.scorer:
+            break
+    return found

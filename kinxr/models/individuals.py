@@ -12,7 +12,7 @@ from kinxr.cohorts.calls import CalledGenotypes
 from kinxr.cohorts.counts import Genotypes
 from kinxr.execution.lazy import Given, Lazy, call, gather_named, node
 from kinxr.kernels.evidence.individuals import call_likelihoods, own_frequencies
-from kinxr.kernels.genotypes import table_starts
+from kinxr.kernels.genotypes import diagonal_cells, table_starts
 from kinxr.kernels.jit import read_only
 from kinxr.models.genotypes import LazyGenotypes
 from kinxr.models.likelihoods import GenotypeWeights
@@ -115,6 +115,15 @@ class IndividualGenotypes:
             slopes=self.slopes[places],
             null=self.null[places],
         )
+
+    def with_errors(self, factor: float) -> "IndividualGenotypes":
+        """Every error is so many times as common, as it is for TGIE at that multiple of a rate."""
+        right, errors = diagonal_cells(self.genotypes.n_genotypes), self.errors * factor
+        errors[:, right] += (1 - factor) * (self.errors[:, right] > 0)
+        genotypes = self.genotypes
+        if isinstance(genotypes, GenotypeWeights):
+            genotypes = replace(genotypes, errors=errors)
+        return replace(self, genotypes=genotypes, errors=errors)
 
     def strips(
         self,

@@ -51,6 +51,10 @@ UNUSUAL = 0.01
 """The share of a class that is guessed to have related parents, or errors that the model lacks.
 As many recorded parents are guessed to be wrong."""
 
+POOR_SAMPLES = 10.0
+"""In parentage, that share of families has this many times the error rate. Mismatches then count
+against a parent as they do among poor samples, however clean most of the others are."""
+
 SHAPE_DOUBT = (1.0, 0.03)
 """The prior SDs of the logs of the variance and of the mean of what kin share. Most genomes give a
 variance within a factor of seven of the map's, but the mean is nearly Mendel's."""

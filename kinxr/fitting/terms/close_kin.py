@@ -1,5 +1,6 @@
 """What clear duplicates and parents show: genotyping error, and dropout as against inbreeding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -8,11 +9,9 @@ from scipy.special import logsumexp, softmax
 
 from kinxr.fitting.terms.relatives import FIRST_DEGREE
 from kinxr.fitting.terms.residuals import Residuals
-from kinxr.kernels.genotypes import diagonal_cells
 from kinxr.models.deficits import outlying
 from kinxr.models.deviations import blocks_of
 from kinxr.models.individuals import IndividualGenotypes
-from kinxr.models.likelihoods import GenotypeWeights
 from kinxr.models.mixing import expectations, mixing_distribution
 from kinxr.models.placing import Causes
 from kinxr.models.settings import STANDARD_ERRORS
@@ -20,13 +19,14 @@ from kinxr.scoring.pair_sets import PairBatch
 from kinxr.scoring.strips import weighed_strips
 
 _SOME_PAIRS, _MANY_PAIRS, _SOME_LOCI = 128, 1024, 2048
-_RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), (0.5, 1.0)
+RATES, _SHARES = np.geomspace(3e-4, 0.3, 7), (0.5, 1.0)
+_FINE_RATES = np.geomspace(RATES[0], RATES[-1], 600)
 # Each kind of close kin, by the share of the genome that it has in common through either parent.
 _SIDES = [(1, 1), (1, 0), (1, 0.5), *((n / 10, n / 10) for n in range(4, 9)), (0.65, 0), (0.8, 0)]
 _KAPPAS = np.array([[(1 - m) * (1 - f), m + f - 2 * m * f, m * f] for m, f in _SIDES])
 _DUPLICATE, _PARENT, _SELFED = range(3)
 # Pairs are told apart under a high rate, so that those with many errors are not lost.
-_GENEROUS = _RATES[4]
+_GENEROUS = RATES[4]
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ def close_pairs(residuals: Residuals, links: np.ndarray, usable: np.ndarray) -> 
     return pairs[(deviates > outlying(len(links) ** 2)) & usable[pairs].all(axis=1)]
 
 
-def _evenly(values: np.ndarray, most: int) -> np.ndarray:
+def evenly(values: np.ndarray, most: int) -> np.ndarray:
     return values[:: len(values) // most + 1]
 
 
-def _some_loci(source: IndividualGenotypes) -> IndividualGenotypes:
-    return source.only(_evenly(np.arange(len(source.n_alleles)), _SOME_LOCI))
+def some_loci(source: IndividualGenotypes) -> IndividualGenotypes:
+    return source.only(evenly(np.arange(len(source.n_alleles)), _SOME_LOCI))
 
 
 def _logs(source: IndividualGenotypes, pairs: np.ndarray) -> np.ndarray:
@@ -61,16 +61,6 @@ def _logs(source: IndividualGenotypes, pairs: np.ndarray) -> np.ndarray:
         for strip in weighed_strips(source, 0, block, batch.samples):
             strip.add_logs(logs, batch.columns, _KAPPAS[:, None])
     return np.maximum(logs, -1e6)
-
-
-def _at_rate(source: IndividualGenotypes, assumed: float, rate: float) -> IndividualGenotypes:
-    """TGIE's matrices are linear in the rate."""
-    right, errors = diagonal_cells(source.genotypes.n_genotypes), source.errors * (rate / assumed)
-    errors[:, right] += (1 - rate / assumed) * (source.errors[:, right] > 0)
-    genotypes = source.genotypes
-    if isinstance(genotypes, GenotypeWeights):
-        genotypes = replace(genotypes, errors=errors)
-    return replace(source, genotypes=genotypes, errors=errors)
 
 
 def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) -> Causes:
@@ -83,7 +73,7 @@ def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) 
         return causes
     pairs = pairs[np.argsort(-lacking[pairs].max(axis=1), kind="stable")]
     most, rest = np.split(pairs, [_SOME_PAIRS // 2])
-    source, pairs = _some_loci(source), np.vstack([most, _evenly(rest, _SOME_PAIRS // 2)])
+    source, pairs = some_loci(source), np.vstack([most, evenly(rest, _SOME_PAIRS // 2)])
     # There may be a level of dropout that all have, and inbreeding on top of it.
     levels = {0.0, round(float(np.median(lacking)), 3)}
     tried = [
@@ -116,10 +106,10 @@ def estimate_error(
     source: IndividualGenotypes, pairs: np.ndarray, assumed: float
 ) -> tuple[ErrorEstimate, np.ndarray | None]:
     """The rate; and one for each locus, if they are clearly higher than the ``assumed`` one."""
-    some, pairs = _some_loci(source), _evenly(pairs, _MANY_PAIRS)
+    some, pairs = some_loci(source), evenly(pairs, _MANY_PAIRS)
     if len(pairs) < 2 or not assumed:
         return ErrorEstimate(), None
-    logs = _logs(_at_rate(some, assumed, max(_GENEROUS, assumed)), pairs)
+    logs = _logs(some.with_errors(max(_GENEROUS / assumed, 1)), pairs)
     rival = np.sort(logs, axis=1)[:, -2]
     is_clear = (logs.argmax(axis=1) <= _PARENT) & (logs.max(axis=1) - rival > STANDARD_ERRORS)
     # Where few chromosomes let the second degree spread widely, its tail looks like parents.
@@ -129,33 +119,42 @@ def estimate_error(
     counts = int((kinds == _DUPLICATE).sum()), int((kinds == _PARENT).sum())
     if len(pairs) < 2:
         return ErrorEstimate(np.nan, np.nan, *counts), None
+    rows = evenly(np.arange(len(pairs)), _SOME_PAIRS)
+    logs = _by_locus(some, assumed, pairs[rows], kinds[rows]).sum(axis=1)
+    rate, se, differs = likeliest_rate(logs, assumed)
+    estimate = ErrorEstimate(rate, se, *counts)
+    if rate < assumed or not differs:
+        return estimate, None
+    by_locus, rates = _curve(_by_locus(source, assumed, pairs, kinds)), _FINE_RATES[::20]
+    return estimate, _locus_rates(rates, by_locus(np.log(rates)).T, rate)
+
+
+def likeliest_rate(logs: np.ndarray, assumed: float) -> tuple[float, float, bool]:
+    """From the log likelihood at each of ``RATES``: the expected rate, its standard error, and
+    whether it is clearly not the assumed one."""
+    curve = _curve(logs)
+    chances = softmax(curve(np.log(_FINE_RATES)) + np.log(_FINE_RATES))
+    rate = float(chances @ _FINE_RATES)
+    gain = curve(np.log(rate)) - curve(np.log(max(assumed, RATES[0])))
+    se = float(np.sqrt(chances @ (_FINE_RATES - rate) ** 2))
+    return rate, se, bool(gain >= STANDARD_ERRORS**2 / 2)
+
+
+def _curve(logs: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Values at each of ``RATES``, as a smooth function of the rate's log."""
     from scipy.interpolate import make_interp_spline  # slow to load
 
-    rates, rows = (
-        np.geomspace(_RATES[0], _RATES[-1], 600),
-        _evenly(np.arange(len(pairs)), _SOME_PAIRS),
-    )
-    curve = make_interp_spline(
-        np.log(_RATES), _by_locus(some, assumed, pairs[rows], kinds[rows]).sum(1)
-    )
-    chances = softmax(curve(np.log(rates)) + np.log(rates))
-    rate = float(chances @ rates)
-    estimate = ErrorEstimate(rate, float(np.sqrt(chances @ (rates - rate) ** 2)), *counts)
-    gain = curve(np.log(rate)) - curve(np.log(max(assumed, _RATES[0])))
-    if rate < assumed or gain < STANDARD_ERRORS**2 / 2:
-        return estimate, None
-    by_locus = make_interp_spline(np.log(_RATES), _by_locus(source, assumed, pairs, kinds))
-    return estimate, _locus_rates(rates[::20], by_locus(np.log(rates[::20])).T, rate)
+    return make_interp_spline(np.log(RATES), logs)
 
 
 def _by_locus(
     source: IndividualGenotypes, assumed: float, pairs: np.ndarray, kinds: np.ndarray
 ) -> np.ndarray:
     """The (rates, loci) Λ of duplicates and parents."""
-    batch, logs = PairBatch(0, pairs), np.zeros((len(_RATES), len(source.n_alleles)))
+    batch, logs = PairBatch(0, pairs), np.zeros((len(RATES), len(source.n_alleles)))
     is_duplicate: np.ndarray = kinds == _DUPLICATE
-    for out, rate in zip(logs, _RATES, strict=True):
-        own = _at_rate(source, assumed, rate)
+    for out, rate in zip(logs, RATES, strict=True):
+        own = source.with_errors(rate / assumed)
         for block in blocks_of(own):
             for strip in weighed_strips(own, 0, block, batch.samples):
                 ratios = strip.ratios(batch.columns)

@@ -24,8 +24,9 @@ from kinxr.scoring.trios import (
 
 _OTHERS, _MOST_LINKS, _ROUNDS = 20_000, 100_000, 200
 _COUPLES_AT_ONCE = 2**19
-# No prior is so uneven as to save a couple that is this much less likely than one member alone.
-_HOPELESS = -12.0
+# No prior is so uneven as to save a couple whose Λ is this far below one member's, or the best's.
+_BELOW_ONE, _BELOW_BEST = -12.0, -25.0
+_LEADING = 24
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,38 @@ class Evidence:
         shares = _role_shares(scorer, roster, links, logs, seed)
         otherwise = logsumexp(_with_strangers(logs)[:, RELATIVES.start :] + shares[1:], axis=1)
         is_recorded = (roster.recorded[links[:, 0]] == links[:, 1:]).any(axis=1)
-        couples, together = [np.empty((0, 2), int)], [np.empty(0)]
-        for rows in _in_pieces(links[:, 0]):
-            both = _couples(links[rows, 0]) + rows.start
-            gain = scorer.couples(_trios(links, both)) - logs[both, PARENT].max(axis=1)
-            both = both[(gain > _HOPELESS) | is_recorded[both].all(axis=1)]
-            turned = np.vstack([both, both[:, ::-1]])
-            given = scorer.mates(_trios(links, turned))
-            rivals = otherwise[turned[:, 0]] + _given_parent(given, logs[turned], shares)
-            couples.append(both)
-            together.append((given[:, PARENT] - rivals).reshape(2, -1).min(axis=0))
+        parts = [
+            _worthwhile(scorer, links, logs, _couples(links[rows, 0]) + rows.start, is_recorded)
+            for rows in _in_pieces(links[:, 0])
+        ]
+        couples, together, is_leading = map(np.concatenate, zip(*parts, strict=True))
+        together -= otherwise[couples].sum(axis=1)
+        # What else one member could be depends on the other, and the less favourable order counts.
+        turned = np.vstack([couples[is_leading], couples[is_leading, ::-1]])
+        given = scorer.mates(_trios(links, turned))
+        rivals = otherwise[turned[:, 0]] + _given_parent(given, logs[turned], shares)
+        together[is_leading] = (given[:, PARENT] - rivals).reshape(2, -1).min(axis=0)
         alone, selfed = logs[:, [PARENT, SELFED]].T - otherwise
-        return cls(links, alone, selfed, np.vstack(couples), np.concatenate(together))
+        return cls(links, alone, selfed, couples, together)
+
+
+def _worthwhile(
+    scorer: TrioScorer,
+    links: np.ndarray,
+    logs: np.ndarray,
+    couples: np.ndarray,
+    is_recorded: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The couples that stand any chance, their Λ, and which are among an offspring's best."""
+    together = scorer.couples(_trios(links, couples))
+    kept = together - logs[couples, PARENT].max(axis=1) > _BELOW_ONE
+    kept |= is_recorded[couples].all(axis=1)
+    couples, together = couples[kept], together[kept]
+    order = np.lexsort((-together.round(6), links[couples[:, 0], 0]))
+    couples, together = couples[order], together[order]
+    places, is_known = ranks(links[couples[:, 0], 0]), is_recorded[couples].any(axis=1)
+    kept = is_known | (together - together[np.arange(len(places)) - places] > _BELOW_BEST)
+    return couples[kept], together[kept], (is_known | (places < _LEADING))[kept]
 
 
 def _with_strangers(logs: np.ndarray) -> np.ndarray:
@@ -108,7 +129,8 @@ def _in_pieces(offspring: np.ndarray) -> list[slice]:
     earlier = ranks(offspring)
     starts = np.flatnonzero(earlier == 0)
     first = np.unique(earlier.cumsum()[starts] // _COUPLES_AT_ONCE, return_index=True)[1]
-    return list(map(slice, starts[first], [*starts[first][1:], len(offspring)]))
+    edges = [0, *starts[first][1:], len(offspring)]
+    return list(map(slice, edges, edges[1:]))
 
 
 def _couples(offspring: np.ndarray) -> np.ndarray:

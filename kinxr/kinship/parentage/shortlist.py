@@ -4,19 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinxr.execution.lazy import Lazy, call
+from kinxr.execution.lazy import call
 from kinxr.execution.runner import compute
 from kinxr.kinship.parentage.roster import Roster
-from kinxr.scoring.aligned import AlignedCohort
-from kinxr.scoring.individuals import IndividualScorer
 from kinxr.scoring.pair_sets import PairBlock, PairSet
 from kinxr.scoring.reducers import CANDIDATE, Above, Candidates
-from kinxr.scoring.scorer import PairScorer
 from kinxr.scoring.screening.choosing import sampled_screen
 from kinxr.scoring.screening.plans import Aim
 from kinxr.scoring.search import search
 from kinxr.scoring.stages import Ordinary, Stage
 from kinxr.scoring.tiles import plan_tiles
+from kinxr.scoring.trios import TrioScorer
 
 _LEAST = np.log(1e-3)  # the PO/U of a candidate that is worth listing
 _COUPLES, _LISTED = 4_000_000, (16, 128)  # in all, and the candidates of one offspring
@@ -74,13 +72,11 @@ def _thin(parts: list[np.ndarray], most: int) -> None:
         parts[:] = [_best(parts, most)]
 
 
-def shortlist(
-    aligned: AlignedCohort, scorer: Lazy[PairScorer], roster: Roster, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def shortlist(trios: TrioScorer, roster: Roster, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Sorted (links, 2) offspring and candidates, with any recorded parents; and for each sample,
     the log of the most that the likelihood ratio of its other candidates can be on average."""
-    pair_set = PairSet(aligned.cohort, roster.offspring, roster.candidates)
-    blocks, scorer = pair_set.blocks(aligned.population), call(_quickest, scorer)
+    aligned, scorer = trios.aligned, trios.of_pairs
+    blocks = PairSet(aligned.cohort, roster.offspring, roster.candidates).blocks(aligned.population)
     most = int(np.clip(np.sqrt(2 * _COUPLES / len(roster.offspring)), *_LISTED))
     lazy = call(sampled_screen, scorer, blocks, Aim(_LEAST, seed=seed), None)
     [screen] = compute("Choosing a screen", lazy)
@@ -93,8 +89,3 @@ def shortlist(
     # Likelihood ratios average 1 among strangers, so those that are left out average less.
     floors[found["pair"][last, 0]] = found["score"][last].round(2).clip(None, 0)
     return np.unique(np.vstack([found["pair"], roster.recorded_links]), axis=0), floors
-
-
-def _quickest(scorer: PairScorer) -> PairScorer:
-    assert isinstance(scorer, IndividualScorer)
-    return scorer.textbook if scorer.are_alike else scorer

@@ -20,6 +20,7 @@ _DIGITS = 6
 class Assignments:
     """The probabilities of the hypotheses, whose parents are samples and are turned to agree."""
 
+    scorer: TrioScorer
     roster: Roster
     offspring: np.ndarray
     parents: np.ndarray
@@ -28,7 +29,12 @@ class Assignments:
 
     @classmethod
     def of(
-        cls, roster: Roster, links: np.ndarray, rows: Hypotheses, chances: np.ndarray
+        cls,
+        scorer: TrioScorer,
+        roster: Roster,
+        links: np.ndarray,
+        rows: Hypotheses,
+        chances: np.ndarray,
     ) -> "Assignments":
         """Without sexes, a parent is as likely a mother as a father. So that its probability is not
         halved, each member of an offspring's likeliest couple keeps one side throughout."""
@@ -44,7 +50,13 @@ class Assignments:
         if roster.selfing:  # one sampled parent is then the seed's or the pollen's alike
             is_late = (best[:, 0] == best[:, 1]) & (parents[:, 1] == best[:, 0])
             parents = np.where(is_late[:, None], parents[:, ::-1], parents)
-        return cls(roster, offspring, parents, chances, is_turned)
+        return cls(scorer, roster, offspring, parents, chances, is_turned)
+
+    @property
+    def families(self) -> tuple[np.ndarray, np.ndarray]:
+        """(families, 3) offspring, mothers and fathers, and the probability of each."""
+        own = np.column_stack([self.offspring, self.parents])
+        return own, self.chances
 
     def _total(self, rows: np.ndarray) -> np.ndarray:
         """For each sample, the probability of some of its rows."""
@@ -62,7 +74,7 @@ class Assignments:
         found[own] = parents[first] - 1
         return found
 
-    def table(self, scorer: TrioScorer, ids: np.ndarray, names: np.ndarray) -> pd.DataFrame:
+    def table(self, ids: np.ndarray, names: np.ndarray) -> pd.DataFrame:
         """A row for each sample, given the (samples, ``SIDES``) names of the recorded parents."""
         labels, listed = np.append(ids.astype(object), ""), self.parents != UNLISTED
         best = np.column_stack([self._likeliest(side, listed[:, side]) for side in range(2)])
@@ -77,7 +89,7 @@ class Assignments:
             second = self._likeliest(side, (own >= 0) & ~agrees[:, side])
             table[f"{name}_runner_up"] = labels[second]
             table[f"p_{name}_runner_up"] = self._total((own == second[self.offspring]) & (own >= 0))
-        table = table.assign(**self._mismatches(scorer, best), note="")
+        table = table.assign(**self._mismatches(best), note="")
         turned = self._total(self.is_turned) / self._total(self.parents.max(axis=1) >= 0).clip(1e-9)
         is_unsure = (turned > 1 - SURE) & (best.max(axis=1) >= 0) & (best[:, 0] != best[:, 1])
         annotate(table, is_unsure, "which parent is the mother is not known")
@@ -87,10 +99,10 @@ class Assignments:
             self._check_records(table, side, best, names[:, side])
         return table[[*table.columns.drop("note"), "note"]]
 
-    def _mismatches(self, scorer: TrioScorer, best: np.ndarray) -> dict[str, np.ndarray]:
+    def _mismatches(self, best: np.ndarray) -> dict[str, np.ndarray]:
         own, counts = self.roster.offspring, np.zeros((len(best), 4), np.int64)
         parents = np.where(best[own] >= 0, best[own], own[:, None])
-        counts[own] = scorer.mismatches(np.column_stack([own, parents]))
+        counts[own] = self.scorer.mismatches(np.column_stack([own, parents]))
         names = ["n_loci", *(f"n_mismatch_{name}" for name in (*SIDES, "couple"))]
         return dict(zip(names, counts.T, strict=True))
 
@@ -111,7 +123,12 @@ class Assignments:
     def attrs(self, table: pd.DataFrame) -> dict[str, Any]:
         """What the rows of the offspring that were asked for come to."""
         found: dict[str, Any] = {"offspring_used": int(table["p_couple"].notna().sum())}
-        wrong = 0.0
+        wrong, errors = 0.0, self.scorer.errors
+        if errors.rate != errors.assumed:
+            found |= {
+                "error": f"TGIE({errors.rate:g}), from the families",
+                "error_rate": errors.rate,
+            }
         for side, name in enumerate(SIDES):
             is_assigned = table[name] != ""
             wrong += (1 - table.loc[is_assigned, f"p_{name}"]).sum()
@@ -142,6 +159,8 @@ def describe_parents(table: pd.DataFrame) -> list[str]:
                 f"{attrs[f'{name}s_recorded_wrong_share']:.1%} of those offspring, the {name} is "
                 "another."
             )
+    if "error_rate" in attrs:
+        lines.append(f"The families show a genotyping error rate of {attrs['error_rate']:g}.")
     if n_unsure := int(table["note"].str.contains("which parent").sum()):
         lines.append(
             f"For {n_unsure:,} offspring, no recorded sex says which parent is the mother."
