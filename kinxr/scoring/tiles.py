@@ -62,11 +62,15 @@ def tile_edge(
 
 
 def plan_tiles(
-    aligned: AlignedCohort, blocks: list[PairBlock], n_terms: int, is_screened: bool = False
+    aligned: AlignedCohort,
+    blocks: list[PairBlock],
+    n_terms: int,
+    is_screened: bool = False,
+    unscreened_edge: int = _LARGEST_EDGE,
 ) -> list[PairBlock]:
     """Blocks small enough for one task, the largest first so that small ones fill in at the end."""
     n_pairs = count_pairs(blocks) * (1 if is_screened else aligned.scorer_type.TILE_PAIRS)
-    reader, largest = aligned.reader, _SCREENED_EDGE if is_screened else _LARGEST_EDGE
+    reader, largest = aligned.reader, _SCREENED_EDGE if is_screened else unscreened_edge
     if is_screened and not reader.source:  # each tile decodes its samples' chunks again
         largest *= 2
     edge = tile_edge(aligned, n_pairs, 1 + pair_bytes(aligned, n_terms), largest, is_screened)

@@ -17,8 +17,8 @@ from kinxr.kernels.lanes import LANES
 Evidence = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Faults = tuple[np.ndarray, np.ndarray]
 Inherited = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""Each has samples, then loci: the chance that a gamete has each allele; the (2, alleles) and the
-(2, genotypes) priors and weights; and the chance of two null alleles, or -1 with no evidence."""
+"""Each has samples first and loci last: the chance that a gamete has each allele; the (2, alleles)
+and the (2, genotypes) priors and weights; and, if there are null alleles, the chance of two."""
 
 MANY_ALLELES = 8
 """From so many alleles, a vector holds states of one locus, and not one state of several loci."""
@@ -163,32 +163,42 @@ def sharing_weights(
 
 
 @jit
+def _turn(rows: np.ndarray, out: np.ndarray, start: int) -> None:
+    """Copy (loci, 2, states, samples) into (samples, 2, states, loci), from a locus on."""
+    for i in range(len(out)):
+        for half in range(2):
+            for state in range(out.shape[2]):
+                for at in range(len(rows)):
+                    out[i, half, state, np.uint64(start + at)] = rows[at, half, state, i]
+
+
+@jit
 def inheritance_weights(evidence: Evidence, faults: Faults) -> Inherited:
     """What each sample may pass on and may have been given, as ``trios`` takes it."""
     n_loci, n_visible, n_samples = evidence[2].shape
-    n_alleles = n_visible + (evidence[3].max() > 0)
+    has_null = evidence[3].max() > 0
+    n_alleles = n_visible + has_null
     n_genotypes = n_alleles * (n_alleles + 1) // 2
-    gametes, unseen = np.empty((n_samples, n_loci, n_alleles)), np.empty((n_samples, n_loci))
-    alleles = np.empty((n_samples, n_loci, 2, n_alleles))
-    genotypes = np.empty((n_samples, n_loci, 2, n_genotypes))
-    rows, more = np.empty((2, n_visible + 1, _SAMPLES)), np.empty((2, n_genotypes, _SAMPLES))
+    alleles = np.empty((n_samples, 2, n_alleles, n_loci))
+    genotypes = np.empty((n_samples, 2, n_genotypes, n_loci))
+    unseen = np.zeros((n_samples, n_loci * has_null))
+    # A few loci are weighed and then copied together, since each sample's lie far from the next's.
+    rows = np.empty((LANES, 2, n_visible + 1, _SAMPLES))
+    more = np.empty((min(LANES, n_loci), 2, n_genotypes, _SAMPLES))
     for first in range(0, n_samples, _SAMPLES):
         scales = np.empty(min(_SAMPLES, n_samples - first))
-        for locus in range(n_loci):
-            _weigh_alleles(evidence, faults, locus, first, rows, scales)
-            _weigh_genotypes(evidence[0][locus], faults, first, rows[0], scales, more)
-            for i in range(len(scales)):
-                own = first + i
-                for a in range(n_alleles):
-                    alleles[own, locus, 0, a] = rows[0, a, i]
-                    alleles[own, locus, 1, a] = rows[1, a, i]
-                    gametes[own, locus, a] = rows[0, a, i] * rows[1, a, i]
-                for g in range(n_genotypes):
-                    genotypes[own, locus, 0, g] = more[0, g, i]
-                    genotypes[own, locus, 1, g] = more[1, g, i]
-                chance = _chances_of_a_call(evidence[3][locus], faults[1][own])[1]
-                unseen[own, locus] = chance if scales[i] > 0 else -1.0
-    return gametes, alleles, genotypes, unseen
+        for start in range(0, n_loci, LANES):
+            width = min(LANES, n_loci - start)
+            for at in range(width):
+                locus = start + at
+                _weigh_alleles(evidence, faults, locus, first, rows[at], scales)
+                _weigh_genotypes(evidence[0][locus], faults, first, rows[at, 0], scales, more[at])
+                for i in range(len(scales) * has_null):
+                    chance = _chances_of_a_call(evidence[3][locus], faults[1][first + i])[1]
+                    unseen[first + i, locus] = chance if scales[i] > 0 else 0.0
+            _turn(rows[:width], alleles[first : first + _SAMPLES], start)
+            _turn(more[:width], genotypes[first : first + _SAMPLES], start)
+    return alleles[:, 0] * alleles[:, 1], alleles, genotypes, unseen
 
 
 @jit

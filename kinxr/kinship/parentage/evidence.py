@@ -25,7 +25,7 @@ from kinxr.scoring.trios import (
 _OTHERS, _MOST_LINKS, _ROUNDS = 20_000, 100_000, 200
 _COUPLES_AT_ONCE = 2**19
 # No prior is so uneven as to save a couple whose Λ is this far below one member's, or the best's.
-_BELOW_ONE, _BELOW_BEST = -12.0, -25.0
+_BELOW_ONE, _BELOW_BEST = -12.0, -16.0
 _LEADING = 24
 
 

@@ -20,7 +20,7 @@ UNSAMPLED, UNLISTED = -1, -2
 _ABSENT, _SAMPLED, _RECORDED = range(3)
 _SELFED = 9  # the kinds of couple come first, then an unrecorded and a recorded selfing parent
 _N_KINDS, _ROUNDS, _SETTLED = _SELFED + 2, 100, 1e-4
-_FAINT = -40.0
+_FAINT = -30.0
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,9 @@ class _Shares:
         selfed[1] += other[_RECORDED] * np.where(np.ptp(records, axis=1), one[_SAMPLED], 1)
         guesses = np.column_stack([couples, *np.multiply(selfed, roster.selfing)])
         self.guesses = guesses / guesses.sum(axis=1, keepdims=True)
-        alike = (records.clip(None, 0) - ELSEWHERE) @ [6, 2] + roster.is_wanted[roster.offspring]
-        self._groups = alike, roster.cohorts[roster.offspring] * (alike.max() + 1) + alike
+        alike = (records.clip(None, 0) - ELSEWHERE) @ [3, 1]
+        peers = (2 * roster.cohorts + roster.is_wanted)[roster.offspring]
+        self._groups = alike, peers * (alike.max() + 1) + alike
 
     def given_others(self, chances: np.ndarray) -> np.ndarray:
         """From all the offspring's (offspring, kinds) probabilities. Its own do not count."""

@@ -18,7 +18,7 @@ from kinxr.scoring.trios import TrioScorer
 
 _LEAST = np.log(1e-3)  # the PO/U of a candidate that is worth listing
 _COUPLES, _LISTED = 4_000_000, (16, 128)  # in all, and the candidates of one offspring
-_WAITING = 2**18
+_WAITING, _EDGE = 2**18, 2048
 
 
 def ranks(groups: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ def shortlist(trios: TrioScorer, roster: Roster, seed: int) -> tuple[np.ndarray,
     [screen] = compute("Choosing a screen", lazy)
     stages: list[Stage] = [screen, Ordinary()] if screen else [Ordinary()]
     reducer = _BestCandidates(np.full(aligned.n_populations, _LEAST), roster=roster, most=most)
-    tiles = plan_tiles(aligned, blocks, 1, is_screened=bool(screen))
+    tiles = plan_tiles(aligned, blocks, 1, bool(screen), _EDGE)
     found = _best(search(scorer, tiles, stages, [reducer])[0].parts, most)
     found = found[found["score"].round(2) >= _LEAST]
     floors, last = np.full(len(roster.population), _LEAST), ranks(found["pair"][:, 0]) == most - 1

@@ -40,12 +40,11 @@ class Assignments:
         halved, each member of an offspring's likeliest couple keeps one side throughout."""
         offspring = roster.offspring[rows.offspring]
         parents = np.append(links[:, 1], [UNLISTED, UNSAMPLED])[rows.parents]
-        has_parent = parents.max(axis=1) >= 0
-        order = np.lexsort((parents[:, 0], -parents.clip(None, 0)[:, 0], -chances.round(12),
-                            ~has_parent, offspring))  # fmt: skip
+        order = np.lexsort((-parents[:, 0], -chances.round(12), parents.max(axis=1) < 0, offspring))
         best = parents[order[rows.starts]][rows.offspring]
-        is_turned = ((parents[:, ::-1] == best) & (best >= 0)).any(axis=1)
-        is_turned &= (parents[:, 0] != parents[:, 1]) & (best[:, 0] != best[:, 1])
+        lean = _reversed(parents, best) * 1.0 - _reversed(parents, best[:, ::-1])
+        is_backward = np.bincount(rows.offspring, chances * lean)[rows.offspring] > 1e-9
+        is_turned = _reversed(parents, best := np.where(is_backward[:, None], best[:, ::-1], best))
         parents = np.where(is_turned[:, None], parents[:, ::-1], parents)
         if roster.selfing:  # one sampled parent is then the seed's or the pollen's alike
             is_late = (best[:, 0] == best[:, 1]) & (parents[:, 1] == best[:, 0])
@@ -63,10 +62,11 @@ class Assignments:
         totals = np.bincount(self.offspring, self.chances * rows, len(self.roster.population))
         return np.where(self.roster.population >= 0, totals.round(_DIGITS), np.nan)
 
-    def _likeliest(self, side: int, rows: np.ndarray) -> np.ndarray:
-        """For each sample, the likeliest parent on one side among some rows."""
+    def _likeliest(self, side: int, rows: np.ndarray | slice) -> np.ndarray:
+        """For each sample, the likeliest parent on one side among some rows. Those that cannot be
+        named count as one."""
         size = len(self.roster.population)
-        keys = self.offspring[rows] * (size + 1) + self.parents[rows, side] + 1
+        keys = self.offspring[rows] * (size + 1) + self.parents[rows, side].clip(UNSAMPLED) + 1
         keys, at = np.unique(keys, return_inverse=True)
         order = np.argsort(-np.bincount(at, self.chances[rows]).round(12), kind="stable")
         offspring, parents = np.divmod(keys[order], size + 1)
@@ -77,7 +77,7 @@ class Assignments:
     def table(self, ids: np.ndarray, names: np.ndarray) -> pd.DataFrame:
         """A row for each sample, given the (samples, ``SIDES``) names of the recorded parents."""
         labels, listed = np.append(ids.astype(object), ""), self.parents != UNLISTED
-        best = np.column_stack([self._likeliest(side, listed[:, side]) for side in range(2)])
+        best = np.column_stack([self._likeliest(side, slice(None)) for side in range(2)])
         agrees = self.parents == best[self.offspring]
         table = pd.DataFrame({"offspring": labels[:-1]})
         table[list(SIDES)] = labels[best]
@@ -132,9 +132,11 @@ class Assignments:
         for side, name in enumerate(SIDES):
             is_assigned = table[name] != ""
             wrong += (1 - table.loc[is_assigned, f"p_{name}"]).sum()
-            sampled = self._total(self.parents[:, side] != UNSAMPLED)[self.roster.is_wanted]
             found[f"{name}s_assigned"] = int(is_assigned.sum())
-            found[f"{name}s_sampled_share"] = round(float(np.nanmean(sampled)), 4)
+            own = self.parents[:, side]
+            for kind, rows in (("sampled", own >= 0), ("untold", own == UNLISTED)):
+                share = np.nanmean(self._total(rows)[self.roster.is_wanted])
+                found[f"{name}s_{kind}_share"] = round(float(share), 4)
             if len(chances := table.get(f"p_recorded_{name}", pd.Series()).dropna()):
                 found[f"{name}s_recorded"] = len(chances)
                 found[f"{name}s_contradicted"] = int((chances < 1 - SURE).sum())
@@ -142,13 +144,23 @@ class Assignments:
         return found | {"expected_wrong": round(float(wrong), 3)}
 
 
+def _reversed(parents: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Which couples have a sampled member of the best couple on the other side."""
+    is_shared = ((parents[:, ::-1] == best) & (best >= 0)).any(axis=1)
+    return is_shared & (parents[:, 0] != parents[:, 1]) & (best[:, 0] != best[:, 1])
+
+
 def describe_parents(table: pd.DataFrame) -> list[str]:
     """A few sentences on the result of ``parents``."""
     attrs, lines = table.attrs, []
     for name in SIDES:
+        least, untold = (attrs[f"{name}s_{kind}_share"] for kind in ("sampled", "untold"))
+        share = (
+            f"About {least:.0%}" if untold < 0.01 else f"From {least:.0%} to {least + untold:.0%}"
+        )
         lines.append(
             f"Assigned a {name} to {attrs[f'{name}s_assigned']:,} of {len(table):,} offspring. "
-            f"About {attrs[f'{name}s_sampled_share']:.0%} have a {name} among the candidates."
+            f"{share} have a {name} among the candidates."
         )
     lines.append(f"About {attrs['expected_wrong']:.1f} of these assignments should be wrong.")
     for name in SIDES:
