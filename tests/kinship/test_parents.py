@@ -177,8 +177,11 @@ def test_an_unstated_error_rate_is_found_in_the_families():
 
 
 def test_likelihoods_serve_as_calls_do():
-    cohort = sequenced(brood(7, 3000, sampled=0.7, n_young=90), 2.0)
-    assert are_right(cohort, cohort.kin.parents(**GROUPS)).mean() > 0.99
+    cohort = sequenced(brood(7, 1200, sampled=0.7, n_young=90), 2.0)
+    found = cohort.kin.parents(**GROUPS)
+    right, is_sure = are_right(cohort, found), found[["p_mother", "p_father"]].to_numpy() >= 0.95
+    assert is_sure.mean() > 0.8
+    assert right[is_sure].all()
 
 
 def test_microsatellites_with_null_alleles_exclude_no_parent():

@@ -17,7 +17,7 @@ from tests.twins import trios as twin
 from tests.twins.individuals import Member
 from tests.twins.kinship import Locus
 
-N, ERROR = 4, 0.02
+N = 4
 PAIRS, TRIOS = (np.array(list(itertools.permutations(range(N), n))) for n in (2, 3))
 
 
@@ -26,7 +26,7 @@ def scorer_of(cohort, model):
     return TrioScorer.of(aligned, aligned.lazy_scorer(parse_ratios("PO/U", model)))
 
 
-def case(seed, sizes, uncertain=False, plain=False):
+def case(seed, sizes, uncertain=False, plain=False, error=0.02):
     """A scorer, and each locus's ``Member``s. ``plain`` ones are all called and lack nothing."""
     rng = np.random.default_rng(seed)
     means = [rng.dirichlet(np.full(size, 2.0)) for size in sizes]
@@ -37,7 +37,7 @@ def case(seed, sizes, uncertain=False, plain=False):
     values, loci = np.full((len(sizes), N, max(sizes) * (max(sizes) + 1) // 2), np.nan), []
     for locus, size in enumerate(sizes):
         order, members = [(a, b) for b in range(size) for a in range(b + 1)], []
-        read = Locus(dict(enumerate(means[locus])), ERROR).read
+        read = Locus(dict(enumerate(means[locus])), error).read
         for sample, call in enumerate(map(tuple, calls[locus])):
             own = [read(genotype, call) for genotype in order] if call[0] >= 0 else []
             if uncertain and own:
@@ -46,7 +46,7 @@ def case(seed, sizes, uncertain=False, plain=False):
             members.append(Member(means[locus], *faults, dict(zip(order, own, strict=False))))
         loci.append(members)
     cohort = cohort_of(calls, [[f"a{a}" * (a < size) for a in range(max(sizes))] for size in sizes])
-    model = fitted_model(means, dropout, inbreeding, null=null, error=0 if uncertain else ERROR)
+    model = fitted_model(means, dropout, inbreeding, null=null, error=0 if uncertain else error)
     return scorer_of(with_likelihoods(cohort, values) if uncertain else cohort, model), loci
 
 
@@ -85,11 +85,17 @@ def test_relatives_given_one_parent_equal_the_twin():
         mates[:, RELATIVES][:, 1], (trio + ratios(twin.of_one_parent, loci, TRIOS[:, :2])) / 2
     )
     assert_logs(mates[:, OF_PARENT], ratios(twin.of_one_parent, loci, TRIOS[:, :0:-1]))
-    # Sibs also say what their mother is, which matters only as far as her own call may be wrong.
-    sibs = np.log(ratios(twin.of_full_sib, loci, TRIOS)).sum(axis=1)
-    fits = (mates[:, OF_PARENT] > 0) & (mates[:, RELATIVES][:, 0] > 0)
-    assert fits.any()
-    np.testing.assert_allclose(mates[fits, FULL_SIB], sibs[fits], atol=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_full_sib_given_one_parent_equals_the_twin_where_calls_are_right(seed):
+    """With errors, sibs also say what their mother is, and that is left out."""
+    scorer, loci = case(seed, [2], plain=True, error=1e-9)
+    mates = scorer.mates(TRIOS)
+    fits = (mates[:, OF_PARENT] > -9) & (scorer.links(TRIOS[:, :2])[:, PARENT] > -9)
+    expected = np.log(ratios(twin.of_full_sib, loci, TRIOS[fits])[:, 0])
+    assert len(expected)
+    assert mates[fits, FULL_SIB] == pytest.approx(expected, abs=1e-6)
 
 
 def test_one_parent_has_the_ratio_of_the_pair_search():

@@ -94,7 +94,9 @@ class Assignments:
         is_unsure = (turned > 1 - SURE) & (best.max(axis=1) >= 0) & (best[:, 0] != best[:, 1])
         annotate(table, is_unsure, "which parent is the mother is not known")
         annotate(table, (best[:, 0] == best[:, 1]) & (best[:, 0] >= 0), "selfed")
-        annotate(table, self._total(~listed.all(axis=1)) > 0.5, "too few loci to tell")
+        annotate(
+            table, self._total(~listed.all(axis=1)) > 0.5, "the candidates cannot be told apart"
+        )
         for side in range(2):
             self._check_records(table, side, best, names[:, side])
         return table[[*table.columns.drop("note"), "note"]]
