@@ -6,6 +6,7 @@ import click
 
 import kinxr
 from kinxr.cli.groups import Decorator, command, stacked
+from kinxr.cli.kin import SCOPE
 from kinxr.cli.model_options import (
     RELATIONSHIPS,
     Modelling,
@@ -70,6 +71,7 @@ def qc(**arguments: Any) -> None:
 
 @command
 @age_options
+@stacked(*(SCOPE[name](heading="Options") for name in ("between", "within")))
 @click.option(
     "--strata", metavar="COLUMN", multiple=True,
     help="Count comparisons and kin by this column. Repeatable.",

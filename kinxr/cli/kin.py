@@ -28,7 +28,7 @@ def _two_groups(
     return groups
 
 
-_SCOPE = {
+SCOPE = {
     "between": option(
         "--between", metavar="COLUMN=A COLUMN=B", nargs=2, callback=_two_groups,
         help="Compare two groups of samples.",
@@ -71,7 +71,7 @@ _linked_option = click.option(
 )
 @click.option("--bin-width", type=float, help="Of that histogram.")
 @click.option("--per-locus", metavar="FILE", help="Also write each locus's part in each pair's Λ.")
-@option_group("scope", given, {"Which pairs": _SCOPE})
+@option_group("scope", given, {"Which pairs": SCOPE})
 @fitting_options()
 @reading_options
 @resource_options
@@ -131,7 +131,7 @@ def pairs(
     "-o", "--output", "path", metavar="STORE", required=True, help="The Zarr store to write."
 )
 @overwrite_option
-@option_group("scope", given, {"Rows and columns": _SCOPE}, without=("new", "pair_list"))
+@option_group("scope", given, {"Rows and columns": SCOPE}, without=("new", "pair_list"))
 @fitting_options("chromosomes", "morgans")
 @reading_options
 @resource_options

@@ -115,7 +115,8 @@ class Listing:
         }
         chances = (labels == _LISTED[:, None]) @ self.kin.best.chances
         np.fill_diagonal(chances, 0)
-        n_members, n_compared = int(members.sum()), int(self.kin.best.scan.census.compared.sum())
+        census = self.kin.best.scan.census
+        comparisons = census.totals(np.ones(1), *Cells.whole(members))
         fpr = self.thresholds.fpr
         return pd.DataFrame(
             {
@@ -131,8 +132,8 @@ class Listing:
                 "false_from_unrelated": false_pairs(chances[:, -1]),
                 "false_from_third_degree": false_pairs(chances[:, HAN:-1].sum(axis=1)),
                 "false_from_closer_kin": false_pairs(chances[:, :HAN].sum(axis=1)),
-                "comparisons": n_members * (n_members - 1) // 2,
-                "compared": n_compared * (n_compared - 1) // 2,
+                "comparisons": round(comparisons.item()),
+                "compared": round(census.counts.sum()),
             }
         )
 

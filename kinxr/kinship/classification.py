@@ -11,16 +11,19 @@ import xarray as xr
 from kinxr.checks import as_names, check_number, check_rate
 from kinxr.cohorts.columns import sample_groups
 from kinxr.cohorts.life_records import SexCodes
+from kinxr.cohorts.selection import Selection
 from kinxr.fitting.classes import CLASSES, HS, NAMES, UNRELATED, ClassRule
 from kinxr.fitting.filters import FilterOptions, Filters
 from kinxr.fitting.mixture.counts import Counts
 from kinxr.kinship.class_rates import Listing, rate_columns
-from kinxr.kinship.groups import full_sib_groups, unrelated_subset
+from kinxr.kinship.groups import unrelated_subset
 from kinxr.kinship.inspection import Inspection, Plan, inspectable, inspected
 from kinxr.kinship.labelling import UNRESOLVED, label_pairs, orient_parents, split_second_degree
 from kinxr.kinship.life_history import SECOND_DEGREE, LifeHistory
 from kinxr.kinship.quality import QualityControl, population_names, summarise
-from kinxr.kinship.strata import Strata
+from kinxr.kinship.scope import Scope, kin_in_scope
+from kinxr.kinship.sibships import full_sib_groups
+from kinxr.kinship.strata import Strata, by_side
 from kinxr.messages import KinxrError
 from kinxr.models.maps import Genome
 from kinxr.models.settings import LEVEL, SHAPE_DOUBT
@@ -69,6 +72,8 @@ def classify(
     birth_year: str | None = None,
     min_parent_age: float = 1,
     max_parent_age: float | None = None,
+    between: Sequence[Selection] | None = None,
+    within: Selection | None = None,
     strata: str | Sequence[str] = (),
     hs_threshold: float | None = None,
     max_false_share: float | None = None,
@@ -93,8 +98,11 @@ def classify(
         What numbers or other codes among the sexes mean, as ``"1=F,2=M"`` or a mapping.
     min_parent_age, max_parent_age
         The least and greatest differences between the birth years of a parent and its offspring.
+    between, within
+        Classify only the pairs between two groups, or within one. Each is a condition such as
+        ``"stage=adult"``, a mask or a list of sample ids. The model is still the whole cohort's.
     strata
-        Sample columns by which to count comparisons and kin.
+        Sample columns by which to count comparisons and kin. Each pair has its members' values.
     hs_threshold
         What HS/HAN must exceed for the second degree. By default the more probable class is taken.
     max_false_share
@@ -115,21 +123,24 @@ def classify(
     life, settings = LifeHistory.read(
         cohort, sex, sex_codes, birth_year, min_parent_age, max_parent_age
     )
-    columns = as_names(strata)
+    columns, scope = as_names(strata), Scope.of(cohort, between, within)
     labels = pd.DataFrame(
-        {name: sample_groups(cohort, name) for name in columns}, range(len(life.sexes))
+        {name: sample_groups(cohort, name)[scope.samples] for name in columns},
+        range(len(scope.samples)),
     )
-    settings |= {"strata": columns or None}
+    settings |= {"strata": columns or None, **_described(between, within)}
     settings |= {"hs_threshold": hs_threshold, "max_false_share": max_false_share}
-    with inspected(cohort, model, life, plan) as found:
+    with inspected(cohort, model, life, plan, scope.samples) as found:
         quality, thresholds = summarise(found, plan, settings), found.scanner.thresholds
+        life, groups = life.only(scope.samples), scope.groups(found.original)
         listings = {
             number: Listing.of(own, thresholds[number], hs_threshold, max_false_share)
-            for number, own in found.kin.items()
+            for number, own in kin_in_scope(found, groups, life).items()
         }
         pairs = _label(found, listings, life)
     places, names = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
-    final = {number: _final_labels(found, number, pairs) for number in listings}
+    pairs = pairs.assign(**by_side(labels, places.T))
+    final = {number: _final_labels(found, number, own, pairs) for number, own in listings.items()}
     populations = population_names(quality.model)
     classes = pd.concat(
         {
@@ -142,14 +153,25 @@ def classify(
     return Classification(
         pairs[[*pairs.columns.drop(["first", "second", "row", "note"]), "note"]],
         classes.reset_index("population").reset_index(drop=True),
-        full_sib_groups(places[names == "FS"], found.samples["sample"].to_numpy(object)),
-        _strata_table(Strata.of(labels, found.individuals), found, listings, pairs, final),
+        full_sib_groups(
+            found.kin.values(), places[names == "FS"], found.samples["sample"].to_numpy(object)
+        ),
+        _strata_table(Strata.of(labels, found.individuals, groups), found, listings, pairs, final),
         unrelated.drop(columns="sample_name", errors="ignore").reset_index(drop=True),
         _set_aside_pairs(found, listings),
         _simulated(listings, populations, seed),
         quality,
         quality.attrs | {"linkage": _linkage(found)},
     )
+
+
+def _described(between: Sequence[Selection] | None, within: Selection | None) -> dict[str, Any]:
+    def described(group: Selection) -> str:
+        return group if isinstance(group, str) else "chosen samples"
+
+    if between is not None:
+        return {"between": list(map(described, between))}
+    return {} if within is None else {"within": described(within)}
 
 
 def _label(found: Inspection, listings: dict[int, Listing], life: LifeHistory) -> pd.DataFrame:
@@ -167,9 +189,11 @@ def _label(found: Inspection, listings: dict[int, Listing], life: LifeHistory) -
     return table
 
 
-def _final_labels(found: Inspection, number: int, pairs: pd.DataFrame) -> np.ndarray:
+def _final_labels(
+    found: Inspection, number: int, listing: Listing, pairs: pd.DataFrame
+) -> np.ndarray:
     """The class under which each of a population's candidates is listed, if any."""
-    labels = np.full(len(found.kin[number].found.pairs), UNRELATED)
+    labels = np.full(len(listing.classes), UNRELATED)
     is_own = found.scanner.aligned.population[pairs["first"]] == number
     own = pairs[is_own & (pairs["relationship"] == pairs["likeliest"])]
     labels[own["row"]] = own["likeliest"].map(CLASSES.index)

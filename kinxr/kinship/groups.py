@@ -1,4 +1,4 @@
-"""Sets of samples that pairs make: duplicates, full sibs and the unrelated."""
+"""Sets of samples that pairs make: duplicates and the unrelated."""
 
 import heapq
 from collections import defaultdict
@@ -11,20 +11,14 @@ from kinxr.fitting.terms.relatives import connected_sets
 _LIKE_CALL_RATES = 0.05
 
 
-def _numbered(pairs: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The members of some pairs, set by set, and each one's set, numbered from 1."""
-    members = np.unique(pairs)
-    sets = np.unique(connected_sets(pairs, n_samples)[members], return_inverse=True)[1] + 1
-    order = np.argsort(sets, kind="stable")
-    return members[order], sets[order]
-
-
 def duplicate_sets(pairs: np.ndarray, samples: pd.DataFrame) -> pd.DataFrame:
     """A row for each member of a set, indexed by its position, with the one that stands for it.
 
     Among the best called, that is the shortest name: a repeat is often named for its original.
     """
-    members, sets = _numbered(pairs, len(samples))
+    members = np.unique(pairs)
+    sets = np.unique(connected_sets(pairs, len(samples))[members], return_inverse=True)[1] + 1
+    members, sets = members[np.argsort(sets, kind="stable")], np.sort(sets)
     table = samples.loc[members, ["sample", "call_rate"]].assign(set=sets)
     best = table.groupby("set")["call_rate"].transform("max")
     ranked = table.assign(
@@ -32,17 +26,6 @@ def duplicate_sets(pairs: np.ndarray, samples: pd.DataFrame) -> pd.DataFrame:
     ).sort_values(["set", "worse", "length"], kind="stable")
     chosen = ranked.groupby("set")["sample"].transform("first")
     return table.assign(kept_as=chosen)[["set", "sample", "call_rate", "kept_as"]]
-
-
-def full_sib_groups(pairs: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
-    """A row for each member. A group is consistent if every two of its members are full sibs."""
-    members, groups = _numbered(pairs, len(ids))
-    table = pd.DataFrame(
-        {"group": groups, "sample": ids[members], "size": np.bincount(groups)[groups]}
-    )
-    table["full_sibs"] = np.bincount(pairs.ravel(), minlength=len(ids))[members]
-    is_whole = table["full_sibs"] == table["size"] - 1
-    return table.assign(consistent=is_whole.groupby(table["group"]).transform("all").astype(bool))
 
 
 def unrelated_subset(pairs: np.ndarray, usable: np.ndarray) -> np.ndarray:

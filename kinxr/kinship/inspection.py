@@ -74,6 +74,10 @@ class Kin:
     wider: Posterior
     """Under linkage that is a standard error wider."""
 
+    @classmethod
+    def of(cls, found: Scored, scan: Scan, inheritance: Inheritance) -> "Kin":
+        return cls(found, *(Posterior(scan, own) for own in fit_mixture(scan, inheritance)))
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -87,6 +91,9 @@ class Inspection:
     aside: Scored
     """The candidates that a contaminated sample makes with others than its donor."""
     scanned: Scanned
+    original: np.ndarray
+    """The sample that stands for each."""
+    inheritance: Inheritance
 
     @property
     def is_kept(self) -> np.ndarray:
@@ -115,9 +122,16 @@ def inspectable(cohort: xr.Dataset) -> xr.Dataset:
 
 @contextmanager
 def inspected(
-    cohort: xr.Dataset, model: xr.Dataset | None, life: LifeHistory, plan: Plan
+    cohort: xr.Dataset,
+    model: xr.Dataset | None,
+    life: LifeHistory,
+    plan: Plan,
+    samples: np.ndarray | None = None,
 ) -> Iterator[Inspection]:
-    """The inspection of what is ``inspectable``. Its genotypes can be read inside the block."""
+    """The inspection of what is ``inspectable``. Its genotypes can be read inside the block.
+
+    It is of any ``samples``, under the model of the whole cohort.
+    """
     stated = build.model(cohort) if model is None else as_model(model)
     with (
         table_footprint(stated, INSPECTION_BYTES).reserved(),
@@ -129,6 +143,8 @@ def inspected(
             fit = fitted(readable, stated, life.sexes, plan.filters, plan.ancestry, plan.seed)
         else:
             fit = as_given(readable, stated, life.sexes, plan.filters)
+        if samples is not None and len(samples) < len(life.sexes):
+            readable, life = readable.isel(samples=samples), life.only(samples)
         yield _inspect(readable, stated, fit, life, plan)
 
 
@@ -159,11 +175,13 @@ def _inspect(
         n_draws = int(_DRAWS / len(scanner.thresholds) ** 0.5)
         draws = simulate(own.locus, inheritance, census, n_draws, own.null, [plan.seed, number])
         scan = Scan(original[found.pairs], found.surfaces, census, draws, sieve)
-        kin[number] = Kin(found, *(Posterior(scan, own) for own in fit_mixture(scan, inheritance)))
+        kin[number] = Kin.of(found, scan, inheritance)
     close = np.vstack([own.found.pairs[is_close(own.best.chances)] for own in kin.values()])
     samples["n_pairs"] = np.bincount(close.ravel(), minlength=len(samples))
     aside = scored.only(~counts & is_real)
-    return Inspection(stated, fit, scanner, samples, duplicates, kin, aside, scanned)
+    return Inspection(
+        stated, fit, scanner, samples, duplicates, kin, aside, scanned, original, inheritance
+    )
 
 
 def _scanner(cohort: xr.Dataset, model: xr.Dataset, plan: Plan) -> tuple[Scanner, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """What sexes and birth years add: relationships that cannot be, and which member is the parent."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -52,6 +52,9 @@ class LifeHistory:
                 "A parent's ages need birth years. Name their column with --birth-year."
             )
         return life, settings
+
+    def only(self, samples: np.ndarray) -> "LifeHistory":
+        return replace(self, sexes=self.sexes[samples], years=self.years[samples])
 
     def allows(self, name: str, pairs: np.ndarray) -> np.ndarray:
         """Whether the birth years of each pair permit a relationship."""

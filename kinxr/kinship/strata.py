@@ -1,15 +1,16 @@
 """The comparisons and the kin between each two of the user's strata."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from kinxr.fitting.mixture.census import BOTH, IS_COMPARED
 from kinxr.fitting.mixture.counts import Cells
 from kinxr.messages import KinxrError
 
-_MOST_STRATA = 2000
+_MOST_STRATA, _GROUPS = 2000, np.array(["first", "both", "second"], object)
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,21 @@ class Strata:
     population: np.ndarray
 
     @classmethod
-    def of(cls, labels: pd.DataFrame, population: np.ndarray) -> "Strata":
+    def of(cls, labels: pd.DataFrame, population: np.ndarray, groups: np.ndarray) -> "Strata":
         """From each sample's labels. Population -1 is that of samples that are no individual."""
         used = population >= 0
-        stratum = np.where(used, 0, -1)
-        if len(labels.columns):
-            keys = labels[used].apply(_natural_ranks)
-            stratum[used] = keys.groupby(list(keys.columns)).ngroup()
+        keys = [groups[used], *(_natural_ranks(own[used]).to_numpy() for _, own in labels.items())]
+        stratum = np.full(len(used), -1)
+        stratum[used] = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
         if (size := stratum.max() + 1) > _MOST_STRATA:
             raise KinxrError(f"There are {size:,} strata, and the limit is {_MOST_STRATA:,}.")
-        described = labels[used].iloc[np.unique(stratum[used], return_index=True)[1]]
-        ends = np.nonzero(np.triu(_pairs(stratum, population, used)))
+        firsts = np.flatnonzero(used)[np.unique(stratum[used], return_index=True)[1]]
+        described, own = labels.iloc[firsts], groups[firsts]
+        if (own == BOTH).any() and (own != BOTH).any():
+            described = described.assign(compared_group=_GROUPS[own])
+        ends = np.nonzero(
+            np.triu(_pairs(stratum, population, used) * IS_COMPARED[own[:, None], own])
+        )
         return cls(described, Cells(stratum, ends), population)
 
     def within(self, population: int) -> Cells:
@@ -44,17 +49,24 @@ class Strata:
     ) -> pd.DataFrame:
         """A row for each cell, given a mask of the samples compared, and labelled pairs of them."""
         stratum, ends = self.cells
-        columns = {
-            f"{column}_{side}": self.labels[column].to_numpy()[ends[side]]
-            for side in range(2)
-            for column in self.labels.columns
-        }
+        columns = by_side(self.labels, ends)
         columns["comparisons"] = _pairs(stratum, self.population, stratum >= 0)[ends]
         columns["compared"] = _pairs(stratum, self.population, compared)[ends]
         cell = self.cells.of(pairs)
         for name in names:
-            columns[name] = np.bincount(cell[labels == name], minlength=len(ends[0]))
+            columns[name] = np.bincount(
+                cell[(labels == name) & (cell >= 0)], minlength=len(ends[0])
+            )
         return pd.DataFrame(columns)
+
+
+def by_side(labels: pd.DataFrame, rows: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns such as ``year_0`` and ``year_1``, from the rows of the labels for each side."""
+    return {
+        f"{column}_{side}": labels[column].to_numpy()[own]
+        for side, own in enumerate(rows)
+        for column in labels.columns
+    }
 
 
 def _pairs(stratum: np.ndarray, population: np.ndarray, chosen: np.ndarray) -> np.ndarray:

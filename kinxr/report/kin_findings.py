@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kinxr.kinship.classification import Classification
 from kinxr.kinship.labelling import OUT_OF_REACH, UNRESOLVED
-from kinxr.messages import counted
+from kinxr.messages import counted, worded
 from kinxr.models.settings import SURE
 from kinxr.report.amounts import estimate, expected, listed, percent
 
@@ -37,8 +37,11 @@ def _kin(result: Classification) -> Iterator[str]:
         counted(counts[name], f"{text} pair") for name, text in MEANINGS.items() if name in counts
     ]
     within = f", within {len(fit)} populations," if len(fit) > 1 else ""
+    if "between" in result.attrs:
+        within = f", between {' and '.join(result.attrs['between'])}{within or ','}"
+    compared = result.classes.drop_duplicates("population")["compared"].sum()
     yield (
-        f"Comparing {counted(fit['comparisons'].sum(), 'pair')} of "
+        f"Comparing {counted(compared, 'pair')} of "
         f"{counted(fit['samples'].sum(), 'sample')}{within} found {listed(found or ['no kin'])}."
     )
     if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
@@ -49,12 +52,8 @@ def _kin(result: Classification) -> Iterator[str]:
             f"Both samples are kept in {counted(apart, 'duplicate pair')}, which the genotypes do "
             "not put beyond doubt."
         )
-    groups = result.full_sibs.drop_duplicates("group")
-    if broken := int((~groups["consistent"]).sum()):
-        yield (
-            f"In {broken:,} of {counted(len(groups), 'full-sib group')}, not every two members are "
-            "listed as full sibs, so a pair was missed or mislabelled."
-        )
+    if len(sizes := result.full_sibs.drop_duplicates("group")["size"]) and sizes.max() > 2:
+        yield f"Full sibs form {counted(len(sizes), 'group')}, of up to {sizes.max():,} members."
     if len(aside := result.set_aside_pairs):
         yield f"Not listed: {counted(len(aside), 'close pair')} with a member that was set aside."
     yield f"A subset of {counted(len(result.unrelated), 'sample')} has no two that seem related."
@@ -87,6 +86,11 @@ def _rates(result: Classification, name: str) -> Iterator[str]:
             f"{lead}: {found:,} listed, with {expected(false)} expected to be false{source}. "
             f"Of true pairs, {missed} are missed or mislabelled, and their number is estimated "
             f"at {true}."
+        )
+    if name == "PO" and fnr > 1 - SURE:
+        yield worded(
+            "Pairs alone have too little power for parents here. `kinxr parents` weighs an "
+            "offspring with both its parents at once, and will assign more."
         )
 
 

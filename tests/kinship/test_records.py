@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import kinxr
 from kinxr.cohorts.life_records import read_birth_years, read_sexes
+from kinxr.fitting.mixture.census import BOTH
 from kinxr.fitting.terms.relatives import connected_sets
-from kinxr.kinship.groups import full_sib_groups, unrelated_subset
+from kinxr.kinship.groups import unrelated_subset
 from kinxr.kinship.strata import Strata
 from tests.builders import cohort_of
 
@@ -92,15 +93,12 @@ edges = st.sets(st.sampled_from(list(itertools.combinations(range(9), 2))), max_
 
 
 @given(edges)
-def test_sets_groups_and_the_unrelated_agree_with_brute_force(links):
+def test_sets_and_the_unrelated_agree_with_brute_force(links):
     pairs = np.array(sorted(links), dtype=int).reshape(-1, 2)
     reach = np.eye(9, dtype=int)
     reach[tuple(pairs.T)] = reach[tuple(pairs.T[::-1])] = 1
     joined = np.linalg.matrix_power(reach, 9) > 0
     assert np.array_equal(np.equal.outer(*[connected_sets(pairs, 9)] * 2), joined)
-    for _, group in full_sib_groups(pairs, np.arange(9)).groupby("group"):
-        is_whole = set(itertools.combinations(group["sample"], 2)) <= links
-        assert (group["consistent"] == is_whole).all()
     kept = unrelated_subset(pairs, np.ones(9, dtype=bool))
     assert not kept[pairs].all(axis=1).any()
     assert reach[:, kept].any(axis=1).all()
@@ -113,7 +111,7 @@ def test_strata_count_every_comparison_once(links, years):
         (a, b) for a, b in itertools.combinations(range(8), 2) if population[a] == population[b]
     ]
     kin = np.array([pair for pair in compared if pair in links], dtype=int).reshape(-1, 2)
-    strata = Strata.of(pd.DataFrame({"y": years}), population)
+    strata = Strata.of(pd.DataFrame({"y": years}), population, np.full(9, BOTH))
     table = strata.table(population == 0, kin, np.full(len(kin), "HS"), ["HS"])
     assert table["compared"].sum() == 6
     assert table["comparisons"].sum() == len(compared)

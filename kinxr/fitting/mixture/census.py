@@ -8,6 +8,10 @@ import numpy as np
 
 _STEP, _MOST_STEPS = 1.25, 12
 
+FIRST, BOTH, SECOND = range(3)
+IS_COMPARED = np.array([[False, True, True], [True, True, True], [True, True, False]])
+"""Whether two samples count as a pair, by which of two groups each is in."""
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -33,7 +37,7 @@ class Levels:
 
 @dataclass(frozen=True)
 class Census:
-    """Samples of one birth year and one step of information are of one kind."""
+    """Samples of one birth year, one group and one step of information are of one kind."""
 
     kind: np.ndarray
     """Each sample's."""
@@ -48,6 +52,8 @@ class Census:
     information: np.ndarray
     compared: np.ndarray
     """A mask of the samples."""
+    inside: np.ndarray
+    """(kinds, kinds): whether such pairs count."""
 
     @classmethod
     def of(
@@ -56,16 +62,18 @@ class Census:
         compared: np.ndarray,
         years: np.ndarray,
         allows: Callable[[np.ndarray], np.ndarray],
+        groups: np.ndarray | int = BOTH,
     ) -> "Census":
         """``allows`` gives, for gaps in years, (gaps, 2, classes) ``possible`` and ``nameable``."""
         known, year = np.unique(years, return_inverse=True)
-        kinds, kind = np.unique(np.column_stack([year, levels.step]), axis=0, return_inverse=True)
-        born, step = known[kinds[:, 0]], kinds[:, 1]
+        keys = np.column_stack(np.broadcast_arrays(year, levels.step, groups))
+        kinds, kind = np.unique(keys, axis=0, return_inverse=True)
+        born, step, group = known[kinds[:, 0]], kinds[:, 1], kinds[:, 2]
         gaps, gap = np.unique(np.abs(born[:, None] - born).ravel(), return_inverse=True)
         patterns, pattern = np.unique(allows(gaps), axis=0, return_inverse=True)
         return cls(
             kind, pattern[gap].reshape(len(kinds), -1), step[:, None] + step, patterns[:, 0],
-            patterns[:, 1], levels.information, compared,
+            patterns[:, 1], levels.information, compared, IS_COMPARED[group[:, None], group],
         )  # fmt: skip
 
     def pattern_of(self, pairs: np.ndarray) -> np.ndarray:
@@ -76,7 +84,8 @@ class Census:
         """(patterns, levels): the pairs that are compared."""
         sizes = np.bincount(self.kind[self.compared], minlength=len(self.pattern))
         counts = np.zeros((len(self.possible), len(self.information)))
-        np.add.at(counts, (self.pattern, self.level), (np.outer(sizes, sizes) - np.diag(sizes)) / 2)
+        pairs = (np.outer(sizes, sizes) - np.diag(sizes)) / 2
+        np.add.at(counts, (self.pattern, self.level), pairs * self.inside)
         return counts
 
     def totals(
@@ -91,7 +100,7 @@ class Census:
         values = np.broadcast_to(values, (*self.counts.shape, values.shape[-1]))
         columns = []
         for own in np.moveaxis(values, -1, 0):
-            between = own[self.pattern, self.level]
+            between = own[self.pattern, self.level] * self.inside
             sums = members @ between @ members.T
             np.fill_diagonal(sums, (sums.diagonal() - members @ between.diagonal()) / 2)
             columns.append(sums[ends].clip(0))

@@ -29,9 +29,13 @@ class Cells(NamedTuple):
 
     def of(self, pairs: np.ndarray) -> np.ndarray:
         """The cell of each pair, or -1."""
-        size, strata = self.ends[1].max() + 1, np.sort(self.stratum[pairs], axis=1)
-        found = np.searchsorted(self.ends[0] * size + self.ends[1], strata @ [size, 1])
-        return np.where(strata[:, 0] < 0, -1, found)
+        size, strata = (
+            max(self.ends[1].max(), self.stratum.max()) + 1,
+            np.sort(self.stratum[pairs], axis=1),
+        )
+        keys, own = self.ends[0] * size + self.ends[1], strata @ [size, 1]
+        found = np.searchsorted(keys, own).clip(None, len(keys) - 1)
+        return np.where((strata[:, 0] >= 0) & (keys[found] == own), found, -1)
 
 
 class Counts(NamedTuple):

@@ -75,7 +75,7 @@ def add_link_logs(logs: np.ndarray, weights: Inherited, columns: np.ndarray) -> 
     ratios = _blank_ratios(logs.shape[1], n_loci)
     once, sib, twice, selfed = ratios[0], ratios[-3], ratios[-2], ratios[-1]
     for row in range(len(logs)):
-        offspring, other = np.int64(columns[0, row]), np.int64(columns[1, row])
+        offspring, other = int(columns[0, row]), int(columns[1, row])
         _from_one_parent(weights, offspring, other, once)
         twice[:n_loci] = 0.0
         for g in range(last + 1):
@@ -116,8 +116,8 @@ def add_trio_logs(logs: np.ndarray, weights: Inherited, columns: np.ndarray) -> 
     trio, sib, of_parent = ratios[0], ratios[-2], ratios[-1]
     wanted, of_sib = np.empty((n_alleles, n_loci)), np.empty((n_alleles, n_loci))
     for row in range(len(logs)):
-        offspring, parent = np.int64(columns[0, row]), np.int64(columns[1, row])
-        other = np.int64(columns[2, row])
+        offspring, parent = int(columns[0, row]), int(columns[1, row])
+        other = int(columns[2, row])
         if known != (offspring, parent):
             known = offspring, parent
             _weigh_other_copy(weights, offspring, parent, wanted)
