@@ -87,6 +87,8 @@ LONG_NAMES: dict[Hashable, str] = {
     "variant_first_cell": "first cell of the locus's tables",
     "variant_independent": "kept by pruning",
     "variant_null_frequency": "frequency of the null allele",
+    "other_locus_id": "locus that is not autosomal",
+    "other_locus_inheritance": "how the locus is inherited",
     "contig_id": "chromosome",
     "allele_count": "allele count",
     "allele_frequency": "allele frequency",

@@ -77,6 +77,10 @@ def qc(**arguments: Any) -> None:
     help="Count comparisons and kin by this column. Repeatable.",
 )  # fmt: skip
 @click.option(
+    "--mtdna", metavar="COLUMN",
+    help="Haplotypes that tell maternal half sibs.  [default: any mitochondrial calls]",
+)  # fmt: skip
+@click.option(
     "--hs-threshold", type=float,
     help="What HS/HAN must exceed. Raise it to admit fewer third-degree pairs.  [default: about 0]",
 )  # fmt: skip

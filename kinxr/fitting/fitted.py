@@ -22,7 +22,7 @@ from kinxr.execution.runner import compute, persist
 from kinxr.fitting.decay import lazy_segments
 from kinxr.fitting.filters import Filters
 from kinxr.fitting.inputs import lazy_checks
-from kinxr.fitting.loci import check_loci
+from kinxr.fitting.loci import BY_SEX, check_loci
 from kinxr.fitting.patterns import with_rates
 from kinxr.fitting.spread import lazy_spread
 from kinxr.fitting.terms.assembly import assemble, pool
@@ -37,6 +37,7 @@ from kinxr.messages import KinxrError, each_notice_once, some
 from kinxr.models.build import ModelOptions
 from kinxr.models.build import model as stated_model
 from kinxr.models.footprint import INSPECTION_BYTES, table_footprint
+from kinxr.models.inheritance import with_inheritance
 from kinxr.models.missingness import without_calls
 from kinxr.models.null_alleles import null_frequencies
 from kinxr.models.schema import as_model, settings_of
@@ -143,6 +144,9 @@ def _checked(
     if not (kept := (loci["reason"] == "").to_numpy()).any():
         causes = some(sorted(set(loci["reason"])))
         raise KinxrError(f"Every locus is set aside, for: {causes}. --keep-loci keeps them.")
+    model = with_inheritance(
+        model, loci[loci["reason"] == BY_SEX].set_index("locus")["inheritance"]
+    )
     return aligned.cohort, model.isel(variants=aligned.model_loci[kept]), loci
 
 

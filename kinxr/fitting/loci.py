@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from kinxr.cohorts.cohort import contig_names
 from kinxr.cohorts.counts import Tally
 from kinxr.cohorts.glimpse import evenly
+from kinxr.cohorts.inheritance import AUTOSOMAL, BySex
 from kinxr.cohorts.life_records import FEMALE, MALE
+from kinxr.cohorts.many_tests import discoveries, usual_spread
 from kinxr.cohorts.sites import sites_of
 from kinxr.execution.lazy import Lazy, call
 from kinxr.execution.reader import read_small, read_text
@@ -25,6 +27,7 @@ from kinxr.models.settings import LEVEL, NEGLIGIBLE
 from kinxr.scoring.aligned import AlignedCohort
 
 SAME_SITE, DISEQUILIBRIUM = "same tag or position", "linkage disequilibrium"
+BY_SEX = "associated with sex"
 
 _COUNTED_SAMPLES, _SEXES = 4096, 3
 
@@ -41,18 +44,20 @@ def check_loci(aligned: AlignedCohort, sexes: np.ndarray, filters: Filters) -> p
     table["contig"] = "" if (contigs := contig_names(source)) is None else contigs[loci]
     strangers, by_sex, unrelated = _count(aligned, sexes, order)
     table = table.assign(**locus_statistics(by_sex))
-    table["sex_p"], sex_linked = _sex_association(by_sex, table["contig"].to_numpy())
+    sexed = BySex(*(getattr(by_sex, name)[:, [MALE, FEMALE]] for name in BySex._fields))
+    kinds, table["sex_p"] = sexed.inheritance(table["contig"].to_numpy(), LEVEL)
+    table["inheritance"] = kinds
     lowest = filters.min_locus_call_rate
     lowest = table["call_rate"].median() / 2 if lowest is None else lowest
     reasons = {
         "no calls": table["call_rate"] == 0,
-        "associated with sex": sex_linked & (not settings.keep_sex_chromosomes),
+        BY_SEX: (kinds != AUTOSOMAL) & (not settings.keep_sex_chromosomes),
         "low call rate": table["call_rate"] < lowest,
         "too many heterozygotes": _paralogs(unrelated),
     }
     table["reason"] = np.select(list(reasons.values()), list(reasons), "").astype(object)
     table = _without_repeats(table, aligned, strangers, order, filters)
-    table["lacks_heterozygotes"] = _discoveries(table["hwe_p"].to_numpy()) & (
+    table["lacks_heterozygotes"] = discoveries(table["hwe_p"].to_numpy(), LEVEL) & (
         table["inbreeding"] > NEGLIGIBLE
     )
     return table.assign(reason="") if filters.keep_loci else table
@@ -102,14 +107,9 @@ def _paralogs(unrelated: LocusCounts) -> np.ndarray:
     deviate = -ndtri(LEVEL / 2 / len(p))
     # Kin that a small panel cannot show spread the loci wider than chance does.
     root = np.sqrt(np.maximum(unrelated.called.sum(axis=(0, 1)), 1))
-    spread = _spread((excess - np.median(excess)) * root)
+    spread = usual_spread((excess - np.median(excess)) * root)
     limit = general * deviate**2 + deviate * spread / root
     return (p < LEVEL / len(p)) & (excess > limit)
-
-
-def _spread(deviates: np.ndarray) -> np.ndarray:
-    """The standard deviation that most loci show, or 1 if that is more."""
-    return np.maximum(np.median(np.abs(deviates), axis=-1, keepdims=True) / ndtri(0.75), 1)
 
 
 def _without_repeats(
@@ -138,52 +138,3 @@ def _without_repeats(
         reason[left[found.is_repeat]] = DISEQUILIBRIUM
     names = np.append(table["locus"], "")[partner]
     return table.assign(ld_r2=r2, ld_partner=names, reason=reason)
-
-
-def _discoveries(p: np.ndarray) -> np.ndarray:
-    """Which tests Benjamini and Hochberg's rule rejects."""
-    ranked = np.sort(p)
-    return p <= ranked[ranked <= LEVEL * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
-
-
-def _sex_association(counts: LocusCounts, contigs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each locus's p over its heterozygosity, call rate and alleles; and which are sex-linked."""
-    called, hets, missing, major = (
-        own[:, [MALE, FEMALE]] for own in (counts.called, counts.hets, counts.missing, counts.major)
-    )
-    if not (called + missing).min(axis=1).any():
-        return np.full(len(contigs), np.nan), np.zeros(len(contigs), dtype=bool)
-    tests = [
-        _by_sex(*own) for own in ((hets, called), (missing, missing + called), (major, 2 * called))
-    ]
-    excess, variance = np.swapaxes(tests, 0, 1)
-    # A hemizygous sex has one copy to count, not two, which may double the variance.
-    variance[2] *= 2
-    # Sexes from different places or plates differ at every locus, which the median one measures.
-    deviates = _deviates(excess, variance)
-    deviates /= _spread(deviates)
-    p = np.minimum(2 * len(tests) * ndtr(-deviates.max(axis=0)), 1)
-    # Rare alleles show nothing one by one, so a whole contig goes if one sex is hemizygous there.
-    contig, names = pd.factorize(contigs)
-    whole = _deviates(*(np.bincount(contig, own) for own in (excess[0], variance[0])))
-    rates = [
-        np.bincount(contig, hets[:, sex].sum(axis=0))
-        / np.maximum(np.bincount(contig, called[:, sex].sum(axis=0)), 1)
-        for sex in range(2)
-    ]
-    is_halved = np.min(rates, 0) < np.max(rates, 0) / 2
-    hemizygous = is_halved & (2 * ndtr(-whole) < LEVEL / len(names)) & (names != "")
-    return p, _discoveries(p) | hemizygous[contig]
-
-
-def _by_sex(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mantel and Haenszel's excess in males, and its variance."""
-    n = np.maximum(trials.sum(axis=1), 2)
-    rate = events.sum(axis=1) / n
-    variance = trials.prod(axis=1) * rate * (1 - rate) / (n - 1)
-    return (events[:, 0] - trials[:, 0] * rate).sum(axis=0), variance.sum(axis=0)
-
-
-def _deviates(excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """With a correction for continuity."""
-    return np.maximum(np.abs(excess) - 0.5, 0) / np.sqrt(np.maximum(variance, 0.5))

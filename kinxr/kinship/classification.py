@@ -10,7 +10,7 @@ import xarray as xr
 
 from kinxr.checks import as_names, check_number, check_rate
 from kinxr.cohorts.columns import sample_groups
-from kinxr.cohorts.life_records import SexCodes
+from kinxr.cohorts.life_records import SexCodes, choose_column
 from kinxr.cohorts.selection import Selection
 from kinxr.fitting.classes import CLASSES, HS, NAMES, UNRELATED, ClassRule
 from kinxr.fitting.filters import FilterOptions, Filters
@@ -20,6 +20,7 @@ from kinxr.kinship.groups import unrelated_subset
 from kinxr.kinship.inspection import Inspection, Plan, inspectable, inspected
 from kinxr.kinship.labelling import UNRESOLVED, label_pairs, orient_parents, split_second_degree
 from kinxr.kinship.life_history import SECOND_DEGREE, LifeHistory
+from kinxr.kinship.lineage import Lineage
 from kinxr.kinship.quality import QualityControl, population_names, summarise
 from kinxr.kinship.scope import Scope, kin_in_scope
 from kinxr.kinship.sibships import full_sib_groups
@@ -75,6 +76,7 @@ def classify(
     between: Sequence[Selection] | None = None,
     within: Selection | None = None,
     strata: str | Sequence[str] = (),
+    mtdna: str | None = None,
     hs_threshold: float | None = None,
     max_false_share: float | None = None,
     seed: int = 0,
@@ -103,6 +105,9 @@ def classify(
         ``"stage=adult"``, a mask or a list of sample ids. The model is still the whole cohort's.
     strata
         Sample columns by which to count comparisons and kin. Each pair has its members' values.
+    mtdna
+        A sample column of mitochondrial haplotypes, for ``p_maternal``. By default any
+        mitochondrial calls are used. Loci on an X or a Z are used too.
     hs_threshold
         What HS/HAN must exceed for the second degree. By default the more probable class is taken.
     max_false_share
@@ -123,6 +128,7 @@ def classify(
     life, settings = LifeHistory.read(
         cohort, sex, sex_codes, birth_year, min_parent_age, max_parent_age
     )
+    mtdna = None if mtdna is None else choose_column(cohort, mtdna, ())
     columns, scope = as_names(strata), Scope.of(cohort, between, within)
     labels = pd.DataFrame(
         {name: sample_groups(cohort, name)[scope.samples] for name in columns},
@@ -138,6 +144,8 @@ def classify(
             for number, own in kin_in_scope(found, groups, life).items()
         }
         pairs = _label(found, listings, life)
+        lineage = Lineage.of(found, pairs, life.sexes, mtdna)
+    pairs.insert(list(pairs.columns).index("k2") + 1, "p_maternal", lineage.chances)
     places, names = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
     pairs = pairs.assign(**by_side(labels, places.T))
     final = {number: _final_labels(found, number, own, pairs) for number, own in listings.items()}
@@ -156,12 +164,14 @@ def classify(
         full_sib_groups(
             found.kin.values(), places[names == "FS"], found.samples["sample"].to_numpy(object)
         ),
-        _strata_table(Strata.of(labels, found.individuals, groups), found, listings, pairs, final),
+        _strata_table(
+            Strata.of(labels, found.individuals, groups), found, listings, pairs, final, lineage
+        ),
         unrelated.drop(columns="sample_name", errors="ignore").reset_index(drop=True),
         _set_aside_pairs(found, listings),
         _simulated(listings, populations, seed),
         quality,
-        quality.attrs | {"linkage": _linkage(found)},
+        quality.attrs | {"linkage": _linkage(found)} | lineage.attrs,
     )
 
 
@@ -206,6 +216,7 @@ def _strata_table(
     listings: dict[int, Listing],
     pairs: pd.DataFrame,
     final: dict[int, np.ndarray],
+    lineage: Lineage,
 ) -> pd.DataFrame:
     places, labels = pairs[["first", "second"]].to_numpy(), pairs["relationship"].to_numpy(object)
     names = [*CLASSES[1:], UNRESOLVED, *(name for name in SECOND_DEGREE[1:] if name in labels)]
@@ -216,7 +227,8 @@ def _strata_table(
     del rates["fnr_se"]
     for at, name in enumerate(CLASSES[1:], 1):
         table = table.assign(**{f"{name}_{rate}": own[:, at] for rate, own in rates.items()})
-    return table
+    cell = np.where(kept & (labels == "HS"), strata.cells.of(places), -1)
+    return table.assign(**lineage.columns(cell, table["HS_estimated"].to_numpy()))
 
 
 def _linkage(found: Inspection) -> str:

@@ -24,6 +24,7 @@ from kinxr.kinship.life_history import LifeHistory
 from kinxr.labels import as_text, make_unique, positions
 from kinxr.models.depth import with_depth
 from kinxr.models.frequencies import frequency_table
+from kinxr.models.inheritance import inheritance_of
 from kinxr.models.schema import settings_of
 from kinxr.results import Overviewed, provenance, with_long_names
 
@@ -160,8 +161,9 @@ def _set_aside(found: Inspection) -> pd.DataFrame:
     reasons[repeats] = [
         f"{DUPLICATE} of {name}" for name in found.duplicates.loc[repeats, "kept_as"]
     ]
-    absent = "not in the model: filtered, on a sex chromosome, or with no frequency"
-    parts = [
+    kinds = "not autosomal: " + inheritance_of(found.fit.model)
+    absent = kinds.reindex(outside).fillna("not in the model: filtered, or with no frequency").array
+    parts: list[dict[str, Any]] = [
         {"kind": "sample", "name": samples["sample"], "reason": reasons, "donor": samples["donor"]},
         {"kind": "locus", "name": loci["locus"], "reason": loci["reason"], "donor": ""},
         {"kind": "locus", "name": outside, "reason": absent, "donor": ""},

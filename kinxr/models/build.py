@@ -7,12 +7,12 @@ from typing import TypedDict
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels, on_strand_of
 from kinxr.cohorts.cohort import as_cohort, contig_names
 from kinxr.cohorts.columns import sample_groups
-from kinxr.cohorts.contigs import autosomal_loci
 from kinxr.cohorts.evidence import (
     describe_evidence,
     diploid_loci,
@@ -20,6 +20,7 @@ from kinxr.cohorts.evidence import (
     without_polyploid_calls,
 )
 from kinxr.cohorts.filters import passing_variants
+from kinxr.cohorts.inheritance import autosomal_loci
 from kinxr.cohorts.sites import report_sites
 from kinxr.execution.reader import read_text
 from kinxr.io.files import TableSource
@@ -37,6 +38,7 @@ from kinxr.models.frequencies import (
     sample_populations,
 )
 from kinxr.models.genotypes import LazyGenotypes
+from kinxr.models.inheritance import with_inheritance
 from kinxr.models.likelihood_fits import (
     estimate_frequencies,
     likelihoods_for,
@@ -136,8 +138,9 @@ def model(
     kept = np.arange(len(all_loci))
     if cohort is not None:
         kept = diploid_loci(cohort, passing_variants(cohort))
+    others: list[pd.Series] = []
     if not keep_sex_chromosomes:
-        kept = autosomal_loci(contig_names(source), kept, cohort)
+        kept, *others = autosomal_loci(contig_names(source), kept, cohort)
     if given is not None:
         kept = _with_frequencies(all_loci, kept, given)
         given = given.isel(variants=positions(all_loci[kept], read_text(given, "variant_id")))
@@ -149,7 +152,8 @@ def model(
         places = places_from(map, all_loci[kept]).set_axis(kept)
         if not keep_sex_chromosomes:
             contigs = places["chrom"].reindex(range(len(all_loci)), fill_value="").to_numpy()
-            kept = autosomal_loci(contigs, kept, cohort)
+            kept, mapped = autosomal_loci(contigs, kept, cohort)
+            others.append(mapped)
     if given is None:
         groups = _groups(source, population)
         _check_sample_sizes(groups, population, min_samples)
@@ -174,6 +178,8 @@ def model(
         "keep_sex_chromosomes": int(keep_sex_chromosomes),
         "prune": int(prune),
     }
+    for kinds in others:
+        built = with_inheritance(built, kinds.set_axis(all_loci[kinds.index.to_numpy(int)]))
     if isinstance(frequencies, str | os.PathLike):
         built.attrs["frequencies_file"] = os.fspath(frequencies)
     built.attrs["error_is_stated"] = int(error is not None)

@@ -10,6 +10,7 @@ from scipy.special import betaincinv
 
 from kinxr.checks import check_rate
 from kinxr.cohorts.cohort import as_cohort
+from kinxr.cohorts.inheritance import Zygosity
 from kinxr.execution.lazy import Lazy, call, gather
 from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import compute
@@ -17,6 +18,7 @@ from kinxr.kernels.evidence.disequilibrium import (
     ANCHORS,
     DISTANCES,
     NEIGHBOURS,
+    count_heterozygotes,
     normalise,
     prune_block,
     space_out,
@@ -26,7 +28,6 @@ from kinxr.messages import counted, notice, some
 from kinxr.models.families import without_large_families
 from kinxr.models.frequencies import sample_populations
 from kinxr.models.genotypes import Dosages, LazyGenotypes
-from kinxr.models.hemizygosity import Heterozygotes, hemizygous_chromosomes
 from kinxr.models.maps import chromosome_runs, map_order
 from kinxr.models.schema import as_model, settings_of
 from kinxr.results import as_frame, provenance, with_long_names
@@ -39,6 +40,7 @@ _MOST_TASKS = 32
 _CHANCE = 1e-6
 # Loci are spaced out until their mean r² is this close to that of distant loci.
 _RESIDUAL_R2 = 0.01
+_LONG_CONTIG = 30
 
 
 def prune_ld(cohort: xr.Dataset, model: xr.Dataset, *, max_r2: float = MAX_R2) -> xr.Dataset:
@@ -134,7 +136,8 @@ class _PrunedRun(NamedTuple):
     rows: np.ndarray
     """Those of ``prune_block``."""
     decay: np.ndarray
-    homozygous_shares: dict[int, float]
+    zygosity: dict[int, np.ndarray]
+    """For each long contig, the (3, samples) calls, heterozygotes and expected heterozygosity."""
 
 
 def _prune_run(source: Dosages, run: _Run, limit: float) -> _PrunedRun:
@@ -142,17 +145,22 @@ def _prune_run(source: Dosages, run: _Run, limit: float) -> _PrunedRun:
     rows = np.column_stack([places, np.zeros((len(loci), 2)), np.full(len(loci), -1)])
     held = np.zeros((NEIGHBOURS + ANCHORS, len(source.samples)), np.float32)
     holders, decay = np.full(len(held), -1), np.zeros((3, len(DISTANCES) + 1))
-    first, heterozygotes = 0, Heterozygotes(contig, len(source.samples))
+    numbers, sizes = np.unique(contig, return_counts=True)
+    zygosity = {int(n): np.zeros((3, len(source.samples))) for n in numbers[sizes >= _LONG_CONTIG]}
+    first = 0
     for block in source.blocks(loci):
         copies = source.read(block)
-        heterozygotes.add(contig[first : first + len(block)], copies.dosage, copies.called)
+        for number in zygosity.keys() & set((own := contig[first : first + len(block)]).tolist()):
+            count_heterozygotes(
+                zygosity[number], *(one[own == number] for one in (copies.dosage, copies.called))
+            )
         dosages = source.centred(copies)
         squares = normalise(dosages)
         rows[first : first + len(block), 1] = np.where(squares > 1e-6, squares, 0)
         prune_block(dosages, rows, first, limit, held, holders, decay)
         first += len(block)
     rows[rows[:, 3] >= 0, 3] += offset
-    return _PrunedRun(rows, decay, heterozygotes.homozygous_shares())
+    return _PrunedRun(rows, decay, zygosity)
 
 
 def _finish(
@@ -163,14 +171,14 @@ def _finish(
     limit: float,
     freedom: int,
 ) -> dict[str, np.ndarray]:
-    rows, decays, shares = zip(*parts, strict=True)
+    rows, decays, zygosities = zip(*parts, strict=True)
     places, variances, r2, partner = np.vstack(rows).T
     kept = r2 <= limit
     spacing = _spacing(np.sum(decays, axis=0), freedom) if limit < 1 else 0.0
     if spacing:
         kept[kept] = space_out(places[kept], np.argsort(-variances[kept], kind="stable"), spacing)
-    single = hemizygous_chromosomes({key: own[key] for own in shares for key in own})
-    if single and names is not None:
+    counts = {key: own[key] for own in zygosities for key in own}
+    if names is not None and len(single := _with_single_copies(counts)):
         kept &= ~np.isin(contig, single)
         notice(
             f"Many samples are homozygous all along chromosome {some(names[single])}, as on a sex "
@@ -184,6 +192,15 @@ def _finish(
         "r2_limit": np.array(limit),
         "spacing_cm": np.array(100 * spacing),
     }
+
+
+def _with_single_copies(counts: dict[int, np.ndarray]) -> np.ndarray:
+    """One sex is homozygous all along such a contig, which would seem to be two shared copies."""
+    if not counts:
+        return np.empty(0, int)
+    called, hets, expected = np.stack(list(counts.values()), axis=1)
+    found = Zygosity(called, hets, expected.sum(axis=1) / called.sum(axis=1).clip(1))
+    return np.array(list(counts))[found.has_single_copies()]
 
 
 def _spacing(decay: np.ndarray, freedom: int) -> float:

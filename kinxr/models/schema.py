@@ -22,6 +22,7 @@ NULL_FREQUENCY = "variant_null_frequency"
 PRIOR = "posterior_prior"
 EVIDENCE_CLASSES = "evidence_class_probability"
 SLOPES = "frequency_slope"
+NON_AUTOSOMAL, INHERITANCE = "other_locus_id", "other_locus_inheritance"
 
 REQUIRED = {
     "variant_id": ("variants",),
@@ -48,6 +49,8 @@ OPTIONAL = {
     NULL_FREQUENCY: ("variants",),
     PRIOR: ("variants", "genotypes"),
     EVIDENCE_CLASSES: ("variants", "genotypes", "evidence_classes"),
+    NON_AUTOSOMAL: ("other_loci",),
+    INHERITANCE: ("other_loci",),
     # Those of a fitted model:
     SLOPES: ("variants", "alleles", "components"),
     "variant_error_rate": ("variants",),

@@ -46,6 +46,7 @@ def _kin(result: Classification) -> Iterator[str]:
     )
     if unsure := int((~pairs["resolved"] & (pairs["relationship"] != UNRESOLVED)).sum()):
         yield f"The label of {counted(unsure, 'pair')} has a probability under {SURE:.0%}."
+    yield from _sides(result)
     copies, merged = pairs[pairs["relationship"] == "MZ"], result.qc.duplicates["sample"]
     if apart := int((~copies["sample_0"].isin(merged) | ~copies["sample_1"].isin(merged)).sum()):
         yield (
@@ -57,6 +58,23 @@ def _kin(result: Classification) -> Iterator[str]:
     if len(aside := result.set_aside_pairs):
         yield f"Not listed: {counted(len(aside), 'close pair')} with a member that was set aside."
     yield f"A subset of {counted(len(result.unrelated), 'sample')} has no two that seem related."
+
+
+def _sides(result: Classification) -> Iterator[str]:
+    attrs, pairs = result.attrs, result.pairs
+    if "maternal_share" not in attrs or not (is_half := pairs["relationship"] == "HS").any():
+        return
+    sources = ["mitochondrial haplotypes"] if "mtdna" in attrs else []
+    if "sex_chromosome" in attrs:
+        loci = counted(attrs["sex_chromosome_loci"], "locus", "loci")
+        sources.append(f"{loci} on the {attrs['sex_chromosome']}")
+    chances = pairs.loc[is_half, "p_maternal"]
+    yield (
+        f"By {listed(sources)}, about {chances.sum():,.0f} of the half-sib pairs have a mother in "
+        f"common and {(1 - chances).sum():,.0f} a father. The side of "
+        f"{((chances >= SURE) | (chances <= 1 - SURE)).sum():,} has a probability of {SURE:.0%} "
+        "or more."
+    )
 
 
 def _rates(result: Classification, name: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from kinxr.fitting.loci import BY_SEX
 from kinxr.fitting.samples import CONTAMINATED
 from kinxr.fitting.terms.relatives import FIRST_DEGREE
 from kinxr.kinship.quality import QualityControl, components_of
@@ -65,7 +66,7 @@ def _samples(quality: QualityControl) -> Iterator[str]:
 
 def _loci(quality: QualityControl) -> Iterator[str]:
     yield _set_aside(quality, "locus", "loci", quality.loci)
-    by_sex = (quality.loci["reason"] == "associated with sex").groupby(quality.loci["contig"])
+    by_sex = (quality.loci["reason"] == BY_SEX).groupby(quality.loci["contig"])
     if whole := [name for name, own in by_sex if name and len(own) > 1 and own.all()]:
         yield f"The recorded sexes show that chromosome {some(whole)} is a sex chromosome."
     if n_null := int(quality.loci["null_modelled"].sum()):

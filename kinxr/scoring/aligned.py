@@ -12,10 +12,10 @@ import xarray as xr
 
 from kinxr.cohorts.alleles import allele_labels, on_strand_of
 from kinxr.cohorts.cohort import contig_names
-from kinxr.cohorts.contigs import autosomal_loci
 from kinxr.cohorts.counts import CallCounts, Tally
 from kinxr.cohorts.evidence import describe_evidence, diploid_loci, is_uncertain
 from kinxr.cohorts.filters import passing_variants
+from kinxr.cohorts.inheritance import autosomal_loci
 from kinxr.execution.lazy import Lazy, call, gather_named, node
 from kinxr.execution.reader import BlockReader, read_small, read_text
 from kinxr.execution.runner import compute
@@ -81,7 +81,7 @@ class AlignedCohort:
         if not (settings := settings_of(model)).keep_sex_chromosomes:
             # A model that was built from a cohort has judged its numbered contigs already.
             unjudged = None if settings.comparisons else cohort
-            loci = autosomal_loci(contig_names(cohort), loci, unjudged)
+            loci, _ = autosomal_loci(contig_names(cohort), loci, unjudged)
         if "variant_allele" in cohort:
             cohort, loci = _on_strand(cohort, loci, read_text(model, "variant_allele")[found[loci]])
             if cohort.sizes["variants"] < len(ids):

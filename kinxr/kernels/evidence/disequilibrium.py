@@ -45,13 +45,18 @@ def normalise(rows: np.ndarray) -> np.ndarray:
 
 @jit
 def count_heterozygotes(counts: np.ndarray, dosages: np.ndarray, called: np.ndarray) -> None:
-    """Add to the (2, samples) calls, and those whose dosage is near 1."""
-    calls, hets = counts[0], counts[1]
+    """Add to the (3, samples) calls, those whose dosage is near 1, and the number expected."""
+    calls, hets, expected = counts[0], counts[1], counts[2]
     for locus in range(len(dosages)):
-        row, is_called = dosages[locus], called[locus]
+        row, is_called, n_called, sixteenths = dosages[locus], called[locus], 0, 0
+        for sample in range(len(row)):  # whole numbers can be summed in vectors
+            n_called += is_called[sample]
+            sixteenths += int(16 * row[sample] + np.float32(0.5)) * is_called[sample]
+        p = sixteenths / max(32 * n_called, 1)
         for sample in range(len(row)):
             calls[sample] += is_called[sample]
             hets[sample] += is_called[sample] & (abs(row[sample] - np.float32(1)) < 0.25)
+            expected[sample] += is_called[sample] * 2 * p * (1 - p)
 
 
 @jit
