@@ -5,6 +5,8 @@ nav:
   - Tutorials:
       - tutorial.md
       - classification.md
+      - parentage.md
+      - close-kin.md
       - association-tutorial.md
   - Data:
       - formats.md

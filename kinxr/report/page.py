@@ -30,7 +30,8 @@ _MOST_ROWS, _MOST_FITS, _MOST_COMPONENTS, _MOST_COLUMNS = 1000, 8, 4, 4
 _COLUMNS = {
     "pairs": (
         "sample_0", "sample_1", "relationship", "probability", "runner_up", "kinship", "k0", "k1",
-        "k2", "n_loci", "HS_U", "p_HS", "p_GP", "p_AN", "parent", "population", "note",
+        "k2", "n_loci", "HS_U", "p_HS", "p_GP", "p_AN", "p_maternal", "parent", "population",
+        "note",
     ),
     "classes": (
         "population", "relationship", "found", "expected_false", "false_from_unrelated",
@@ -44,12 +45,14 @@ _HEADINGS = {
     "sample_0": "sample", "sample_1": "partner", "HS_U": "Λ for HS/U", "p_HS": "P(HS)",
     "p_GP": "P(GP)", "p_AN": "P(AN)", "theory_sd": "theory SD", "observed_sd": "observed SD",
     "found": "listed", "estimated": "estimated true pairs", "p_corrected": "corrected p",
+    "p_maternal": "P(maternal)",
     "false_from_unrelated": "of them unrelated", "false_from_third_degree": "third to fifth degree",
     "false_from_closer_kin": "closer kin",
 }  # fmt: skip
 _PLACES = {
     "kinship": 3, "probability": 2, "k0": 2, "k1": 2, "k2": 2, "p_HS": 2, "p_GP": 2, "p_AN": 2,
     "threshold": 2, "call_rate": 3, "missing_heterozygotes": 2, "variance_explained": 2,
+    "p_maternal": 2,
 }  # fmt: skip
 _ALREADY_ROUNDED = re.compile(r"(.+_)?(fnr|estimated|expected_false)(_se)?|false_from_.+")
 
@@ -83,6 +86,8 @@ def render(result: Result) -> str:
         wanted = [
             c for c in columns or frame.columns if c in frame and (is_split or c != "population")
         ]
+        if "p_maternal" in wanted and frame["p_maternal"].isna().all():
+            wanted.remove("p_maternal")
         return _table(frame[wanted])
 
     environment = jinja2.Environment(

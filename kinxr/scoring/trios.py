@@ -26,7 +26,7 @@ FULL_SIB, SAME, SELFED = range(N_PARTIAL + 1, N_PARTIAL + 4)
 OF_PARENT = FULL_SIB + 1
 """For a trio, the column of the third member's own Λ as an offspring of the second."""
 
-_COUNTS = 4
+_COUNTS, _STRIP_LOCI = 4, 32  # the weights of wider strips would not stay in a cache
 _IMPOSSIBLE = -1e9  # so that differences stay finite
 
 
@@ -125,7 +125,7 @@ def _logs(source: IndividualGenotypes, batch: PairBatch, width: int) -> np.ndarr
     logs = np.zeros((len(batch), width))
     add = add_link_logs if len(batch.columns) == 2 else add_trio_logs
     for block in steps(blocks_of(source)):
-        for strip in weighed_strips(source, batch.population, block, batch.samples):
+        for strip in weighed_strips(source, batch.population, block, batch.samples, _STRIP_LOCI):
             add(logs, strip.inherited(), batch.columns)
     return np.maximum(logs, _IMPOSSIBLE)
 
