@@ -16,7 +16,8 @@ FOREIGN = frozenset(["--make-bed", "--export"])
 SWITCHES = frozenset([
     "allow_absent_chunks", "biallelic", "complete", "fit", "keep_filtered", "keep_loci",
     "keep_samples", "keep_sex_chromosomes", "linked", "missing_to_ref", "new", "null_alleles",
-    "overwrite", "prune", "revise_error", "score_only", "selfing", "unlinked",
+    "overwrite", "prune", "revise_error", "score_only", "selfing", "inverse_normal", "ssf",
+    "unlinked",
 ])  # fmt: skip
 FUNCTIONS = {
     "assoc": "associate", "fit": "fit_model", "frequencies": "frequency_table", "matrix": "log_lr",

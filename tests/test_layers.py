@@ -11,11 +11,11 @@ PACKAGE = Path(__file__).parents[1] / "kinxr"
 # Each imports only from itself and those before it.
 ORDER = [
     "version", "spelling", "messages", "checks", "labels", "schema", "results", "kernels",
-    "execution", "cohorts", "io", "models", "rates", "scoring", "fitting", "association", "kinship",
+    "execution", "cohorts", "io", "models", "rates", "scoring", "fitting", "kinship", "association",
     "report", "accessor", "cli", "__init__", "__main__",
 ]  # fmt: skip
 TILES_AND_KERNELS = r"numba|kinxr\.(kernels|scoring\.(?!pair_sets$))"
-TABLES = "files|results|staging|pair_lists|samples"
+TABLES = "files|results|staging|pair_lists|samples|kinships|variant_sets"
 FORBIDDEN = {
     "checks|labels|schema|results": r"dask|distributed",
     "kernels": r"dask|distributed|xarray|pandas|kinxr\.(?!kernels)",

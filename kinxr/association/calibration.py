@@ -8,17 +8,18 @@
    weights, so the kernel applies it, from the ``excess`` that those scales leave in the fit.
 4. Curvature of the trait along the covariates joins the null model: ``Calibration.curved``.
 
-All four assume independent samples. The scan knows them only through a ``Calibration``, so a null
-model of another kind can bring its own in place of ``calibrate``.
+All four assume independent samples. Among relatives they are applied to whitened residuals.
 """
 
 import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from kinxr.association.families import Normal
+from kinxr.association.families import NORMAL, Normal
+from kinxr.association.mixed_model import Families, Whitening
 from kinxr.association.null_model import Design, NullModel, fit_null_model
 from kinxr.association.phenotypes import Trait
 from kinxr.kernels.association.maximise import CONVERGED
@@ -39,9 +40,11 @@ class Calibration:
     """A table of the residuals' cumulants. Empty means each sample's Bernoulli distribution."""
     curved: "Calibration | None" = None
     """The model behind ``p``, where the trait plainly curves along this one's predictor."""
+    whitening: Whitening | None = None
+    """If given, the null is of whitened residuals, and doses must be whitened too."""
 
     def skewed(
-        self, fits: Fits, log_p: np.ndarray, log_p_lrt: np.ndarray, df: np.ndarray
+        self, fits: Fits, log_p: np.ndarray, log_p_plain: np.ndarray, df: np.ndarray
     ) -> np.ndarray:
         """Which estimates use uncertain genotypes to fit the shape of non-normal residuals.
 
@@ -53,7 +56,7 @@ class Calibration:
         effects = slice(p, p + fits.tests.shape[1])
         shift = fits.theta[:, effects] - fits.first_step[:, effects]
         distance = np.sum((shift[:, None] @ fits.metric[:, effects, effects]) ** 2, axis=(1, 2))
-        overstated = log_p_lrt < np.minimum(np.log(0.05), log_p - np.log(3))
+        overstated = log_p_plain < np.minimum(np.log(0.05), log_p - np.log(3))
         overstated &= (log_p > np.log(1e-6)) & (distance > 0.01)
         suspect = (distance > 6 + 3 * df) | overstated
         return suspect & (suspect.any() and self._departs_from_normal)
@@ -76,6 +79,27 @@ def calibrate(null: NullModel, trait: Trait, design: Design, sigma: float | None
         return replace(plain, curved=_from_residuals(fit_null_model(trait, wider, sigma), wider))
     except KinxrError:  # too few samples for more terms
         return plain
+
+
+def among_relatives(plain: Calibration, families: Families, design: Design) -> Calibration | None:
+    """The calibration of the whitened residuals, or None if relatives are no more alike."""
+    null, is_normal = plain.null, isinstance(plain.null.family, Normal)
+    spreads = np.ones(len(null.model.y)) if is_normal else null.fit.spread
+    residuals = null.model.y if is_normal else null.fit.pull / spreads
+    unit = 1.0 if is_normal else float(np.sqrt(np.mean(spreads**2)))
+    if not (whitening := Whitening.of(families, residuals, null.model.design, spreads / unit)):
+        return None
+    terms = pd.DataFrame(whitening.of_predictors(null.model.design).T)
+    trait = Trait.of("the residuals", NORMAL, whitening.of_residuals(residuals) / unit)
+    sigma = null.model.sigma if is_normal and null.model.sigma else None
+    own = fit_null_model(trait, Design(np.arange(len(terms)), terms, 0.0), sigma)
+    own = replace(
+        own, to_coefficients=null.to_coefficients @ own.to_coefficients, centre=null.centre,
+        free_intercept=null.free_intercept, scale=null.scale * own.scale,
+        constants=own.constants - np.log(null.scale) - whitening.log_determinant / 2 / len(terms),
+    )  # fmt: skip
+    curved = plain.curved and among_relatives(plain.curved, families, design)
+    return replace(_from_residuals(own, design), curved=curved, whitening=whitening)
 
 
 def calibrated_log_p(fits: Fits, curved: Fits | None) -> np.ndarray:
@@ -114,7 +138,7 @@ def log_chi2_tail(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
 def _from_residuals(null: NullModel, design: Design) -> Calibration:
     if null.family.is_bernoulli:
         return Calibration(null, np.empty((0, 5)))
-    shape = _residual_shape(null.fit.pull, np.sqrt(null.fit.bend), design.for_prior)
+    shape = _residual_shape(null.fit.pull, null.family.spreads(null.fit.bend), design.for_prior)
     fit, _ = fit_null(null.model, null.fit.theta, shape)
     return Calibration(replace(null, fit=fit), tabulate_cumulants(fit.pull / shape))
 
@@ -128,7 +152,9 @@ def _residual_shape(residuals: np.ndarray, shape: np.ndarray, design: np.ndarray
         return shape
     rows = np.vstack([np.ones(len(sizes)), design])
     ones = np.ones(len(sizes))
-    fit, outcome = fit_null(Regression(COUNT, sizes, rows, 0.0, 1.0), np.zeros(len(rows)), ones)
+    fit, outcome = fit_null(
+        Regression(COUNT, sizes, rows, 0 * ones, 1.0), np.zeros(len(rows)), ones
+    )
     # The floor keeps a category of one sample, whose residual is zero, from being divided by it.
     return shape * np.maximum(fit.mean, 0.02) if outcome == CONVERGED else shape
 

@@ -5,27 +5,58 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kinxr.association.scales import Scale
 from kinxr.messages import KinxrError
 
 Coding: TypeAlias = str | Sequence[float]
 
 _LEAST_SAMPLES_PER_MEAN = 0.5
+_UNITS = {
+    "additive": ["copy of the effect allele", "copy gained"],
+    "dominant": ["any copy of the effect allele", "any loss or gain"],
+    "recessive": ["two copies of the effect allele", "two copies lost or gained"],
+    "genotypic": ["state against the reference"] * 2,
+    "deletion": ["copy lost"] * 2,
+    "duplication": ["copy gained"] * 2,
+    "u-shaped": ["copy of the effect allele", "copy lost or gained"],
+}
 
 
 def is_genotypic(coding: Coding) -> bool:
     return isinstance(coding, str) and coding == "genotypic"
 
 
-def coding_matrix(coding: Coding, n_states: int) -> np.ndarray:
-    """(effects, states). One mean per state gives an effect to each state but the first."""
-    copies = np.arange(n_states)
+def coding_matrices(coding: Coding, n_states: int) -> np.ndarray:
+    """(``Scale``, effects, states). One mean per state gives an effect to each but the first."""
     if not isinstance(coding, str):
         values = np.asarray(coding, dtype=np.float64)
         if values.shape != (n_states,) or not np.isfinite(values).all():
             raise KinxrError(f"A coding needs a number for each of the {n_states} states.")
-        return values[None]
-    rows = {"additive": [copies], "dominant": [copies >= 1], "recessive": [copies >= 2]}
-    return np.array(rows.get(coding, np.eye(n_states)[1:]), dtype=np.float64)
+        return np.tile(values, (len(Scale), 1, 1))
+    if is_genotypic(coding):
+        return np.tile(np.eye(n_states)[1:], (len(Scale), 1, 1))
+    return np.array([[_codes(coding, scale, np.arange(n_states))] for scale in Scale], np.float64)
+
+
+def _codes(coding: str, scale: Scale, states: np.ndarray) -> np.ndarray:
+    is_total = scale >= Scale.TOTAL
+    gained = states - scale.reference if is_total else states * scale.direction
+    copies = gained * scale.direction if is_total and scale.direction else states
+    changes = np.abs(gained) if scale == Scale.TOTAL else copies
+    return {
+        "additive": copies,
+        "dominant": changes >= 1,
+        "recessive": changes >= 2,
+        "deletion": np.maximum(-gained, 0),
+        "duplication": np.maximum(gained, 0),
+        "u-shaped": np.abs(changes),
+    }[coding]
+
+
+def effect_units(coding: Coding) -> np.ndarray:
+    """What one unit of the effect is, on each ``Scale``."""
+    of_allele, of_total = _UNITS.get(coding if isinstance(coding, str) else "", ["stated code"] * 2)
+    return np.array([of_total if own == Scale.TOTAL else of_allele for own in Scale], object)
 
 
 def supported_states(totals: np.ndarray) -> np.ndarray:

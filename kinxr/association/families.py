@@ -18,7 +18,7 @@ class Standardised(NamedTuple):
     y: np.ndarray
     centre: float
     scale: float
-    offset: float
+    offset: np.ndarray
     start: np.ndarray
 
 
@@ -29,6 +29,7 @@ class Family(ABC):
     code: ClassVar[int]
     """Its case in the kernels."""
     has_sigma: ClassVar[bool] = False
+    has_cases: ClassVar[bool] = False
     can_separate: ClassVar[bool] = True
     """Whether the likelihood can rise for ever along an effect, so that Firth's fit is needed."""
     is_bernoulli: ClassVar[bool] = False
@@ -46,6 +47,10 @@ class Family(ABC):
     def constants(self, y: np.ndarray) -> np.ndarray:
         """Each sample's share of log f that holds no parameter, which the kernels leave out."""
 
+    def spreads(self, bends: np.ndarray) -> np.ndarray:
+        """The residuals' standard deviations, up to a factor, from each sample's information."""
+        return np.sqrt(bends)
+
     def impossible(self, values: np.ndarray) -> np.ndarray:
         """Which values such a trait cannot take. A missing one is not among them."""
         return np.zeros(len(values), dtype=bool)
@@ -55,13 +60,20 @@ class Family(ABC):
         return False
 
     def standardise(
-        self, y: np.ndarray, design: np.ndarray, intercept: float | None, sigma: float | None
+        self,
+        y: np.ndarray,
+        offset: np.ndarray,
+        design: np.ndarray,
+        intercept: float | None,
+        sigma: float | None,
     ) -> Standardised | None:
         """Given an orthonormal design and any fixed parameters. None if nothing is left of y."""
         start = np.zeros(len(design))
         if intercept is None:
-            start[0] = self.link(y.mean())
-        return Standardised(y, 0.0, 1.0, float(intercept or 0), start)
+            start[0] = (
+                self.link(y.mean()) - np.log(np.exp(offset - offset.max()).mean()) - offset.max()
+            )
+        return Standardised(y, 0.0, 1.0, offset + (intercept or 0), start)
 
 
 class Normal(Family):
@@ -78,8 +90,14 @@ class Normal(Family):
         return np.full(len(y), -np.log(2 * np.pi) / 2)
 
     def standardise(
-        self, y: np.ndarray, design: np.ndarray, intercept: float | None, sigma: float | None
+        self,
+        y: np.ndarray,
+        offset: np.ndarray,
+        design: np.ndarray,
+        intercept: float | None,
+        sigma: float | None,
     ) -> Standardised | None:
+        y = y - offset
         centre = y.mean() if intercept is None else intercept
         fitted = design @ (y - centre) / len(y)
         scale = sigma or float(np.sqrt(np.mean((y - centre - fitted @ design) ** 2)))
@@ -87,12 +105,12 @@ class Normal(Family):
             return None
         log_sigma = [0.0] if sigma is None else []
         start = np.concatenate([fitted / scale, log_sigma])
-        return Standardised((y - centre) / scale, centre, scale, 0.0, start)
+        return Standardised((y - centre) / scale, centre, scale, np.zeros(len(y)), start)
 
 
 class Binary(Family):
     name, code = "binary", mixture.BINARY
-    is_bernoulli = True
+    is_bernoulli = has_cases = True
 
     def link(self, mean: float) -> float:
         return special.logit(mean)
@@ -126,5 +144,15 @@ class Count(Family):
         return (values < 0) | (values % 1 > 0)
 
 
-NORMAL, BINARY = Normal(), Binary()
+class Survival(Count):
+    """Whether an event happened is a count, whose offset is the log of the baseline hazard."""
+
+    name, has_cases, can_separate = "survival", True, False
+
+    def spreads(self, bends: np.ndarray) -> np.ndarray:
+        """A sample's hazard is part of its outcome, so it says nothing of the residual's spread."""
+        return np.full(len(bends), np.sqrt(bends.mean()))
+
+
+NORMAL, BINARY, SURVIVAL = Normal(), Binary(), Survival()
 BY_NAME: dict[str, Family] = {family.name: family for family in (NORMAL, BINARY, Count())}

@@ -1,5 +1,7 @@
 """One trait's tests and fits over a block of variants, as columns in the user's units."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kinxr.association.calibration import (
@@ -9,22 +11,29 @@ from kinxr.association.calibration import (
     overdispersed,
 )
 from kinxr.association.codings import supported_states
+from kinxr.association.cox import RiskSets
+from kinxr.association.families import NORMAL
+from kinxr.association.interactions import Interactions
 from kinxr.association.likelihood import VariantLikelihood
 from kinxr.association.null_model import NullModel
 from kinxr.association.study import Study
 from kinxr.association.weights import Strip
 from kinxr.kernels.association import variant_fits
 from kinxr.kernels.association.maximise import CONVERGED, STUCK
+from kinxr.kernels.association.state_weights import filled_doses
 from kinxr.kernels.association.variant_fits import (
     DOSAGE,
     MIXTURE,
     SCORE_ONLY,
     Fits,
     fit_block,
+    fit_doses,
     new_fits,
 )
 
 Columns = dict[str, np.ndarray]
+Doses = tuple[np.ndarray, np.ndarray]
+"""Those of ``filled_doses``."""
 
 _SEPARATED = variant_fits.TESTED + 1
 """The outcome of a fit whose estimates are Firth's."""
@@ -43,42 +52,110 @@ _STATUSES = {
 _LARGEST_PLAIN_EFFECT = 5.0
 
 
+class _Tests:
+    """The fits of one calibration, and those of its curved model."""
+
+    def __init__(self, calibration: Calibration, n_variants: int, n_effects: int) -> None:
+        self.calibration = calibration
+        self.fits = new_fits(n_variants, n_effects, len(calibration.null.fit.theta) + n_effects)
+        self.curved = calibration.curved and _Tests(calibration.curved, n_variants, n_effects)
+
+    def add(self, strip: Strip, coding: np.ndarray, doses: Doses | None, method: int) -> None:
+        """``doses`` are needed only among relatives."""
+        null, whitening = self.calibration.null, self.calibration.whitening
+        model = null.model, null.fit, self.calibration.cumulants
+        if whitening and doses:
+            own = whitening.of_predictors(doses[0]), doses[1] * whitening.spreads**2
+            fit_doses(*model, *own, method, self.fits, strip.rows.start)
+        else:
+            fit_block(
+                *model, strip.weights, strip.called, coding, method, self.fits, strip.rows.start
+            )
+        if self.curved:
+            self.curved.add(strip, coding, doses, SCORE_ONLY)
+
+    @property
+    def log_p(self) -> np.ndarray:
+        return calibrated_log_p(self.fits, self.curved.fits if self.curved else None)
+
+
 class TraitFits:
-    """Takes a block's weights a strip at a time, and then gives its columns."""
+    """Takes a block's weights a strip at a time, and then gives its columns.
 
-    def __init__(self, study: Study, calibration: Calibration, n_variants: int) -> None:
-        def blank(own: Calibration) -> Fits:
-            n_effects = len(study.coding)
-            return new_fits(n_variants, n_effects, len(own.null.fit.theta) + n_effects)
+    Among relatives, a normal trait is fitted to whitened doses. Any other is only tested on those,
+    and keeps its ordinary fit with wider errors.
+    """
 
-        self._study, self._calibration, self._null = study, calibration, calibration.null
-        self._fits = blank(calibration)
-        self._curved = blank(calibration.curved) if calibration.curved else None
+    def __init__(
+        self,
+        study: Study,
+        plain: Calibration,
+        related: Calibration | None,
+        n_variants: int,
+        moderator: np.ndarray | None,
+    ) -> None:
+        self._tests = _Tests(related or plain, n_variants, study.n_effects)
+        self._estimates = self._tests
+        if related and plain.null.family is not NORMAL:
+            self._estimates = _Tests(replace(plain, curved=None), n_variants, study.n_effects)
+        self._study, self._calibration = study, self._estimates.calibration
+        self._null, self._fits = self._calibration.null, self._estimates.fits
         self._constants = np.full(n_variants, self._null.constants.sum())
+        self._cases, self._inflation = (
+            np.full(n_variants, self._null.model.y.sum()),
+            np.ones(n_variants),
+        )
+        self._interactions = (
+            None if moderator is None else Interactions(related or plain, moderator, n_variants)
+        )
         p = len(self._null.model.design)
-        self._effects = slice(p, p + len(study.coding))
+        self._effects = slice(p, p + study.n_effects)
 
     def add(self, strip: Strip, coding: np.ndarray, n: np.ndarray) -> None:
         """Analyse variants with a (variants, effects, states) coding, and ``n`` calls each."""
-        study, null = self._study, self._null
-        method = SCORE_ONLY if study.score_only else DOSAGE if study.on_dosages(strip) else MIXTURE
-        _fit_strip(self._calibration, self._fits, strip, coding, method)
-        if self._calibration.curved and self._curved:
-            _fit_strip(self._calibration.curved, self._curved, strip, coding, SCORE_ONLY)
+        study, null, whitening = self._study, self._null, self._tests.calibration.whitening
+        method = DOSAGE if study.on_dosages(strip) else MIXTURE
+        method = SCORE_ONLY if study.score_only or null.risk_sets else method
+        doses = None
+        if whitening or self._interactions:
+            doses = filled_doses(strip.weights, strip.called, coding, null.free_intercept)
+        self._estimates.add(strip, coding, doses, method)
+        if whitening and doses and self._tests is not self._estimates:
+            self._tests.add(strip, coding, doses, SCORE_ONLY)
+            self._inflation[strip.rows] = 1 if study.score_only else whitening.inflation(doses[0])
+        if self._interactions and doses:
+            self._interactions.add(strip.rows.start, *doses)
+        if self._calibration.whitening:
+            self._fits.outcome[strip.rows][n <= self._effects.stop] = variant_fits.TOO_FEW
+            return
         for gap in np.flatnonzero(n < len(null.constants)):
-            self._constants[strip.rows.start + gap] -= null.constants[strip.called[gap] == 0].sum()
-        if null.family.can_separate and not study.score_only:
+            row, is_missing = strip.rows.start + gap, strip.called[gap] == 0
+            self._constants[row] -= null.constants[is_missing].sum()
+            self._cases[row] -= null.model.y[is_missing].sum()
+        if study.score_only:
+            return
+        if null.risk_sets:
+            is_tested = self._fits.outcome[strip.rows] == variant_fits.TESTED
+            for local in np.flatnonzero(is_tested).tolist():
+                self._fit_cox(null.risk_sets, strip, local, coding[local])
+        if null.family.can_separate:
             for local in np.flatnonzero(self._ran_away(strip.rows)).tolist():
                 self._refit_firth(strip, local, coding[local])
 
     def columns(
-        self, n: np.ndarray, settled: np.ndarray, coding: np.ndarray, totals: np.ndarray
+        self,
+        n: np.ndarray,
+        settled: np.ndarray,
+        coding: np.ndarray,
+        totals: np.ndarray,
+        references: np.ndarray,
     ) -> Columns:
-        """Given whether each variant's prior ``settled``, and the ``totals`` of its states."""
-        fits, z = self._fits, self._fits.tests[:, :, 0]
+        """Given whether each variant's prior ``settled``, its states' totals and its reference."""
+        fits, z = self._fits, self._tests.fits.tests[:, :, 0]
+        z = np.where(np.isnan(fits.tests[:, :, 0]), np.nan, z)
         df = np.sum(~np.isnan(z), axis=1) * (fits.outcome != variant_fits.TOO_FEW) * settled
         score = np.where(df > 0, np.nansum(z**2, axis=1), np.nan)
-        log_p = np.where(df > 0, calibrated_log_p(fits, self._curved), np.nan)
+        log_p = np.where(df > 0, self._tests.log_p, np.nan)
         names = np.array([_STATUSES[code] for code in range(len(_STATUSES))], object)
         status = np.where(settled, names[fits.outcome], "prior_not_converged")
         columns = {
@@ -90,7 +167,13 @@ class TraitFits:
             "chi2_score": score,
             "p_score": np.exp(log_chi2_tail(score, df)),
         }
+        if self._null.family.has_cases:
+            columns["n_cases"] = self._cases
+        if self._interactions:
+            columns |= self._interactions.columns(df > 0)
         if self._study.score_only:
+            if self._null.risk_sets:  # only a fit gives that of the times
+                del columns["loglik_null"]
             return columns
 
         effects, tested = self._effects, ~np.isnan(z)
@@ -102,12 +185,19 @@ class TraitFits:
         fitted = np.isin(status, ["ok", "separation_firth"])
         theta = np.where(fitted[:, None], fits.theta, np.nan)
         covariance = np.where(fitted[:, None, None], np.nan_to_num(fits.covariance), np.nan)
+        widths = np.ones(theta.shape)
+        widths[:, effects] = np.sqrt(self._inflation)[:, None]
+        covariance *= widths[:, None] * widths[..., None]
         wald = _wald(theta[:, effects], covariance[:, effects, effects], tested & fitted[:, None])
-        ratio = np.maximum(2 * (loglik - fits.loglik_null), 0)
-        log_p_lrt = log_chi2_tail(ratio, df)
-        status[fitted & self._calibration.skewed(fits, log_p, log_p_lrt, df)] = "skew"
-        status[(status == "ok") & overdispersed(fits, n)] = "overdispersed"
-        per_state = totals if self._study.genotypic else None
+        ratio = np.maximum(2 * (loglik - fits.loglik_null), 0) / self._inflation
+        log_p_lrt, log_p_wald = log_chi2_tail(ratio, df), log_chi2_tail(wald, df)
+        is_skewed = self._calibration.skewed(fits, log_p, np.fmin(log_p_lrt, log_p_wald), df)
+        status[is_skewed := fitted & is_skewed] = "skew"
+        if is_skewed.any():  # least squares hold for residuals of any shape
+            theta[is_skewed], covariance[is_skewed] = _on_dosages(self._null, fits, is_skewed)
+        status[is_wide := (status == "ok") & overdispersed(fits, n)] = "overdispersed"
+        covariance[is_wide] *= fits.dispersion[is_wide, None, None]
+        per_state = (totals, references) if self._study.genotypic else None
         return {
             **columns,
             **_parameters(self._null, fits, theta, covariance, coding, per_state),
@@ -115,7 +205,7 @@ class TraitFits:
             "chi2_lrt": ratio,
             "p_lrt": np.exp(log_p_lrt),
             "chi2_wald": wald,
-            "p_wald": np.exp(log_chi2_tail(wald, df)),
+            "p_wald": np.exp(log_p_wald),
         }
 
     def _ran_away(self, rows: slice) -> np.ndarray:
@@ -123,6 +213,30 @@ class TraitFits:
         effects = self._fits.theta[rows, self._effects]
         variances = np.diagonal(self._fits.covariance[rows], axis1=1, axis2=2)[:, self._effects]
         return np.any((np.abs(effects) > _LARGEST_PLAIN_EFFECT) & ~(variances < effects**2), axis=1)
+
+    def _fit_cox(self, risk_sets: RiskSets, strip: Strip, local: int, coding: np.ndarray) -> None:
+        """The baseline takes the place of the intercept, which is left without a value."""
+        fits, v, p = self._fits, strip.rows.start + local, self._effects.start
+        tested = np.flatnonzero(~np.isnan(fits.tests[v, :, 0]))
+        weights, codes, present = (
+            strip.weights[local],
+            coding[tested, :, None],
+            strip.called[local, None] > 0,
+        )
+        if self._study.on_dosages(strip):
+            weights, codes = present * 1.0, (coding[tested] @ weights)[:, None]
+        else:
+            weights, codes = weights[is_used := weights.any(axis=1)], codes[:, is_used]
+        without = risk_sets.fit(self._null.fit.theta[1:], present * 1.0, np.zeros((0, 1, 1)))
+        found = without and risk_sets.fit(
+            np.append(without.theta, np.zeros(len(tested))), weights, codes
+        )
+        fits.outcome[v] = CONVERGED if found else STUCK
+        if without and found:
+            kept = np.append(np.arange(1, p), p + tested)
+            fits.theta[v], fits.covariance[v] = 0, 0
+            fits.theta[v, kept], fits.covariance[v][np.ix_(kept, kept)] = found[:2]
+            fits.loglik[v], fits.loglik_null[v] = found.loglik, without.loglik
 
     def _refit_firth(self, strip: Strip, local: int, coding: np.ndarray) -> None:
         """Replace one variant's estimates by Firth's. Its log likelihood stays the supremum."""
@@ -144,14 +258,14 @@ class TraitFits:
             fits.theta[v, kept], fits.covariance[v][np.ix_(kept, kept)] = found
 
 
-def _fit_strip(
-    calibration: Calibration, fits: Fits, strip: Strip, coding: np.ndarray, method: int
-) -> None:
-    null = calibration.null
-    fit_block(
-        null.model, null.fit, calibration.cumulants, strip.weights, strip.called, coding, method,
-        fits, strip.rows.start,
-    )  # fmt: skip
+def _on_dosages(null: NullModel, fits: Fits, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least-squares estimates of some variants, and their covariance."""
+    p, factor = len(null.model.design), fits.metric[rows]
+    is_used = np.diagonal(factor, axis1=1, axis2=2) > 0
+    inverse = np.linalg.inv(factor + np.eye(factor.shape[1]) * ~is_used[:, None]) * is_used[:, None]
+    theta = fits.first_step[rows]
+    theta[:, :p] += null.fit.theta[:p]
+    return theta, inverse.transpose(0, 2, 1) @ inverse
 
 
 def _wald(effects: np.ndarray, covariance: np.ndarray, estimated: np.ndarray) -> np.ndarray:
@@ -167,7 +281,7 @@ def _parameters(
     theta: np.ndarray,
     covariance: np.ndarray,
     coding: np.ndarray,
-    totals: np.ndarray | None,
+    per_state: tuple[np.ndarray, np.ndarray] | None,
 ) -> Columns:
     n_variants, size = theta.shape
     p, n_effects = len(null.model.design), coding.shape[1]
@@ -183,28 +297,32 @@ def _parameters(
         return null.scale * value, null.scale * np.sqrt(variance)
 
     coefficients = np.pad(null.to_coefficients, [(not null.free_intercept, 0), (0, size - p)])
-    base = null.centre + null.model.offset
+    base = np.nan if null.risk_sets else null.centre
     columns: Columns = {}
     columns["gamma"], columns["gamma_se"] = combination(coefficients[1:])
     intercept = np.broadcast_to(coefficients[0], (n_variants, 1, size))
-    if totals is None:
+    if per_state is None:
         beta, se = (part[:, 0] for part in combination(np.eye(size)[p : p + 1]))
     else:
-        supported = supported_states(totals)
+        supported, every = supported_states(per_state[0]), np.arange(n_variants)
         supported[:, 0] |= not null.free_intercept
         states = np.pad(coding.transpose(0, 2, 1), [(0, 0), (0, 0), (p, size - p - n_effects)])
-        lowest = states[np.arange(n_variants), supported.argmax(axis=1)][:, None]
+        distance = np.abs(np.arange(supported.shape[1]) - per_state[1][:, None])
+        base_state = states[every, np.where(supported, distance, np.inf).argmin(axis=1)][:, None]
         means, errors = np.where(supported, combination(intercept + states), np.nan)
         columns["state_mean"], columns["state_mean_se"] = means + base, errors
-        contrasts = np.where(supported, combination(states - lowest), np.nan)
+        contrasts = np.where(supported, combination(states - base_state), np.nan)
         columns["state_beta"], columns["state_se"] = contrasts
-        highest = supported.shape[1] - 1 - supported[:, ::-1].argmax(axis=1)
-        only = contrasts[:, np.arange(n_variants), highest]
+        only = contrasts[
+            :,
+            every,
+            np.where(supported, distance + 1e-3 * np.arange(len(distance.T)), -1).argmax(axis=1),
+        ]
         beta, se = np.where(supported.sum(axis=1) == 2, only, np.nan)
-        intercept = intercept + lowest
+        intercept = intercept + base_state
     value, error = combination(intercept)
     columns |= {"beta": beta, "se": se, "intercept": value[:, 0] + base}
-    columns["intercept_se"] = error[:, 0]
+    columns["intercept_se"] = error[:, 0] + 0 * base
     if null.family.has_sigma:
         is_free = null.model.sigma == 0
         columns["sigma"] = null.scale * np.exp(theta[:, -1] * is_free)

@@ -21,7 +21,11 @@ class VariantLikelihood:
         coding: np.ndarray,
         on_dosages: bool,
     ) -> None:
-        model = model._replace(y=model.y[present], design=model.design.compress(present, axis=1))
+        model = model._replace(
+            y=model.y[present],
+            offset=model.offset[present],
+            design=model.design.compress(present, axis=1),
+        )
         # The copy is writable on a worker too, so numba need not compile again.
         weights, coding = weights.compress(present, axis=1), coding.copy()
         if on_dosages:

@@ -9,13 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from kinxr.association.cox import RiskSets
 from kinxr.association.families import Family
 from kinxr.association.phenotypes import Trait
 from kinxr.kernels.association.maximise import CONVERGED
 from kinxr.kernels.association.mixture import Regression
 from kinxr.kernels.association.score_tests import NullFit
 from kinxr.kernels.association.variant_fits import fit_null
-from kinxr.messages import KinxrError, counted, some
+from kinxr.messages import KinxrError, counted, notice, some
+
+_NO_HAZARD = 1e-12
+SEX_TERM = "sex of the chromosomes"
+"""It begins the names of the terms that variants on a sex chromosome get."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class NullModel:
     scale: float
     constants: np.ndarray
     """Each sample's share of the log likelihood that the kernels leave out."""
+    risk_sets: RiskSets | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,26 @@ class Design:
     samples: np.ndarray
     terms: pd.DataFrame
     intercept: float | None
+
+    @classmethod
+    def of(cls, samples: np.ndarray, terms: pd.DataFrame, intercept: float | None) -> "Design":
+        """A term that is constant, or that earlier ones determine, adds nothing and is left out."""
+        values = terms.to_numpy()
+        centred = values - values.mean(axis=0) * (intercept is None)
+        basis, kept = np.empty(centred.shape[::-1]), list[int]()
+        for at, column in enumerate(centred.T):
+            left = column - basis[: len(kept)] @ column @ basis[: len(kept)]
+            least = max(1e-6 * np.linalg.norm(column), 1e-13 * np.linalg.norm(values[:, at]))
+            if (length := np.linalg.norm(left)) > least:
+                basis[len(kept)] = left / length
+                kept.append(at)
+        dropped = [own for own in terms.columns.delete(kept) if not own.startswith(SEX_TERM)]
+        if dropped and len(samples) > terms.shape[1]:
+            notice(
+                f"Left out {some(dropped)} in {counted(len(samples), 'sample')}, as constant or as "
+                "following from the other covariates."
+            )
+        return cls(samples, terms.iloc[:, kept], intercept)
 
     @functools.cached_property
     def orthonormal(self) -> tuple[np.ndarray, np.ndarray]:
@@ -62,14 +88,24 @@ def fit_null_model(trait: Trait, design: Design, sigma: float | None) -> NullMod
     if np.ptp(y) == 0:
         raise KinxrError(f"The trait {trait.name} is constant over its {len(y):,} usable samples.")
     rows, to_coefficients = design.orthonormal
-    if (own := family.standardise(y, rows, design.intercept, sigma)) is None:
+    offset, risk_sets = np.zeros(len(y)) + trait.offset[design.samples], None
+    if trait.times is not None:
+        risk_sets = RiskSets.of(trait.times[design.samples], y, offset, rows[1:])
+        found = risk_sets.fit(np.zeros(len(rows) - 1), np.ones((1, len(y))), np.zeros((0, 1, 1)))
+        if found is None:
+            raise _explained(trait, terms)
+        offset = offset + np.log(found.hazards.clip(_NO_HAZARD))
+    if (own := family.standardise(y, offset, rows, design.intercept, sigma)) is None:
         raise _explained(trait, terms)
     model = Regression(family.code, own.y, rows, own.offset, float(len(own.start) == len(rows)))
     fit, outcome = fit_null(model, own.start, np.ones(len(y)))
     if outcome != CONVERGED or family.is_perfect(fit.loglik):
         raise _explained(trait, terms)
     constants = family.constants(y) - np.log(own.scale)
-    return NullModel(family, model, fit, to_coefficients, free, own.centre, own.scale, constants)
+    centre = own.centre if free else design.intercept or 0.0
+    return NullModel(
+        family, model, fit, to_coefficients, free, centre, own.scale, constants, risk_sets
+    )
 
 
 def _prior_design(terms: pd.DataFrame) -> np.ndarray:
@@ -93,14 +129,6 @@ def _orthonormal_design(terms: pd.DataFrame, with_intercept: bool) -> tuple[np.n
     means = values.mean(axis=0) * with_intercept
     centred = values - means
     basis, triangle = np.linalg.qr(centred / np.sqrt(n))
-    lengths = np.sqrt(np.mean(centred**2, axis=0))
-    for j, name in enumerate(terms.columns):
-        if lengths[j] <= 1e-13 * abs(means[j]):
-            raise KinxrError(f"The covariate {name} is constant over the usable samples.")
-        if abs(triangle[j, j]) < 1e-6 * lengths[j]:
-            shares = np.linalg.solve(triangle[:j, :j], triangle[:j, j]) * lengths[:j] / lengths[j]
-            others = terms.columns[:j][np.abs(shares) > 1e-4]
-            raise KinxrError(f"The covariate {name} is collinear with {some(others)}. Drop one.")
     design, inverse = basis.T * np.sqrt(n), np.linalg.inv(triangle)
     if with_intercept:
         design = np.vstack([np.ones(n), design])

@@ -1,7 +1,9 @@
 """Sample columns and arrays as traits and covariates: numbers, with NaN where one is missing."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +16,7 @@ from kinxr.cohorts.columns import (
     PLINK_SEX,
     SEX_HEADINGS,
     find_sample_column,
+    sample_columns,
     sample_groups,
 )
 from kinxr.execution.reader import read_small, read_text
@@ -24,6 +27,7 @@ Phenotype: TypeAlias = str | xr.DataArray
 """The name of a sample column, or an array along ``samples``."""
 Phenotypes: TypeAlias = Phenotype | Sequence[Phenotype]
 
+_RANGE = re.compile(r"(.*)\{(\d+)(?::|\.\.)(\d+)\}(.*)")
 _MISSING_CODES = (-9, -99, -999, -9999)
 _CASE_LABELS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "pos", "present"}
 _CASE_LABELS |= {"disease", "diseased", "patient", "sick", "1"}
@@ -36,6 +40,13 @@ class Trait:
     name: str
     family: Family
     values: np.ndarray
+    offset: np.ndarray
+    times: np.ndarray | None = None
+    """Until the event, or until the sample was last seen without it."""
+
+    @classmethod
+    def of(cls, name: str, family: Family, values: np.ndarray) -> "Trait":
+        return cls(name, family, values, np.zeros(len(values)))
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,8 @@ def gather_columns(
     """
     # A table would yield its headings, and so the cohort's columns of those names.
     is_one = isinstance(given, Phenotype | xr.Dataset | pd.DataFrame)
-    several = [given] if is_one else list(() if given is None else given)
+    listed = [given] if is_one else list(() if given is None else given)
+    several = [name for own in listed for name in _expanded(cohort, own)]
     columns: dict[str, xr.DataArray] = {}
     for place, own in enumerate(several):
         if isinstance(own, xr.DataArray):
@@ -102,6 +114,36 @@ def gather_columns(
             stored = cohort[find_sample_column(cohort, own)]
             _add(columns, own, _column(stored.name, _in_memory(stored), stored.attrs))
     return columns
+
+
+def _expanded(cohort: xr.Dataset, given: object) -> list[object]:
+    """The columns that a pattern such as ``PC{1:20}`` or ``PC*`` stands for."""
+    if not isinstance(given, str) or given in (columns := sample_columns(cohort)):
+        return [given]
+    if found := _RANGE.fullmatch(given):
+        first, last = found[2], found[3]
+        width = len(first) * first.startswith("0")
+        return [f"{found[1]}{n:0{width}}{found[4]}" for n in range(int(first), int(last) + 1)] or [
+            given
+        ]
+    return [
+        own for own in columns if "*" in given and fnmatch(own.casefold(), given.casefold())
+    ] or [given]
+
+
+def read_numbers(
+    cohort: xr.Dataset, given: Phenotypes, role: str, n_traits: int
+) -> list[np.ndarray]:
+    """One column for each trait, or the same for all."""
+    columns = gather_columns(cohort, given, role)
+    if len(columns) not in (1, n_traits):
+        raise KinxrError(f"Give one {role}, or one for each of the {counted(n_traits, 'trait')}.")
+    found = []
+    for name, column in columns.items():
+        if (values := _parse(cohort, column)).dtype == object:
+            raise KinxrError(f"The {role} {name} needs numbers, and has {some(set(values), 3)}.")
+        found.append(_without_missing_codes(values, name))
+    return found * (n_traits // len(found))
 
 
 def read_covariates(cohort: xr.Dataset, given: Phenotypes, categorical: Phenotypes) -> Covariates:
@@ -132,7 +174,7 @@ def read_trait(
             raise KinxrError(
                 f"A {family.name} trait needs numbers, and {name} has {some(set(raw))}."
             )
-        return Trait(name, BINARY, _cases_from_labels(raw, name, case))
+        return Trait.of(name, BINARY, _cases_from_labels(raw, name, case))
     values = _without_missing_codes(raw, name)
     levels = np.unique(values[~np.isnan(values)]).tolist()
     if levels == [0, 1, 2] and family in (None, BINARY):
@@ -149,15 +191,15 @@ def read_trait(
         values = _cases_from_labels(labels, name, f"{levels[-1]:g}" if case is None else case)
     if (odd := family.impossible(values)).any():
         raise _fault(cohort, name, odd, raw, f"which is not a {family.name}")
-    return Trait(name, family, values)
+    return Trait.of(name, family, values)
 
 
 def usable_samples(
     cohort: xr.Dataset, trait: Trait, covariates: Covariates, kept: np.ndarray
 ) -> np.ndarray:
     """The positions of the ``kept`` samples that have the trait and every covariate."""
-    measured = kept & ~np.isnan(trait.values)
-    usable = measured & covariates.complete
+    measured = kept & ~np.isnan(trait.values if trait.times is None else trait.values + trait.times)
+    usable = measured & covariates.complete & ~np.isnan(trait.offset)
     causes = [
         f"{count:,} without {what}"
         for count, what in [

@@ -10,7 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from kinxr.association.scales import Alleles
 from kinxr.checks import as_names
+from kinxr.cohorts.cohort import contig_names
+from kinxr.execution.reader import read_small, read_text
 from kinxr.messages import KinxrError, counted
 
 
@@ -23,7 +26,9 @@ class Column(NamedTuple):
 
 
 TEST_COLUMNS = {
+    "effect_unit": Column("what one unit of the effect is", "S32"),
     "n": Column("samples in the fit", "i8"),
+    "n_carriers": Column("expected samples outside the reference state"),
     "beta": Column("effect"),
     "se": Column("standard error of the effect"),
     "p": Column("calibrated p-value"),
@@ -38,6 +43,12 @@ TEST_COLUMNS = {
     "weights": Column("source of the weights", "S104"),
     "chi2_score": Column("score χ²"),
     "p_score": Column("p-value of the plain score test"),
+}
+CASE_COLUMNS = {"n_cases": Column("cases or events in the fit")}
+INTERACTION_COLUMNS = {
+    "beta_interaction": Column("change in the effect for each unit of the covariate"),
+    "se_interaction": Column("standard error of that change"),
+    "p_interaction": Column("calibrated p-value of that change"),
 }
 FIT_COLUMNS = {
     "chi2_lrt": Column("likelihood ratio χ²"),
@@ -54,7 +65,7 @@ SIGMA_COLUMNS = {
     "sigma_se": Column("standard error of the residual standard deviation"),
 }
 STATE_COLUMNS = {
-    "state_beta": Column("effect of the state, against the lowest present", dimension="states"),
+    "state_beta": Column("effect of the state, against the reference", dimension="states"),
     "state_se": Column("standard error of the state's effect", dimension="states"),
     "state_mean": Column("linear predictor of the state", dimension="states"),
     "state_mean_se": Column("standard error of the state's linear predictor", dimension="states"),
@@ -65,6 +76,11 @@ LABEL_NAMES = {
     "position": "position (bp)",
     "ref": "reference allele",
     "alt": "alternative alleles",
+    "effect_allele": "allele whose copies the effect counts",
+    "other_allele": "allele against which it is counted",
+    "end": "last position (bp)",
+    "n_variants": "variants in the set",
+    "svtype": "type of structural variant",
     "samples": "sample",
     "traits": "trait",
     "covariates": "covariate",
@@ -73,17 +89,44 @@ LABEL_NAMES = {
     "parameters_1": "parameter",
 }
 
-_LEADING = ("variant", "trait", "n", "beta", "se", "p", "loglik", "loglik_null", "status")
+_LEADING = (
+    "variant", "trait", "contig", "position", "end", "n_variants", "svtype", "ref", "alt",
+    "effect_allele", "other_allele", "effect_unit", "n", "n_cases", "n_carriers", "beta", "se", "p",
+    "loglik", "loglik_null", "status",
+)  # fmt: skip
+FILTERED = "filtered"
 _FEWEST_FOR_INFLATION = 100
+
+
+def variant_labels(cohort: xr.Dataset, alleles: Alleles) -> xr.Dataset:
+    """The columns that need no genotypes. Only structural variants bring ``end`` and ``svtype``."""
+    ids, types = read_text(cohort, "variant_id"), alleles.types()
+    labels = {"variant": ids}
+    if (contigs := contig_names(cohort)) is not None:
+        labels["contig"] = contigs
+    if "variant_position" in cohort:
+        labels["position"] = read_small(cohort["variant_position"])
+        if types.any() and "variant_length" in cohort:
+            labels["end"] = labels["position"] + read_small(cohort["variant_length"]) - 1
+    if types.any():
+        labels["svtype"] = types
+    if "variant_allele" in cohort:
+        listed = read_text(cohort, "variant_allele")
+        labels["ref"] = listed[:, 0]
+        labels["alt"] = np.array([",".join(filter(None, row)) for row in listed[:, 1:]], object)
+    columns = {name: ("variants", values) for name, values in (labels | alleles.columns()).items()}
+    return xr.Dataset(columns, coords={"variants": ids})
 
 
 def scan_table(scan: xr.Dataset) -> pd.DataFrame:
     """A result of ``associate`` as the table that ``kinxr assoc`` writes.
 
-    It has a row per variant and trait. The coefficients of covariates are left out.
+    It has a row per variant and trait. Filtered variants and the coefficients of covariates are
+    left out.
     """
     scan = scan.drop_dims("covariates", errors="ignore").compute()
-    for state in scan["states"].to_numpy()[1:] if "states" in scan.dims else ():
+    first = 0 if scan.attrs.get("copy_numbers") else 1
+    for state in scan["states"].to_numpy()[first:] if "states" in scan.dims else ():
         for name in ("beta", "se"):
             scan[f"{name}_{state}"] = scan[f"state_{name}"].sel(states=state, drop=True)
     if "traits" in scan.dims:
@@ -97,6 +140,8 @@ def scan_table(scan: xr.Dataset) -> pd.DataFrame:
             if "states" not in scan[name].dims
         }
     )
+    if "status" in frame and (is_filtered := frame["status"] == FILTERED).any():
+        frame = frame[~is_filtered].reset_index(drop=True)
     frame.attrs = dict(scan.attrs)
     return frame
 
@@ -107,9 +152,14 @@ def each_trait(scan: xr.Dataset) -> Iterator[xr.Dataset]:
         yield scan
         return
     scan = scan if "traits" in scan.dims else scan.expand_dims("traits")
-    families = dict(zip(*(as_names(scan.attrs[key]) for key in ("trait", "family")), strict=True))
+    names = as_names(scan.attrs["trait"])
     for trait in scan["traits"].to_numpy():
-        yield scan.sel(traits=trait, drop=True).assign_attrs(trait=trait, family=families[trait])
+        attrs = {
+            key: np.atleast_1d(scan.attrs[key]).tolist()[names.index(trait)]
+            for key in ("trait", "family", "heritability")
+            if key in scan.attrs
+        }
+        yield scan.sel(traits=trait, drop=True).assign_attrs(attrs)
 
 
 def describe_scan(scan: xr.Dataset) -> list[str]:
@@ -122,6 +172,8 @@ def describe_scan(scan: xr.Dataset) -> list[str]:
             f"): {', '.join(f'{count:,} {status}' for status, count in statuses)}. "
             f"Weights: {'; '.join(dict.fromkeys(own['weights'].to_numpy()))}."
         )
+        if (share := own.attrs.get("heritability")) is not None:
+            line += f" Relatives are allowed for, with a heritability of {share:.2f}."
         if np.isfinite(own["p"]).sum() >= _FEWEST_FOR_INFLATION:
             line += f" Genomic inflation: {genomic_inflation(own):.3f}."
         lines.append(line)

@@ -1,7 +1,8 @@
 """The scan: independent blocks of variants, run as a lazy dataset or streamed to a file."""
 
 import copy
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
@@ -11,18 +12,24 @@ import pandas as pd
 import xarray as xr
 
 from kinxr.association import results
-from kinxr.association.calibration import Calibration, calibrate
-from kinxr.association.codings import Coding, free_means
+from kinxr.association.calibration import Calibration, among_relatives, calibrate
+from kinxr.association.codings import Coding, coding_matrices, free_means
+from kinxr.association.confounding import check_posteriors
 from kinxr.association.fits import Columns, TraitFits
+from kinxr.association.mixed_model import Families
 from kinxr.association.null_model import fit_null_model
-from kinxr.association.phenotypes import Phenotypes
+from kinxr.association.phenotypes import Phenotype, Phenotypes
+from kinxr.association.relatives import KinshipSource, relationship_matrix
+from kinxr.association.results import variant_labels
+from kinxr.association.scales import REFERENCE_COPIES, Scale
+from kinxr.association.sets import Sets
+from kinxr.association.ssf import as_ssf, check_for_ssf
 from kinxr.association.study import ScanOptions, Study, check_options, read_study
 from kinxr.association.weights import harden
-from kinxr.cohorts.cohort import as_cohort, contig_names
+from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.evidence_reader import EvidenceBlock
 from kinxr.execution.budget import Footprint
 from kinxr.execution.lazy import node
-from kinxr.execution.reader import read_small, read_text
 from kinxr.execution.runner import run_tasks
 from kinxr.execution.spill import Spill
 from kinxr.io.files import Source, StorageOptions, TableSource, takes_storage_options
@@ -53,6 +60,15 @@ def associate(
     sigma: float | None = None,
     score_only: bool = False,
     keep: TableSource | None = None,
+    kinship: KinshipSource | None = None,
+    time: Phenotypes | None = None,
+    offset: Phenotypes | None = None,
+    sets: TableSource | None = None,
+    condition: str | Sequence[str] = (),
+    interaction: Phenotype | None = None,
+    inverse_normal: bool = False,
+    min_maf: float = 0.0,
+    min_info: float = 0.0,
 ) -> xr.Dataset:
     """Test and fit every variant, summing the trait's likelihood over its possible genotypes.
 
@@ -75,6 +91,7 @@ def associate(
         The value of a binary trait that marks a case.
     coding
         ``"additive"``, ``"dominant"``, ``"recessive"``, ``"genotypic"`` for one mean per state,
+        ``"deletion"``, ``"duplication"`` or ``"u-shaped"`` for the copies lost, gained or either,
         or a number for each state.
     method
         ``"mixture"`` or, for comparison, ``"dosage"`` or ``"hard-call"``.
@@ -92,6 +109,27 @@ def associate(
         Give ``p`` without fitting an effect.
     keep
         A table of the samples to use, such as the ``unrelated`` of ``classify``.
+    kinship
+        The relatives to allow for: a table of ``sample_0``, ``sample_1`` and ``kinship`` such as
+        the ``pairs`` of ``classify``, a .kin0, a pedigree, ``"auto"`` to search for them, or
+        ``"none"``. By default, any parents that the cohort records give them.
+    time
+        The time to the event that the trait marks, or to the end of follow-up, for Cox's model.
+    offset
+        A known part of the linear predictor, such as regenie's predictions. Like ``time``, it is
+        one column, or one for each trait.
+    sets
+        A table of ``set`` with ``variant``, or with ``chrom``, ``start`` and ``end``. Each set's
+        carriers are then tested in place of each variant.
+    condition
+        Variants whose dosages are covariates.
+    interaction
+        A covariate with which each variant's interaction is tested too.
+    inverse_normal
+        Replace a normal trait by the normal scores of its ranks.
+    min_maf, min_info
+        A variant with a lower minor ``frequency`` or ``info`` has the status ``filtered``, and no
+        row in a written table.
 
     Returns
     -------
@@ -100,7 +138,9 @@ def associate(
     options = ScanOptions(
         covariates=covariates, categorical=categorical, family=family, case=case, coding=coding,
         method=method, prior=prior, stated_prior=stated_prior, intercept=intercept, sigma=sigma,
-        score_only=score_only, keep=keep,
+        score_only=score_only, keep=keep, kinship=kinship, time=time, offset=offset, sets=sets,
+        condition=condition, interaction=interaction, inverse_normal=inverse_normal,
+        min_maf=min_maf, min_info=min_info,
     )  # fmt: skip
     return Scan(as_cohort(cohort), trait, check_options(options)).lazy()
 
@@ -112,24 +152,28 @@ def write_scan(
     path: Source,
     *,
     overwrite: bool = False,
+    ssf: bool = False,
     storage_options: StorageOptions = None,
     **options: Unpack[ScanOptions],
 ) -> xr.Dataset:
     """Write the table of ``associate`` to a .csv, .tsv, .parquet or .zarr, without holding it.
 
     It takes the options of ``associate``, and returns each variant's ``p`` and ``status``.
+    ``ssf`` gives the table the layout of GWAS-SSF.
     """
     with table_output(path, overwrite, cohort):
-        finished = run_scan(cohort, trait, check_options(options))
+        finished = run_scan(cohort, trait, check_options(options), ssf)
         write_table(finished.frames(), path, overwrite=overwrite)
     return finished.overview()
 
 
-def run_scan(cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions) -> "FinishedScan":
+def run_scan(
+    cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions, ssf: bool = False
+) -> "FinishedScan":
     """Scan now, given checked options."""
     cohort = as_cohort(cohort)
     with well_chunked(cohort, samples_read=cohort.sizes["samples"]) as readable:
-        return Scan(readable, trait, options).run()
+        return Scan(readable, trait, options).run(ssf)
 
 
 class Scan:
@@ -141,31 +185,45 @@ class Scan:
     def __init__(self, cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions) -> None:
         study = read_study(cohort, trait, options)
         groups, self._footprint = fit_groups(study)
+        has_sex = study.evidence.is_sex_linked(study.evidence.variants).any()
+        with_sex = fit_groups(study, with_sex=True)[0] if has_sex else []
         with self._footprint.reserved():
             self._blocks = study.blocks()
         terms = list(dict.fromkeys(term for group in groups for term in group.terms))
         self._columns = dict(results.TEST_COLUMNS)
+        if any(own.family.has_cases for own in study.traits):
+            self._columns |= results.CASE_COLUMNS
+        if study.moderator is not None:
+            self._columns |= results.INTERACTION_COLUMNS
         if not study.score_only:
             self._columns |= results.FIT_COLUMNS
             if any(own.family.has_sigma for own in study.traits):
                 self._columns |= results.SIGMA_COLUMNS
             if study.genotypic:
                 self._columns |= results.STATE_COLUMNS
-        coords = {"covariates": np.array(terms, object), "states": np.arange(study.coding.shape[1])}
+        coords = {
+            "covariates": np.array(terms, object),
+            "states": np.arange(study.evidence.n_states),
+        }
         fields = [
             (name, own.dtype, coords[own.dimension].shape if own.dimension else ())
             for name, own in self._columns.items()
         ]
-        self.model = ScanModel(study, groups, terms, np.dtype(fields))
+        self.model = ScanModel(study, groups, with_sex, terms, np.dtype(fields))
 
-        self._single = isinstance(trait, str) or getattr(trait, "dims", None) == ("samples",)
+        self._single = len(study.traits) == 1 and (
+            isinstance(trait, str) or getattr(trait, "dims", None) == ("samples",)
+        )
         used = {own.dimension for own in self._columns.values()}
         coords = {"traits": np.array([own.name for own in study.traits], object)} | {
             dimension: labels for dimension, labels in coords.items() if dimension in used
         }
-        labels = _variant_labels(cohort).isel(variants=study.evidence.variants)
+        labels = variant_labels(cohort, study.of_variants.alleles).isel(
+            variants=study.of_variants.variants
+        )
+        labels = study.evidence.labels if isinstance(study.evidence, Sets) else labels
         self._labels = with_long_names(labels.assign_coords(coords), (), **results.LABEL_NAMES)
-        self._labels.attrs = _settings(study, options, self._single)
+        self._labels.attrs = _settings(self.model, options, self._single)
 
     def lazy(self) -> xr.Dataset:
         sizes, record = tuple(map(len, self._blocks)), self.model.record
@@ -184,7 +242,9 @@ class Scan:
 
         return self.label({name: column(name) for name in self._columns})
 
-    def run(self) -> "FinishedScan":
+    def run(self, ssf: bool) -> "FinishedScan":
+        if ssf:
+            check_for_ssf(list(self._labels), self.model.study)
         variant = np.dtype([("traits", self.model.record, (len(self.model.study.traits),))])
         spill = Spill(variant, max(_FRAME_BYTES // variant.itemsize, 1))
         sizes = list(map(len, self._blocks))
@@ -193,7 +253,7 @@ class Scan:
                 "Scanning", scan_block, self.model, self._blocks, costs=sizes, resumable=True
             ):
                 spill.add(position, records.view(variant).ravel())
-        return FinishedScan(self, spill)
+        return FinishedScan(self, spill, ssf)
 
     def label(self, columns: Mapping[str, Any], variants: slice = slice(None)) -> xr.Dataset:
         """The (variants, traits) columns of some variants, as a dataset."""
@@ -214,12 +274,14 @@ class FinishedScan:
 
     scan: Scan
     records: Spill
+    is_ssf: bool
 
     def frames(self) -> Iterator[pd.DataFrame]:
         """The table of ``scan_table``, in pieces."""
         for variants, records in self._pieces():
             columns = {name: _field(records, name) for name in records.dtype.names or ()}
-            yield results.scan_table(self.scan.label(columns, variants))
+            table = results.scan_table(self.scan.label(columns, variants))
+            yield as_ssf(table) if self.is_ssf else table
 
     def overview(self) -> xr.Dataset:
         """The few columns that ``describe_scan`` and the plots need."""
@@ -246,6 +308,8 @@ class FittedGroup(NamedTuple):
     prior_design: np.ndarray
     terms: list[str]
     calibrations: dict[str, Calibration]
+    related: dict[str, Calibration | None]
+    """Those of the whitened residuals, for the traits in which relatives are alike."""
 
 
 @dataclass(frozen=True)
@@ -254,9 +318,23 @@ class ScanModel:
 
     study: Study
     groups: list[FittedGroup]
+    with_sex: list[FittedGroup]
+    """Those for variants on a sex chromosome."""
     terms: list[str]
     record: np.dtype
     """The columns of one variant and trait."""
+
+    def groups_for(self, variants: np.ndarray) -> list[FittedGroup]:
+        _ = self._is_checked
+        return self.with_sex if self.study.evidence.is_sex_linked(variants)[0] else self.groups
+
+    @functools.cached_property
+    def _is_checked(self) -> bool:
+        """Once in each process, and not before the scan is computed."""
+        for group in self.groups:
+            nulls = {name: own.null for name, own in group.calibrations.items()}
+            check_posteriors(self.study.of_variants, group.samples, nulls)
+        return True
 
     def __dask_tokenize__(self) -> Study:
         # Not the null fits, whose last digits depend on how many threads BLAS has.
@@ -264,23 +342,27 @@ class ScanModel:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A worker receives read-only arrays, for which numba would compile every kernel again.
-        self.__dict__.update(state, groups=copy.deepcopy(state["groups"]))
+        self.__dict__.update(state, **{n: copy.deepcopy(state[n]) for n in ("groups", "with_sex")})
 
 
-def fit_groups(study: Study) -> tuple[list[FittedGroup], Footprint]:
+def fit_groups(study: Study, with_sex: bool = False) -> tuple[list[FittedGroup], Footprint]:
     """Fit and calibrate each trait's null model, for as long as they fit in memory."""
     groups, curved = [], 0
     for samples, traits in study.groups:
         study.footprint(curved).check()
-        design, calibrations = study.design(samples), {}
+        design, calibrations = study.design(samples, with_sex), {}
         for trait in traits:
             null = fit_null_model(trait, design, study.sigma)
             calibrations[trait.name] = calibrate(null, trait, design, study.sigma)
             curved += calibrations[trait.name].curved is not None
             study.footprint(curved).check()
-        groups.append(
-            FittedGroup(samples, design.for_prior, list(design.terms.columns), calibrations)
-        )
+        related = {}
+        if (matrix := relationship_matrix(study.relatives, samples)) is not None:
+            families, curved = Families.of(matrix), curved + len(traits)
+            study.footprint(curved).check()
+            related = {n: among_relatives(own, families, design) for n, own in calibrations.items()}
+        terms = list(design.terms.columns)
+        groups.append(FittedGroup(samples, design.for_prior, terms, calibrations, related))
     return groups, study.footprint(curved)
 
 
@@ -293,15 +375,18 @@ def scan_block(model: ScanModel, variants: np.ndarray) -> np.ndarray:
     for name in model.record.names or ():
         if model.record[name].base.kind == "f":
             records[name] = np.nan
-    for group in model.groups:
+    for group in model.groups_for(variants):
         own = block
         if len(group.samples) < len(samples):
             own = block._replace(values=block.values.take(samples.searchsorted(group.samples), 1))
-        terms = [model.terms.index(term) for term in group.terms]
+        terms = [model.terms.index(term) for term in group.terms if term in model.terms]
         for trait, columns in _scan_group(model.study, group, own):
             for name, values in columns.items():
                 target = records[name][:, traits.index(trait)]
-                target[(slice(None), terms) if name.startswith("gamma") else ...] = values
+                if name.startswith("gamma"):
+                    target[:, terms] = values[:, : len(terms)]
+                else:
+                    target[...] = values
     return records
 
 
@@ -311,10 +396,14 @@ def _scan_group(
     evidence, n_variants = study.evidence, len(block.variants)
     sums = np.empty((n_variants, 5))
     totals, fitted_totals = np.empty((2, n_variants, evidence.n_states))
-    coding = np.tile(study.coding, (n_variants, 1, 1))
+    coding = study.codings[scales := evidence.scales(block)]
     settled, n = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
-    fits = {trait: TraitFits(study, own, n_variants) for trait, own in group.calibrations.items()}
-    for strip in evidence.strips(block, group.prior_design):
+    moderator = None if study.moderator is None else study.moderator[group.samples]
+    fits = {
+        trait: TraitFits(study, own, group.related.get(trait), n_variants, moderator)
+        for trait, own in group.calibrations.items()
+    }
+    for strip in evidence.strips(block, group.samples, group.prior_design):
         rows, settled[strip.rows] = strip.rows, strip.settled
         summarise_block(strip.weights, strip.called, sums[rows], totals[rows])
         if study.method == "hard-call":  # only now, so that `info` describes the evidence
@@ -326,27 +415,46 @@ def _scan_group(
         for own in fits.values():
             own.add(strip, coding[rows], n[rows])
 
-    shared = _describe_variants(
-        sums, totals, evidence.copy_numbers(block), evidence.are_dosages(block)
-    )
-    shared |= {"n": n, "weights": evidence.describe(block.kinds)}
+    references = np.array([own.reference for own in Scale])[scales]
+    shared = _describe_variants(sums, totals, scales, evidence.are_dosages(block))
+    shared |= {
+        "n": n,
+        "weights": evidence.describe(block.kinds),
+        "effect_unit": study.units[scales],
+    }
+    shared["n_carriers"] = (n - totals[np.arange(n_variants), references]).clip(0).round(2)
+    minor = np.minimum(shared["frequency"], 1 - shared["frequency"])
+    fails = [
+        ~(own >= least) & (least > 0)
+        for own, least in zip((minor, shared["info"]), study.least, strict=True)
+    ]
     for trait, own in fits.items():
-        yield trait, shared | own.columns(n, settled, coding, fitted_totals)
+        columns = own.columns(n, settled, coding, fitted_totals, references)
+        yield trait, shared | _blanked(columns, fails[0] | fails[1])
+
+
+def _blanked(columns: Columns, is_filtered: np.ndarray) -> Columns:
+    for values in columns.values() if is_filtered.any() else ():
+        values[is_filtered] = {"f": np.nan, "O": results.FILTERED}.get(values.dtype.kind, 0)
+    return columns
 
 
 def _describe_variants(
-    sums: np.ndarray, totals: np.ndarray, copy_number: np.ndarray, are_dosages: np.ndarray
+    sums: np.ndarray, totals: np.ndarray, scales: np.ndarray, are_dosages: np.ndarray
 ) -> Columns:
     """Each variant's frequency and information score."""
-    n, ploidy, copies, squares, doubt = sums.T
+    (n, ploidy, copies, squares, doubt), are_totals = sums.T, scales >= Scale.TOTAL
+    carried = coding_matrices("additive", totals.shape[1]).clip(0) / REFERENCE_COPIES
+    carried[Scale.TOTAL] = np.arange(totals.shape[1]) != REFERENCE_COPIES
     with np.errstate(divide="ignore", invalid="ignore"):
         known = np.maximum(squares - copies**2 / n, 0)
         variation = known + np.maximum(doubt, 0)
         # A dosage does not say how far genotypes vary, so they are taken to be in equilibrium.
-        in_equilibrium = np.where(copy_number, np.nan, copies * (1 - copies / ploidy))
+        in_equilibrium = np.where(are_totals, np.nan, copies * (1 - copies / ploidy))
         variation = np.where(are_dosages, np.maximum(in_equilibrium, known), variation)
+        of_totals = (carried[scales, 0] * totals).sum(axis=1) / n
         return {
-            "frequency": np.where(copy_number, 1 - totals.max(axis=1) / n, copies / ploidy),
+            "frequency": np.where(are_totals, of_totals, copies / ploidy),
             "mean_copies": copies / n,
             "info": np.where(variation > 1e-6, known / variation, np.nan),
         }
@@ -361,18 +469,29 @@ def _field(records: np.ndarray, name: str) -> np.ndarray:
     return distinct.astype(str).astype(object)[which]
 
 
-def _settings(study: Study, options: ScanOptions, single: bool) -> dict[str, Any]:
+def _settings(model: ScanModel, options: ScanOptions, single: bool) -> dict[str, Any]:
+    study = model.study
     per_trait: dict[str, list[Any]] = {
         "trait": [own.name for own in study.traits],
         "family": [own.family.name for own in study.traits],
         "dropped_samples": study.dropped,
     }
+    if len(study.relatives):
+        related = {name: own for group in model.groups for name, own in group.related.items()}
+        whitenings = [own and own.whitening for own in map(related.get, per_trait["trait"])]
+        per_trait["heritability"] = [
+            round(own.heritability, 4) if own else 0.0 for own in whitenings
+        ]
     coding, case = options["coding"], options.get("case")
     return provenance(
         None,
         **{key: values[0] if single else values for key, values in per_trait.items()},
         covariate_columns=list(study.covariates.columns),
-        coding=coding if isinstance(coding, str) else study.coding[0].tolist(),
+        coding=coding if isinstance(coding, str) else study.codings[0, 0].tolist(),
+        copy_numbers=1 if study.of_variants.has_totals else None,
+        related_pairs=len(study.relatives) or None,
+        inverse_normal=1 if options.get("inverse_normal") else None,
+        **{name: options.get(name) or None for name in ("min_maf", "min_info")},
         method=study.method,
         prior=options.get("prior"),
         stated_prior=describe_stated_prior(options.get("stated_prior")),
@@ -381,18 +500,3 @@ def _settings(study: Study, options: ScanOptions, single: bool) -> dict[str, Any
         fixed_intercept=study.intercept,
         fixed_sigma=study.sigma,
     )
-
-
-def _variant_labels(cohort: xr.Dataset) -> xr.Dataset:
-    ids = read_text(cohort, "variant_id")
-    labels = {"variant": ids}
-    if (contigs := contig_names(cohort)) is not None:
-        labels["contig"] = contigs
-    if "variant_position" in cohort:
-        labels["position"] = read_small(cohort["variant_position"])
-    if "variant_allele" in cohort:
-        alleles = read_text(cohort, "variant_allele")
-        labels["ref"] = alleles[:, 0]
-        labels["alt"] = np.array([",".join(filter(None, row)) for row in alleles[:, 1:]], object)
-    columns = {name: ("variants", values) for name, values in labels.items()}
-    return xr.Dataset(columns, coords={"variants": ids})

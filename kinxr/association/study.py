@@ -1,32 +1,39 @@
 """What every association function starts from: its options, checked, and the data they name."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from kinxr.association import CODINGS, FAMILIES, METHODS
-from kinxr.association.codings import Coding, coding_matrix, is_genotypic
-from kinxr.association.families import BINARY, BY_NAME, NORMAL, Family
-from kinxr.association.null_model import Design
+from kinxr.association.codings import Coding, coding_matrices, effect_units, is_genotypic
+from kinxr.association.families import BINARY, BY_NAME, NORMAL, SURVIVAL, Family
+from kinxr.association.null_model import SEX_TERM, Design
 from kinxr.association.phenotypes import (
     Covariates,
+    Phenotype,
     Phenotypes,
     Trait,
     gather_columns,
     read_covariates,
+    read_numbers,
     read_trait,
     usable_samples,
 )
+from kinxr.association.relatives import KinshipSource, related_pairs
+from kinxr.association.sets import Sets
 from kinxr.association.weights import PRIORS, StateWeights, Strip, harden
-from kinxr.checks import check_number, check_positive, choose
+from kinxr.checks import as_names, check_number, check_positive, choose, is_number
 from kinxr.cohorts.footprint import label_bytes
 from kinxr.execution.budget import Footprint, task_memory
 from kinxr.io.files import TableSource
 from kinxr.io.samples import kept_samples
-from kinxr.messages import KinxrError, counted
+from kinxr.kernels.association.state_weights import filled_doses
+from kinxr.messages import KinxrError, counted, suggestion
 from kinxr.models.stated_prior import StatedPrior
 
 _OVERVIEW_BYTES = 40
@@ -45,6 +52,9 @@ class StudyOptions(TypedDict, total=False):
     prior: str | None
     stated_prior: StatedPrior | None
     keep: TableSource | None
+    offset: Phenotypes | None
+    condition: str | Sequence[str]
+    inverse_normal: bool
 
 
 class ScanOptions(StudyOptions, total=False):
@@ -53,6 +63,12 @@ class ScanOptions(StudyOptions, total=False):
     intercept: float | None
     sigma: float | None
     score_only: bool
+    kinship: KinshipSource | None
+    time: Phenotypes | None
+    sets: TableSource | None
+    interaction: Phenotype | None
+    min_maf: float
+    min_info: float
 
 
 def check_options(options: Mapping[str, Any], allowed: type = ScanOptions) -> ScanOptions:
@@ -69,6 +85,17 @@ def check_options(options: Mapping[str, Any], allowed: type = ScanOptions) -> Sc
         check_number("intercept", options["intercept"])
     if options.get("sigma") is not None:
         check_positive("sigma", options["sigma"])
+    for name in ("min_maf", "min_info"):
+        if not (is_number(least := options.get(name, 0)) and 0 <= least <= 1):
+            raise KinxrError(
+                f"--{name.replace('_', '-')} lies between 0 and 1, and is not {least!r}."
+            )
+    if options.get("interaction") is not None and checked["coding"] == "genotypic":
+        raise KinxrError("An interaction is with one effect, so it cannot be coded as genotypic.")
+    if options.get("time") is not None and any(
+        options.get(n) is not None for n in ("family", "intercept", "sigma")
+    ):
+        raise KinxrError("With --time the model is Cox's, which has no family, intercept or sigma.")
     return cast(ScanOptions, checked)
 
 
@@ -83,7 +110,9 @@ class TraitGroup(NamedTuple):
 class Study:
     """All that decides a result. Nothing in it is fitted."""
 
-    evidence: StateWeights
+    evidence: StateWeights | Sets
+    of_variants: StateWeights
+    """The same, or that of the sets' members."""
     shape: tuple[int, int]
     """The cohort's variants and samples."""
     traits: list[Trait]
@@ -92,20 +121,38 @@ class Study:
     """For each trait, the samples that lack it or a covariate."""
     covariates: Covariates
     n_terms: int
-    coding: np.ndarray
+    codings: np.ndarray
+    """(``Scale``, effects, states)."""
+    units: np.ndarray
     genotypic: bool
     method: str
     intercept: float | None
     sigma: float | None
     score_only: bool
+    relatives: np.ndarray
+    moderator: np.ndarray | None
+    """The covariate with which each variant's interaction is tested."""
+    least: tuple[float, float]
+    """The minor frequency and the info that a variant needs."""
+
+    @property
+    def n_effects(self) -> int:
+        return self.codings.shape[1]
 
     def only_trait(self) -> Trait:
         if len(self.traits) > 1:
             raise KinxrError(f"This takes one trait, and {len(self.traits)} were given.")
         return self.traits[0]
 
-    def design(self, samples: np.ndarray) -> Design:
-        return Design(samples, self.covariates.design(samples), self.intercept)
+    def design(self, samples: np.ndarray, with_sex: bool = False) -> Design:
+        """Without the terms that the others determine in these samples."""
+        terms = self.covariates.design(samples)
+        if with_sex:
+            sexes = pd.get_dummies(
+                self.of_variants.sex_chromosomes.sexes[samples], SEX_TERM, dtype=float
+            )
+            terms = pd.concat([terms, sexes.iloc[:, 1:]], axis=1)
+        return Design.of(samples, terms, self.intercept)
 
     def on_dosages(self, strip: Strip) -> bool:
         """Whether to regress on the mean code, instead of summing over states."""
@@ -116,7 +163,7 @@ class Study:
     ) -> Iterator[Strip]:
         """Some variants' weights, as the method uses them."""
         block = self.evidence.read(variants, samples)
-        for strip in self.evidence.strips(block, prior_design):
+        for strip in self.evidence.strips(block, samples, prior_design):
             if self.method == "hard-call":
                 harden(strip)
             yield strip
@@ -129,7 +176,7 @@ class Study:
 
     def footprint(self, curved: int) -> Footprint:
         """A scan's memory. ``curved`` traits have a second null model, with a design of its own."""
-        (variants, samples), (effects, states) = self.shape, self.coding.shape
+        (variants, samples), (_, effects, states) = self.shape, self.codings.shape
         traits, design = len(self.traits), 8 * samples * (self.n_terms + 3)
         designs = (2 * len(self.groups) + 2 + curved) * design
         nulls = (traits + curved) * (80 * samples + 16 * self._n_parameters**2)
@@ -145,7 +192,7 @@ class Study:
 
     @property
     def _n_parameters(self) -> int:
-        return self.n_terms + len(self.coding) + 4  # the intercept, sigma and two of curvature
+        return self.n_terms + self.n_effects + 4  # the intercept, sigma and two of curvature
 
     @property
     def _fit_bytes(self) -> int:
@@ -166,43 +213,124 @@ def read_study(
     cohort: xr.Dataset, trait: Phenotypes, options: ScanOptions, has_sigma: bool = False
 ) -> Study:
     """Read the traits and covariates of a checked cohort, and choose each trait's family."""
-    columns, case = gather_columns(cohort, trait, "trait"), options.get("case")
+    columns = gather_columns(cohort, trait, "trait")
     if not columns:
         raise KinxrError("Name a trait to scan.")
     has_sigma |= options.get("sigma") is not None
     families = _stated_families(list(columns), options.get("family"), has_sigma)
     evidence = StateWeights.of(cohort, options.get("prior"), options.get("stated_prior"))
-    coding = coding_matrix(options["coding"], evidence.n_states)
-    covariates = read_covariates(
-        cohort, options.get("covariates", ()), options.get("categorical", ())
+    coding, units = (
+        coding_matrices(options["coding"], evidence.n_states),
+        effect_units(options["coding"]),
     )
-    kept = kept_samples(cohort, options.get("keep"))
-    traits = [read_trait(cohort, *own, families[own[0]], case) for own in columns.items()]
-    if case is not None and not any(own.family is BINARY for own in traits):
-        raise KinxrError(
-            f"A case is named, and {traits[0].name} is {traits[0].family.name}, not binary."
+    sets = None
+    if (source := options.get("sets")) is not None:
+        sets = Sets.of(cohort, evidence, source, options["coding"])
+        coding, units = (
+            coding_matrices("additive", sets.n_states),
+            np.full_like(units, "carrier in the set"),
         )
+    moderators = gather_columns(cohort, options.get("interaction"), "interaction")
+    adjusters = [
+        *gather_columns(cohort, options.get("covariates", ()), "covariate").values(),
+        *moderators.values(),
+    ]
+    covariates = read_covariates(cohort, adjusters, options.get("categorical", ()))
+    kept = kept_samples(cohort, options.get("keep"))
+    covariates = _conditioned(covariates, evidence, as_names(options.get("condition", ())), kept)
+    traits = _read_traits(cohort, columns, families, options)
     groups: dict[bytes, TraitGroup] = {}
     dropped = []
-    for own in traits:
+    for place, own in enumerate(traits):
         samples = usable_samples(cohort, own, covariates, kept)
+        if options.get("inverse_normal") and own.family is NORMAL:
+            traits[place] = own = _as_normal_scores(own, samples)
         groups.setdefault(samples.tobytes(), TraitGroup(samples, [])).traits.append(own)
         dropped.append(int(kept.sum()) - len(samples))
     return Study(
-        evidence=evidence,
+        evidence=sets or evidence,
+        of_variants=evidence,
         shape=(cohort.sizes["variants"], cohort.sizes["samples"]),
         traits=traits,
         groups=list(groups.values()),
         dropped=dropped,
         covariates=covariates,
         n_terms=covariates.count_terms(),
-        coding=coding,
+        codings=coding,
+        units=units,
         genotypic=is_genotypic(options["coding"]),
         method=options["method"],
         intercept=options.get("intercept"),
         sigma=options.get("sigma"),
         score_only=options.get("score_only", False),
+        relatives=related_pairs(cohort, options.get("kinship")),
+        moderator=_moderator(covariates, [str(own.name) for own in moderators.values()]),
+        least=(options.get("min_maf", 0.0), options.get("min_info", 0.0)),
     )
+
+
+def _read_traits(
+    cohort: xr.Dataset,
+    columns: dict[str, xr.DataArray],
+    families: dict[str, Family | None],
+    options: ScanOptions,
+) -> list[Trait]:
+    case, time, offset = options.get("case"), options.get("time"), options.get("offset")
+    traits = [
+        read_trait(cohort, name, column, families[name] if time is None else BINARY, case)
+        for name, column in columns.items()
+    ]
+    if case is not None and not any(own.family is BINARY for own in traits):
+        raise KinxrError(
+            f"A case is named, and {traits[0].name} is {traits[0].family.name}, not binary."
+        )
+    if offset is not None:
+        offsets = read_numbers(cohort, offset, "offset", len(traits))
+        traits = [replace(own, offset=values) for own, values in zip(traits, offsets, strict=True)]
+    if time is not None:
+        times = read_numbers(cohort, time, "time", len(traits))
+        traits = [
+            replace(own, family=SURVIVAL, times=values)
+            for own, values in zip(traits, times, strict=True)
+        ]
+    return traits
+
+
+def _as_normal_scores(trait: Trait, samples: np.ndarray) -> Trait:
+    """By Blom's formula, in which ties have their mean rank."""
+    values, ranks = np.full(len(trait.values), np.nan), pd.Series(trait.values[samples]).rank()
+    values[samples] = ndtri((ranks - 3 / 8) / (len(samples) + 1 / 4))
+    return replace(trait, values=values)
+
+
+def _conditioned(
+    covariates: Covariates, evidence: StateWeights, names: Sequence[str], kept: np.ndarray
+) -> Covariates:
+    """With the doses of some variants. A missing call has the others' mean."""
+    samples, columns = np.flatnonzero(kept & covariates.complete), dict(covariates.columns)
+    ids, codings = evidence.reader.variant_ids, coding_matrices("additive", evidence.n_states)
+    for name in names if len(samples) else ():
+        if not len(variant := np.flatnonzero(ids == name)):
+            raise KinxrError(f"There is no variant {name!r}.{suggestion(name, ids[:100_000])}")
+        design = Design(samples, covariates.design(samples), None).for_prior
+        [strip] = evidence.strips(evidence.read(variant, samples), samples, design)
+        columns[name] = np.zeros(len(kept))
+        columns[name][samples] = filled_doses(
+            strip.weights, strip.called, codings[strip.scales], False
+        )[0].ravel()
+    return replace(covariates, columns=columns)
+
+
+def _moderator(covariates: Covariates, names: list[str]) -> np.ndarray | None:
+    if not names:
+        return None
+    samples = np.flatnonzero(covariates.complete)
+    terms = replace(covariates, columns={n: covariates.columns[n] for n in names}).design(samples)
+    if terms.shape[1] != 1:
+        raise KinxrError("An interaction is with one covariate, of numbers or of two categories.")
+    values = np.zeros(len(covariates.complete))
+    values[samples] = terms.iloc[:, 0]
+    return values
 
 
 def _stated_families(

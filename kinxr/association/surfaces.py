@@ -100,7 +100,7 @@ def mixture_terms(
     the dimensions of any grid follow ``variants``.
     """
     cohort, checked = as_cohort(cohort), check_options(options, StudyOptions)
-    study = read_study(cohort, trait, checked, has_sigma=sigma is not None)
+    study = read_study(cohort, trait, checked | {"kinship": "none"}, has_sigma=sigma is not None)
     measured, design = study.only_trait(), study.design(study.groups[0].samples)
     ids, family = read_text(cohort, "variant_id")[study.evidence.variants], measured.family
     parameters = [
@@ -116,7 +116,9 @@ def mixture_terms(
             _check_sigma(spread.to_numpy())
     rows = np.vstack([np.ones(len(design.samples)), design.terms.to_numpy().T])
     y = measured.values[design.samples]
-    model = Regression(family.code, y, rows, 0.0, 0.0 if family.has_sigma else 1.0)
+    model = Regression(
+        family.code, y, rows, measured.offset[design.samples], 0.0 if family.has_sigma else 1.0
+    )
     surface = _Surface(study, family, model, design.samples, design.for_prior)
 
     labels = np.array([name for name, _ in parameters], dtype=object)
@@ -141,8 +143,10 @@ def likelihood_profile(
     to four above, and zero. The other options are those of ``associate``.
     """
     cohort = as_cohort(cohort)
-    model = Scan(cohort, trait, check_options(options)).model
-    study, group, name = model.study, model.groups[0], model.study.only_trait().name
+    if any(options.get(name) is not None for name in ("time", "sets", "kinship")):
+        raise KinxrError("A profile is of one variant in unrelated samples, and not of times.")
+    model = Scan(cohort, trait, check_options({**options, "kinship": "none"})).model
+    study, name = model.study, model.study.only_trait().name
     ids = read_text(cohort, "variant_id")[study.evidence.variants]
     if not len(chosen := study.evidence.variants[ids == variant]):
         raise KinxrError(f"There is no variant {variant!r}.{suggestion(variant, ids[:100_000])}")
@@ -157,11 +161,16 @@ def likelihood_profile(
         beta = np.linspace(min(low, 0), max(high, 0), _PROFILE_POINTS)
     grid = np.atleast_1d(np.asarray(beta, dtype=np.float64))
 
+    [group] = model.groups_for(chosen)
     null = group.calibrations[name].null
     strip = next(study.strips(chosen, group.samples, group.prior_design))
     present, place = strip.called[0] > 0, len(null.model.design)
     likelihood = VariantLikelihood(
-        null.model, strip.weights[0], present, study.coding, study.on_dosages(strip)
+        null.model,
+        strip.weights[0],
+        present,
+        study.codings[strip.scales[0]],
+        study.on_dosages(strip),
     )
     starts = [np.insert(null.fit.theta, place, effect / null.scale) for effect in grid]
     logliks = np.array([likelihood.profile(start, place) for start in starts])
@@ -225,7 +234,7 @@ def _variant_effects(
 ) -> list[tuple[str, xr.DataArray]]:
     if not study.genotypic:
         return [("beta", _labelled("beta", beta, ids))]
-    states = list(range(1, len(study.coding) + 1))
+    states = list(range(1, study.n_effects + 1))
     if isinstance(beta, xr.DataArray) and "states" in beta.coords:
         if sorted(np.atleast_1d(beta["states"])) != states:
             raise KinxrError(f"beta needs the states {some(states)}, each against state 0.")
@@ -317,7 +326,7 @@ def _evaluate_block(
             present = strip.called[local] > 0
             places = surface.samples[present] if "samples" in _TERMS[term][0] else slice(None)
             likelihood = VariantLikelihood(
-                surface.model, weights, present, study.coding, on_dosages
+                surface.model, weights, present, study.codings[strip.scales[local]], on_dosages
             )
             for index in np.ndindex(grid):
                 if not np.isfinite(point := points[row][index]).all():

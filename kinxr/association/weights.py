@@ -10,7 +10,10 @@ import dask
 import numpy as np
 import xarray as xr
 
+from kinxr.association.scales import REFERENCE_COPIES, Alleles, Scale
+from kinxr.association.sex_chromosomes import SexChromosomes
 from kinxr.cohorts.consistency import GenotypeClasses
+from kinxr.cohorts.evidence import is_copy_number
 from kinxr.cohorts.evidence_reader import EvidenceBlock, EvidenceReader, Kind, Rules
 from kinxr.cohorts.filters import passing_variants
 from kinxr.execution.budget import task_memory
@@ -20,7 +23,7 @@ from kinxr.kernels.evidence.likelihoods import fit_allele_counts
 from kinxr.kernels.genotypes import genotype_alleles, hardy_weinberg
 from kinxr.messages import KinxrError
 from kinxr.models.stated_prior import StatedPrior, read_stated_prior
-from kinxr.schema import GENOTYPE_PRIOR, LIKELIHOODS, POSTERIORS
+from kinxr.schema import COPY_NUMBERS, GENOTYPE_PRIOR, LIKELIHOODS, POSTERIORS
 
 PRIORS = {"covariates": "prior given covariates", "constant": "one prior", "flat": "flat prior"}
 
@@ -50,6 +53,8 @@ class Strip(NamedTuple):
     """Whether each variant's prior converged."""
     are_dosages: bool
     """Whether only the weights' means are known, so that only those may be tested."""
+    scales: np.ndarray
+    """Each variant's ``Scale``."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class StateWeights:
     replaces_prior: bool
     stated: np.ndarray | None
     """The (variants, states) prior inside posteriors, unless it is their mean."""
+    alleles: Alleles
+    sex_chromosomes: SexChromosomes
 
     @classmethod
     def of(
@@ -79,11 +86,18 @@ class StateWeights:
                     "was with --stated-prior."
                 )
         stated = None if stated_prior is None else read_stated_prior(cohort, stated_prior)
-        reader, variants = EvidenceReader(cohort, _RULES), passing_variants(cohort)
-        classes = GenotypeClasses.of(cohort, variants)
+        alleles, chromosome = Alleles.of(cohort), SexChromosomes.kinds(cohort)
+        summed = alleles.summed
+        least = [max(len(own) * (len(own) + 1) // 2, 3 + 2 * own.max()) for own in summed.values()]
+        if chromosome.max() >= 0:  # a single copy counts twice, and so does its gain
+            least.append(5 if COPY_NUMBERS in cohort or is_copy_number(cohort).any() else 3)
+        reader = EvidenceReader(cohort, _RULES, list(summed), max(least, default=0))
+        variants = passing_variants(cohort)
+        sexes = SexChromosomes.of(cohort, chromosome, reader)
         return cls(
-            reader, variants, classes, prior or "covariates", stated_prior is not None, stated
-        )
+            reader, variants, GenotypeClasses.of(cohort, variants), prior or "covariates",
+            stated_prior is not None, stated, alleles, sexes,
+        )  # fmt: skip
 
     @property
     def n_states(self) -> int:
@@ -96,7 +110,13 @@ class StateWeights:
         room = task_memory(3 * _BLOCK_BYTES + stored.chunk_bytes) - stored.chunk_bytes
         limit = min(max(room // 3 // per_variant, 1), _MOST_VARIANTS_PER_BLOCK)
         limit = dask.config.get("kinxr.block_loci", limit)
-        return split_along_chunks(self.variants, stored.chunks[0], limit)
+        ends = np.flatnonzero(np.diff(self.is_sex_linked(self.variants))) + 1
+        runs = np.split(self.variants, ends)
+        return [own for run in runs for own in split_along_chunks(run, stored.chunks[0], limit)]
+
+    def is_sex_linked(self, variants: np.ndarray) -> np.ndarray:
+        """No block has some that are and some that are not."""
+        return self.sex_chromosomes.chromosome[variants] >= 0
 
     def describe(self, kinds: np.ndarray) -> np.ndarray:
         """Where the weights came from, for each of some kinds of evidence."""
@@ -107,8 +127,28 @@ class StateWeights:
         labels += ["fractional copy numbers, tested as dosages"]
         return np.array(labels, dtype=object)[kinds]
 
-    def copy_numbers(self, block: EvidenceBlock) -> np.ndarray:
-        return self.reader.are_copy_numbers(block)
+    @functools.cached_property
+    def _directions(self) -> np.ndarray:
+        return self.alleles.directions
+
+    @functools.cached_property
+    def _summed(self) -> dict[int, np.ndarray]:
+        return self.alleles.summed
+
+    def _are_summed(self, block: EvidenceBlock) -> np.ndarray:
+        is_genotype = ~self.reader.are_copy_numbers(block) & (block.kinds != Kind.DOSAGES)
+        return is_genotype & np.isin(block.variants, list(self._summed))
+
+    def scales(self, block: EvidenceBlock) -> np.ndarray:
+        are_totals = self.reader.are_copy_numbers(block) | self._are_summed(block)
+        return self._directions[block.variants] + Scale.TOTAL * are_totals
+
+    @property
+    def has_totals(self) -> bool:
+        reader = self.reader
+        return bool(
+            reader.is_copy_number.any() or Kind.COPY_NUMBERS in reader.readers or self._summed
+        )
 
     def are_dosages(self, block: EvidenceBlock) -> np.ndarray:
         return np.isin(block.kinds, [Kind.DOSAGES, Kind.COPY_DOSAGES])
@@ -128,13 +168,22 @@ class StateWeights:
         self.classes.require_reference_calls()
         return True
 
-    def strips(self, block: EvidenceBlock, design: np.ndarray) -> Iterator[Strip]:
+    def strips(
+        self, block: EvidenceBlock, samples: np.ndarray, design: np.ndarray
+    ) -> Iterator[Strip]:
         """A block's weights, given the covariates in ``design``. Each reuses the last's memory."""
         n_variants, n, n_states = block.values.shape
         size = max(_STRIP_BYTES // (8 * n * n_states), 1)
         buffers = np.empty((size, n_states, n)), np.empty((size, n), np.int16)
         design = design if self.prior == "covariates" else design[:0]
-        are_dosages = self.are_dosages(block)
+        are_dosages, scales, summed = (
+            self.are_dosages(block),
+            self.scales(block),
+            self._are_summed(block),
+        )
+        chromosome = self.sex_chromosomes.chromosome[block.variants]
+        swapped = self.alleles.is_swapped[block.variants] & (scales < Scale.TOTAL)
+        needs_more = (block.kinds <= Kind.POSTERIORS) | summed | swapped | (chromosome >= 0)
         cuts = {*range(0, n_variants, size), *(np.flatnonzero(np.diff(are_dosages)) + 1).tolist()}
         for start, stop in itertools.pairwise([*sorted(cuts), n_variants]):
             rows = slice(start, stop)
@@ -142,25 +191,46 @@ class StateWeights:
             weights, called = (buffer[: len(variants)] for buffer in buffers)
             normalise_block(values, weights, called)
             settled = np.ones(len(variants), dtype=bool)
-            for v in np.flatnonzero(kinds <= Kind.POSTERIORS):
-                lacks_prior = kinds[v] == Kind.LIKELIHOODS or self.replaces_prior
-                settled[v] = self._finish(variants[v], lacks_prior, weights[v], called[v], design)
-            yield Strip(rows, weights, called, settled, bool(are_dosages[start]))
+            for v in np.flatnonzero(needs_more[rows]).tolist():
+                own, at = (weights[v], called[v]), start + v
+                fits_prior = self._fits_prior(kinds[v])
+                is_single = called[v] <= self.reader.n_alleles[variants[v]]
+                if kinds[v] <= Kind.POSTERIORS or summed[at]:
+                    self._pool(variants[v], *own, summed[at], fits_prior)
+                if chromosome[at] >= 0 and scales[at] >= Scale.TOTAL and not summed[at]:
+                    is_single = _beside_two(
+                        *own, self.sex_chromosomes.copies[chromosome[at], samples]
+                    )
+                if fits_prior:
+                    settled[v] = condition(*own, design, scales[at] < Scale.TOTAL)
+                if swapped[at]:
+                    _swap_alleles(*own)
+                if chromosome[at] >= 0:
+                    _count_twice(*own, is_single, Scale(scales[at]).reference)
+            yield Strip(rows, weights, called, settled, bool(are_dosages[start]), scales[rows])
 
-    def _finish(
+    def _fits_prior(self, kind: int) -> bool:
+        lacks_prior = kind == Kind.LIKELIHOODS or (kind == Kind.POSTERIORS and self.replaces_prior)
+        return lacks_prior and self.prior != "flat"
+
+    def _pool(
         self,
         variant: int,
-        lacks_prior: bool,
         weights: np.ndarray,
         called: np.ndarray,
-        design: np.ndarray,
-    ) -> bool:
-        fits_prior = lacks_prior and self.prior != "flat"
+        is_summed: bool,
+        are_likelihoods: bool,
+    ) -> None:
+        """Merge the genotypes of more than two alleles into numbers of copies."""
         if (n_alleles := self.reader.n_alleles[variant]) > 2:
-            _pool_alternates(weights, called, self.reader.counted[variant, :n_alleles], fits_prior)
+            copies = (
+                self._summed[variant] if is_summed else self.reader.counted[variant, :n_alleles]
+            )
+            states = copies[np.array(genotype_alleles(n_alleles))].sum(axis=0)
+            _merge(
+                weights, called, states + REFERENCE_COPIES * is_summed, n_alleles * are_likelihoods
+            )
             called[:] = np.where(called > n_alleles, 3, np.minimum(called, 2))
-        are_alleles = not self.reader.is_copy_number[variant]
-        return condition(weights, called, design, are_alleles) if fits_prior else True
 
 
 def harden(strip: Strip) -> None:
@@ -171,19 +241,45 @@ def harden(strip: Strip) -> None:
     weights[:] = (best[:, None] == np.arange(n_states)[:, None]) & (strip.called > 0)[:, None]
 
 
-def _pool_alternates(
-    weights: np.ndarray, called: np.ndarray, counted: np.ndarray, are_likelihoods: bool
-) -> None:
-    """Merge genotypes in VCF order into 0, 1 and 2 of the ``counted`` alleles."""
-    low, high = genotype_alleles(len(counted))
-    own = weights[: len(low)]
-    pooling = (np.arange(3)[:, None] == counted[low].astype(int) + counted[high]).astype(np.float64)
-    if are_likelihoods:
+def _merge(weights: np.ndarray, called: np.ndarray, states: np.ndarray, n_alleles: int) -> None:
+    """Move each row to a state. Given their ``n_alleles``, the rows are genotypes' likelihoods."""
+    own = weights[: len(states)]
+    pooling = (np.arange(len(weights))[:, None] == states.clip(0, len(weights) - 1)).astype(float)
+    if n_alleles:
         # A pool's likelihood is its genotypes' mean, weighted by frequencies that EM estimates.
-        copies, has_call = np.zeros((1, len(counted))), (called > 0).astype(np.uint16)
-        fit_allele_counts(own[None], has_call[None], np.array([len(counted)]), copies)
+        copies, has_call = np.zeros((1, n_alleles)), (called > 0).astype(np.uint16)
+        fit_allele_counts(own[None], has_call[None], np.array([n_alleles]), copies)
         prior = hardy_weinberg((copies + 1e-6) / (copies + 1e-6).sum())[0]
-        pooling *= prior / (pooling @ prior)[:, None]
+        pooling *= prior / np.maximum(pooling @ prior, 1e-300)[:, None]
     pooled = pooling @ own
-    weights[:] = 0
-    weights[:3] = pooled / np.maximum(pooled.sum(axis=0), 1e-300)
+    weights[:] = pooled / np.maximum(pooled.sum(axis=0), 1e-300)
+
+
+def _move(weights: np.ndarray, chosen: np.ndarray, states: np.ndarray) -> None:
+    """The same for some samples' weights."""
+    if chosen.any():
+        _merge(own := weights[:, chosen], chosen, states, 0)
+        weights[:, chosen] = own
+
+
+def _beside_two(weights: np.ndarray, called: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Put each sample's ``usual`` total at 2, so that one prior serves both sexes.
+
+    One that lacks the chromosome has no call. It gives those that have one copy.
+    """
+    weights[:, usual == 0] = called[usual == 0] = 0
+    _move(weights, usual == 1, np.arange(len(weights)) + 1)
+    return usual == 1
+
+
+def _swap_alleles(weights: np.ndarray, called: np.ndarray) -> None:
+    for n_states in np.unique(called[called > 0]):
+        _move(weights, called == n_states, np.arange(n_states)[::-1])
+
+
+def _count_twice(
+    weights: np.ndarray, called: np.ndarray, is_single: np.ndarray, reference: int
+) -> None:
+    """A sample's only copy of a sex chromosome stands for two, as PLINK's files have it."""
+    _move(weights, is_single, 2 * np.arange(len(weights)) - reference)
+    called[is_single & (called == 2)] = 3

@@ -15,7 +15,7 @@ from kinxr.messages import logger
 _TRAITS = {
     "covariates": option(
         "--covariate", "covariates", metavar="COLUMN", multiple=True,
-        help="A column to adjust for. Text is categorical. Repeatable.",
+        help="A column to adjust for. Text is categorical. Repeatable, or like PC{1:20}.",
     ),
     "categorical": option(
         "--categorical", metavar="COLUMN", multiple=True,
@@ -26,6 +26,33 @@ _TRAITS = {
         help="[default: binary for a trait with two values, otherwise normal]",
     ),
     "case": option("--case", metavar="VALUE", help="What marks a case in a binary trait."),
+    "time": option(
+        "--time", metavar="COLUMN", multiple=True,
+        help="The time to the event that --trait marks, for Cox's model. One, or one a trait.",
+    ),
+    "inverse_normal": option(
+        "--inverse-normal", is_flag=True, help="Replace a normal trait by its ranks' normal scores."
+    ),
+    "kinship": option(
+        "--kinship", metavar="FILE",
+        help="The relatives: classify's pairs.csv, a .kin0, a pedigree, auto to search for them, "
+        "or none.  [default: any parents that INPUT records]",
+    ),
+    "offset": option(
+        "--offset", metavar="COLUMN", multiple=True,
+        help="A known part of the linear predictor. One, or one a trait.",
+    ),
+    "condition": option(
+        "--condition", metavar="VARIANT", multiple=True, help="A variant to adjust for. Repeatable."
+    ),
+    "interaction": option(
+        "--interaction", metavar="COLUMN", help="Also test whether effects change with this."
+    ),
+    "sets": option(
+        "--sets", metavar="FILE", help="Test the carriers of each gene or region in this table."
+    ),
+    "min_maf": option("--min-maf", type=float, help="Leave out variants that are rarer."),
+    "min_info": option("--min-info", type=float, help="Leave out variants with a lower info."),
     "keep": option(
         "--keep", metavar="FILE",
         help="Use only the samples that this file lists, such as classify's unrelated.csv.",
@@ -34,7 +61,8 @@ _TRAITS = {
 _MODEL = {
     "coding": option(
         "--coding", type=choice(*CODINGS),
-        help="genotypic is one mean per state.  [default: additive]",
+        help="genotypic is one mean per state. The last three count copies lost, gained or either."
+        "  [default: additive]",
     ),
     "method": option(
         "--method", type=choice(*METHODS),
@@ -63,6 +91,7 @@ _MODEL = {
 )  # fmt: skip
 @option_group("scanning", given, {"Options": _TRAITS, "Model": _MODEL})
 @click.option("--plot", metavar="FILE", help="Draw Manhattan and QQ plots.")
+@click.option("--ssf", is_flag=True, help="Write the columns of GWAS-SSF, for a .tsv.")
 @output_options
 @reading_options
 @resource_options
@@ -71,6 +100,7 @@ def assoc(
     sources: tuple[str, ...],
     traits: tuple[str, ...],
     plot: str | None,
+    ssf: bool,
     scanning: dict[str, Any],
     reading: dict[str, Any],
     output: Output,
@@ -86,7 +116,7 @@ def assoc(
 
     output.check_picture(plot)
     options, cohort = check_options(scanning), kinxr.open_dataset(sources, **reading)
-    finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, options)
+    finished = run_scan(cohort, traits[0] if len(traits) == 1 else traits, options, ssf)
     output.write(finished.frames())
     scan = finished.overview()
     for line in kinxr.describe_scan(scan):

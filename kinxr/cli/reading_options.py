@@ -64,6 +64,12 @@ _EVIDENCE = {
         "--evidence", type=choice("likelihood", "posterior"),
         help="What the values are, if not what the format usually holds.",
     ),
+    "region": option(
+        "--region", metavar="CHR:FROM-TO", multiple=True,
+        help="Use only the variants that touch this, or a whole contig. Repeatable.",
+    ),
+    "extract": option("--extract", metavar="FILE", help="Use only the variants that this lists."),
+    "remove": option("--remove", metavar="FILE", help="Leave out the samples that this lists."),
     "keep_filtered": option(
         "--keep-filtered", is_flag=True, default=None,
         help="Use records that fail FILTER, calls that fail FT, and evidence beside a masked call.",

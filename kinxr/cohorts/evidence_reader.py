@@ -4,6 +4,7 @@ Kin finding and association both sum over a call's true state. Where they differ
 give different ``Rules``."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -75,14 +76,18 @@ class EvidenceBlock(NamedTuple):
 class EvidenceReader:
     """Reads blocks of variants. A state is a genotype in VCF order, or a number of copies."""
 
-    def __init__(self, cohort: xr.Dataset, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(
+        self, cohort: xr.Dataset, rules: Rules, unpooled: Sequence[int] = (), least_states: int = 0
+    ) -> None:
+        """The calls of the ``unpooled`` variants come as genotypes, whatever the rules."""
+        self._rules, self._unpooled = rules, np.array(unpooled, int)
         names = {kind: _VARIABLES[kind] for kind in rules.kinds if _VARIABLES[kind] in cohort}
         self.readers = {kind: BlockReader(cohort[name].data) for kind, name in names.items()}
         self.variant_ids = read_text(cohort, "variant_id")
         self._sample_ids = read_text(cohort, "sample_id")
         self.is_copy_number = is_copy_number(cohort)
         self.n_states = max(cohort.sizes.get("genotypes", 2), cohort.sizes.get("ploidy", 1) + 1)
+        self.n_states = max(self.n_states, least_states)
         self._quality, self._fractional = None, np.zeros(cohort.sizes["variants"], dtype=bool)
         if Kind.COPY_NUMBERS in self.readers:
             reader = self.readers[Kind.COPY_NUMBERS]
@@ -185,7 +190,9 @@ class EvidenceReader:
         stored = self.readers[kind].read(variants, samples)
         if kind == Kind.CALLS:
             by_genotype = (serving <= Kind.POSTERIORS) | (not self._rules.pools_calls)
-            values = self._certain(stored, variants, by_genotype)
+            values = self._certain(
+                stored, variants, by_genotype | np.isin(variants, self._unpooled)
+            )
         elif kind == Kind.DOSAGES:
             if Kind.POSTERIORS in self.readers:
                 means = self._mean_copies(variants, samples)

@@ -40,21 +40,19 @@ _SHARES = np.concatenate([[0], np.geomspace(1e-3, 0.05, 12), np.linspace(0.1, 1,
 _LOG_ODDS, _UNSUSPECTED_SHARE = np.log(1e6), 0.1
 
 
-def autosomal_loci(
-    contigs: np.ndarray | None, loci: np.ndarray, cohort: xr.Dataset | None = None
-) -> tuple[np.ndarray, pd.Series]:
-    """Those of some loci that are autosomal, and with a notice the kinds of the others.
+def inheritance_by_contig(
+    contigs: np.ndarray, cohort: xr.Dataset | None, loci: np.ndarray | None = None
+) -> np.ndarray:
+    """The kind of each of some loci, by default of all.
 
     X is an autosome where IX and XI follow. So is 23 in most species, so PLINK's numbers count
     only where the genotypes of the ``cohort`` show it.
     """
-    if contigs is None:
-        return loci, pd.Series([], dtype=object)
+    loci = np.arange(len(contigs)) if loci is None else loci
     contig_of, names = pd.factorize(contigs[loci])
-    bare, shown = bare_names(names), ""
-    kinds = np.array(
-        [own.lastgroup if (own := _PATTERN.fullmatch(n)) else AUTOSOMAL for n in bare], object
-    )
+    bare = bare_names(names)
+    matches = map(_PATTERN.fullmatch, bare)
+    kinds = np.array([own.lastgroup if own else AUTOSOMAL for own in matches], object)
     if not {"IX", "XI"}.isdisjoint(map(bare_name, set(contigs))):
         kinds[bare == "X"] = AUTOSOMAL
     if cohort is not None and len(numbered := np.flatnonzero(np.isin(bare, list(_PLINK)))):
@@ -63,22 +61,33 @@ def autosomal_loci(
         read = [loci[contig_of == n] for n in (*numbered, *autosomes[:_MOST_AUTOSOMES])]
         found = numbered[Zygosity.glimpsed(cohort, read).has_single_copies(len(numbered))]
         kinds[found] = [_PLINK[name] for name in bare[found]]
-        if len(found):
-            shown = (
-                f" Samples have a single copy of {some(names[found])}, so these are PLINK's "
-                "numbers for sex chromosomes or mitochondria."
-            )
-    if (other := kinds != AUTOSOMAL).all():
+    return kinds[contig_of]
+
+
+def autosomal_loci(
+    contigs: np.ndarray | None, loci: np.ndarray, cohort: xr.Dataset | None = None
+) -> tuple[np.ndarray, pd.Series]:
+    """Those of some loci that are autosomal, and with a notice the kinds of the others."""
+    if contigs is None:
+        return loci, pd.Series([], dtype=object)
+    kinds, shown = inheritance_by_contig(contigs, cohort, loci), ""
+    names = pd.unique(contigs[loci[is_out := kinds != AUTOSOMAL]])
+    if numbered := [name for name in names if bare_name(name) in _PLINK]:
+        shown = (
+            f" Samples have a single copy of {some(numbered)}, so these are PLINK's numbers for "
+            "sex chromosomes or mitochondria."
+        )
+    if is_out.all():
         raise KinxrError(
             f"Every locus is on {some(names)}, where inheritance is not diploid.{shown} If these "
             "are autosomes, use --keep-sex-chromosomes."
         )
-    if (is_out := other[contig_of]).any():
+    if is_out.any():
         notice(
-            f"Left out {counted(is_out.sum(), 'locus', 'loci')} on {some(names[other])}, "
+            f"Left out {counted(is_out.sum(), 'locus', 'loci')} on {some(names)}, "
             f"where inheritance is not diploid.{shown} --keep-sex-chromosomes keeps them."
         )
-    return loci[~is_out], pd.Series(kinds[contig_of[is_out]], loci[is_out], dtype=object)
+    return loci[~is_out], pd.Series(kinds[is_out], loci[is_out], dtype=object)
 
 
 class Zygosity(NamedTuple):

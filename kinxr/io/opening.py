@@ -8,14 +8,16 @@ from typing import TypeAlias, Unpack
 import pandas as pd
 import xarray as xr
 
-from kinxr.checks import choose
+from kinxr.checks import as_names, choose
 from kinxr.cohorts.cohort import as_cohort
 from kinxr.cohorts.combine import combine
 from kinxr.cohorts.filters import keeping_filtered, with_missing_as_reference
 from kinxr.cohorts.identity import named_alike
 from kinxr.cohorts.indexing import opened
+from kinxr.cohorts.regions import in_regions
 from kinxr.cohorts.scales import Encoding
 from kinxr.cohorts.vcf_zarr import decoded
+from kinxr.execution.reader import read_text
 from kinxr.io import pgen, plink
 from kinxr.io.evidence_formats import EVIDENCE_FORMATS, read_evidence, recognise_evidence
 from kinxr.io.files import (
@@ -31,11 +33,12 @@ from kinxr.io.files import (
 from kinxr.io.grids import is_workbook, is_zip, split_worksheet
 from kinxr.io.inputs import with_inputs
 from kinxr.io.sample_files import is_sample_file
-from kinxr.io.samples import with_samples
+from kinxr.io.samples import remaining_samples, with_samples
 from kinxr.io.state_table import is_state_header, read_state_table
 from kinxr.io.store import is_store
 from kinxr.io.tables.detection import TABLE_FORMATS, open_table
 from kinxr.io.tables.layout import LayoutOptions, Options
+from kinxr.io.variant_sets import listed_variants
 from kinxr.messages import KinxrError
 
 Sources: TypeAlias = Source | pd.DataFrame | Sequence[Source | pd.DataFrame]
@@ -55,6 +58,9 @@ class ReadingOptions(LayoutOptions, total=False):
     field: str | None
     scale: str | None
     evidence: str | None
+    region: str | Sequence[str]
+    extract: TableSource | None
+    remove: TableSource | None
     keep_filtered: bool
     missing_to_ref: bool
     allow_absent_chunks: bool
@@ -69,6 +75,9 @@ def open_dataset(
     field: str | None = None,
     scale: str | None = None,
     evidence: str | None = None,
+    region: str | Sequence[str] = (),
+    extract: TableSource | None = None,
+    remove: TableSource | None = None,
     keep_filtered: bool = False,
     missing_to_ref: bool = False,
     allow_absent_chunks: bool = False,
@@ -99,6 +108,10 @@ def open_dataset(
         ``"linear"``, ``"log10"``, ``"ln"`` or ``"phred"``, where the values do not show it.
     evidence
         ``"likelihood"`` or ``"posterior"``, if not what the format usually holds.
+    region
+        Keep the variants that touch ``"chr1:1000-5000"``, a whole contig, or any of a list.
+    extract, remove
+        A table of the variants to keep, and one of the samples to leave out.
     keep_filtered
         Use the records that fail FILTER, the calls that fail FT, and the evidence beside calls
         that were masked as ``./.``.
@@ -141,6 +154,12 @@ def open_dataset(
     cohort = with_missing_as_reference(cohort) if missing_to_ref else cohort
     rest = [t for t in tables if t is not None and not any(t is names for names in each)]
     cohort = as_cohort(with_samples(cohort, rest)) if rest else cohort
+    if regions := as_names(region):
+        cohort = cohort.isel(variants=in_regions(cohort, regions))
+    if extract is not None:
+        cohort = cohort.isel(variants=listed_variants(extract, read_text(cohort, "variant_id")))
+    if remove is not None:
+        cohort = cohort.isel(samples=remaining_samples(cohort, remove))
     return with_inputs(opened(cohort), sources, tables)
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from kinxr.execution.reader import read_text
 from kinxr.io.files import Source, TableSource, exists, open_bytes, read_head
 from kinxr.io.store import is_store, read_store
-from kinxr.io.tables.table import read_table
+from kinxr.io.tables.table import Table, read_table
 from kinxr.labels import as_text
 from kinxr.messages import KinxrError, import_extra
 
@@ -34,8 +34,12 @@ def read_pair_names(pair_list: PairList, known: Set[str] = frozenset()) -> np.nd
     The ``known`` names tell a first pair from a header.
     """
     if isinstance(pair_list, str | os.PathLike):
-        stored = _stored_result(pair_list)
-        return _read_table(pair_list, known) if stored is None else read_pair_names(stored, known)
+        stored = stored_result(pair_list)
+        return (
+            pairs_in(read_pair_table(pair_list, known))
+            if stored is None
+            else read_pair_names(stored, known)
+        )
     if isinstance(pair_list, pd.DataFrame) and set(_COLUMNS) <= set(pair_list.columns):
         return as_text(pair_list[list(_COLUMNS)].to_numpy(dtype=object))
     if isinstance(pair_list, xr.Dataset):
@@ -43,17 +47,20 @@ def read_pair_names(pair_list: PairList, known: Set[str] = frozenset()) -> np.nd
             raise KinxrError("A list of pairs needs the variables sample_0 and sample_1.")
         return np.column_stack([read_text(pair_list, name) for name in _COLUMNS])
     if isinstance(pair_list, pd.DataFrame):
-        return _read_table(pair_list, known)
+        return pairs_in(read_pair_table(pair_list, known))
     pairs: list[Any] = list(pair_list)
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise KinxrError("List pairs as two sample ids each, such as [('a', 'b'), ('a', 'c')].")
     return as_text(np.array(pairs, dtype=object).reshape(-1, 2))
 
 
-def _read_table(source: TableSource, known: Set[str]) -> np.ndarray:
+def read_pair_table(source: TableSource, known: Set[str] = frozenset()) -> Table:
     required = dict(zip(_COLUMNS, zip(*_SPELLINGS, strict=True), strict=True))
     unheaded = [_COLUMNS, ("FID1", "IID1", "FID2", "IID2")]
-    table = read_table(source, required, unheaded, values=known, may_be_empty=True)
+    return read_table(source, required, unheaded, values=known, may_be_empty=True)
+
+
+def pairs_in(table: Table) -> np.ndarray:
     # KING's pairs within families have one FID for both.
     families = [table.find([heading, "FID"]) for heading in ("FID1", "FID2")]
     for spellings in _SPELLINGS:
@@ -65,7 +72,7 @@ def _read_table(source: TableSource, known: Set[str]) -> np.ndarray:
     raise KinxrError(f"A list of pairs needs columns sample_0 and sample_1; {table.name} has not.")
 
 
-def _stored_result(source: Source) -> xr.Dataset | None:
+def stored_result(source: Source) -> xr.Dataset | None:
     """A result that was written as Zarr or Parquet, or None for any other file."""
     if is_store(source):
         return read_store(source)

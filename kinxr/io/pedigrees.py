@@ -8,8 +8,8 @@ import pandas as pd
 from kinxr.cohorts.identity import are_families, joined_ids, spans_families
 from kinxr.io.files import TableSource
 from kinxr.io.plink_tables import fam_columns
-from kinxr.io.tables.table import Table, read_table, retyped
-from kinxr.io.text import Sheet, filled_width
+from kinxr.io.tables.table import Table, find_heading, read_table, retyped
+from kinxr.io.text import Sheet, filled_width, open_sheets
 from kinxr.labels import NO_VALUE, fold
 from kinxr.messages import notice, some
 
@@ -25,9 +25,25 @@ _FAMILY = ("fid", "family", "family id", "fam id")
 _UNKNOWN = NO_VALUE | {"0", "-", "--", "?", "*", "-1", "-9", "-99", "none", "unk", "unknown"}
 
 
+def _is_fam(source: TableSource) -> bool:
+    return isinstance(source, str | os.PathLike) and os.fspath(source).casefold().endswith(".fam")
+
+
+def is_pedigree(source: TableSource) -> bool:
+    """Whether a table has columns of fathers and mothers."""
+    if isinstance(source, pd.DataFrame):
+        headings = [list(map(str, source.columns))]
+    else:
+        headings = [row.cells for sheet in open_sheets(source) for row in sheet.preview]
+    return _is_fam(source) or any(
+        all(find_heading(own, _COLUMNS[name]) is not None for name in ("father", "mother"))
+        for own in headings
+    )
+
+
 def read_parents(source: TableSource) -> Parents:
     """Each listed individual's father and mother, or None where one is unknown."""
-    if isinstance(source, str | os.PathLike) and os.fspath(source).casefold().endswith(".fam"):
+    if not isinstance(source, pd.DataFrame) and _is_fam(source):
         sheet = Sheet(source)
         sheet = Sheet(source, " ") if sheet.separator == "\t" else sheet  # PLINK mixes the two
         table = Table.from_unheaded(sheet, fam_columns(filled_width(sheet.preview[0].cells)))

@@ -77,6 +77,17 @@ def kept_samples(cohort: xr.Dataset, table: TableSource | None) -> np.ndarray:
     return np.isin(np.arange(cohort.sizes["samples"]), list(itertools.chain(*meant)))
 
 
+def remaining_samples(cohort: xr.Dataset, table: TableSource) -> np.ndarray:
+    """The positions of the samples that a table does not list. It may list others too."""
+    rows = read_rows(table, cohort, needs_header=False)
+    listed = list(itertools.chain(*match_rows(cohort, rows)[1]))
+    remaining = np.setdiff1d(np.arange(cohort.sizes["samples"]), listed)
+    if not len(remaining):
+        raise KinxrError(f"{rows.name} lists every sample, so none is left.")
+    notice(f"Left out {counted(len(set(listed)), 'sample')} that {rows.name} lists.")
+    return remaining
+
+
 def _columns_of(cohort: xr.Dataset, source: TableSource) -> dict[str, xr.Variable]:
     """A table's columns, in the order of the cohort's samples."""
     columns: dict[str, xr.Variable] = {}

@@ -40,6 +40,7 @@ from kinxr.schema import (
 
 _BGZF_START = b"\x1f\x8b\x08\x04"
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_LONGEST_PLAIN_RECORD = 50  # a longer one is structural, and its end matters
 _BLOCK_VALUES, _BLOCK_RECORDS = 2**18, 2**12
 
 
@@ -74,7 +75,8 @@ def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
     )
     if (failed := fails(np.array(filters, dtype=object))).any():
         cohort[FILTERED] = ("variants", failed)
-    return cohort if block_lengths(cohort).any() else cohort.drop_vars("variant_length")
+    has_ends = block_lengths(cohort).any() or max(lengths, default=0) > _LONGEST_PLAIN_RECORD
+    return cohort if has_ends else cohort.drop_vars("variant_length")
 
 
 def _check_complete(source: Source) -> None:

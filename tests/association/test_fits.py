@@ -14,8 +14,8 @@ from tests.association.twins import cohort_of, scan, study
 FAMILIES = ["normal", "binary", "count"]
 CODES = {
     "additive": np.array([[0, 1, 2, 3]]),
-    "dominant": np.array([[0, 1, 1, 1]]),
-    "genotypic": np.eye(4)[1:],
+    "dominant": np.array([[1, 1, 0, 1]]),
+    "genotypic": np.eye(4)[[0, 1, 3]],
 }
 
 
@@ -26,12 +26,13 @@ def arrays(cohort, variant=0):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("coding", CODES)
 def test_fit_equals_a_general_optimiser(family, coding):
+    """Four states are copy numbers, of which 2 is the reference."""
     cohort, codes = study(1, family, n=300, n_states=4), CODES[coding]
     fit = scan(cohort, covariates="x", family=family, coding=coding).isel(variants=0)
     best, covariance, loglik = twins.slow_fit(family, *arrays(cohort), codes)
     effects, errors = ([fit.beta], [fit.se])
     if coding == "genotypic":
-        effects, errors = fit.state_beta[1:], fit.state_se[1:]
+        effects, errors = fit.state_beta[[0, 1, 3]], fit.state_se[[0, 1, 3]]
     sigma, sigma_se = ([fit.sigma], [fit.sigma_se]) if family == "normal" else ([], [])
     assert_allclose([fit.intercept, *fit.gamma, *effects, *sigma], best, atol=1e-5)
     found = [fit.intercept_se, *fit.gamma_se, *errors, *sigma_se]

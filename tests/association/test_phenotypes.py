@@ -54,8 +54,6 @@ def test_numbered_categories_equal_named_ones():
     [
         ({"y": lambda c: 0 * c.x + 3}, {}, "trait y is constant"),
         ({"y": lambda c: c.x * np.nan}, {}, "No sample is left"),
-        ({"z": lambda c: 2 * c.x + 1}, {"covariates": ["x", "z"]}, "z is collinear with x"),
-        ({"z": lambda c: 0 * c.x + 0.1}, {"covariates": ["x", "z"]}, "covariate z is constant"),
         ({}, {"covariates": ["y"]}, "predict y perfectly"),
         ({"y": lambda c: c.x > 5}, {"covariates": "x"}, "predict y perfectly"),
         ({}, {"covariates": "sample_id"}, "200 categories"),

@@ -69,7 +69,14 @@ def test_the_command(cohort, run, tmp_path):
     start = ["assoc", tmp_path / "cohort.vcz", "--samples", tmp_path / "traits.csv"]
     done = run(*start, "--trait", "height", "--covariate", "ancestry")
     found = pd.read_csv(io.StringIO(done.stdout))
-    assert list(found)[:8] == ["variant", "n", "beta", "se", "p", "loglik", "loglik_null", "status"]
+    assert list(found)[:3] == ["variant", "contig", "position"]
+    assert list(found)[list(found).index("effect_unit") :][1:6] == [
+        "n",
+        "n_carriers",
+        "beta",
+        "se",
+        "p",
+    ]
     assert_allclose(found.beta, scan(cohort, "height", covariates="ancestry").beta, atol=1e-9)
     assert found.variant[found.p.idxmin()] == "snp7"
     assert "likelihoods with prior given covariates" in done.stderr

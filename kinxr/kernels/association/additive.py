@@ -8,7 +8,16 @@ import math
 
 import numpy as np
 
-from kinxr.kernels.dense import add_combination, add_up, dot, exp, project, sum_logs, weighted_gram
+from kinxr.kernels.dense import (
+    add_combination,
+    add_up,
+    assign,
+    dot,
+    exp,
+    project,
+    sum_logs,
+    weighted_gram,
+)
 from kinxr.kernels.jit import jit
 
 # Larger exponents could overflow here, and are left to the general routines.
@@ -16,8 +25,10 @@ _LARGEST_EXPONENT = 90.0
 
 
 @jit
-def set_levels(levels: np.ndarray, offset: float, theta: np.ndarray, design: np.ndarray) -> None:
-    levels.fill(offset)
+def set_levels(
+    levels: np.ndarray, offset: np.ndarray, theta: np.ndarray, design: np.ndarray
+) -> None:
+    assign(levels, offset)
     add_combination(levels, theta, design)
 
 

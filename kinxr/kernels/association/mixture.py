@@ -33,7 +33,8 @@ class Regression(NamedTuple):
     y: np.ndarray
     design: np.ndarray
     """(coefficients, samples)."""
-    offset: float
+    offset: np.ndarray
+    """The part of each sample's linear predictor that is not estimated."""
     sigma: float
     """The standard deviation: 1 unless the trait is normal, and 0 if it is to be estimated."""
 
@@ -97,7 +98,7 @@ def _weigh_states(
     """
     y, n, variance = model.y, len(model.y), variance_of(model, theta)
     linear, peak, odds = at.scratch[0], at.scratch[1], at.scratch[2]
-    linear.fill(model.offset)
+    assign(linear, model.offset)
     add_combination(linear, theta, model.design)
     effects = np.zeros(len(weights))
     add_combination(effects, theta[len(model.design) :], coding)

@@ -127,3 +127,22 @@ def summarise_block(
         count = count_called(own)
         out[v, 0], out[v, 1] = count, states - count
         out[v, 2], out[v, 3], out[v, 4] = add_up(mean), dot(mean, mean), add_up(variance)
+
+
+@jit
+def filled_doses(
+    weights: np.ndarray, called: np.ndarray, coding: np.ndarray, is_centred: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (variants, effects, samples) means and variances of the codes. A missing call has the
+    others' mean."""
+    shape = (len(weights), coding.shape[1], weights.shape[2])
+    doses, doubts = np.empty(shape), np.empty(shape)
+    for v in range(len(weights)):
+        count, own = max(count_called(called[v]), 1), called[v]
+        for j in range(shape[1]):
+            dose = doses[v, j]
+            moments(weights[v], coding[v, j], dose, doubts[v, j])
+            mean = add_up(dose) / count
+            for i in range(len(dose)):
+                dose[i] = (dose[i] if own[i] > 0 else mean) - mean * is_centred
+    return doses, doubts

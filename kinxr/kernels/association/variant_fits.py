@@ -123,6 +123,41 @@ def _fit(
 
 
 @jit
+def _test(
+    model: Regression,
+    null: NullFit,
+    table: np.ndarray,
+    doses: np.ndarray,
+    doubts: np.ndarray,
+    out: Fits,
+    v: int,
+) -> bool:
+    """Say whether there is anything to fit. The doses that cannot be tested are set to 0."""
+    n, p = doses.shape[1], len(model.design)
+    variation = signal = 0.0
+    for j in range(len(doses)):
+        total, squares, doubt = sums_of_squares(doses[j], doubts[j])
+        if p == 0 or model.design[0, 0] != 1:  # without a free intercept, the level informs too
+            squares += total * total / n
+        variation, signal = variation + squares + doubt, signal + squares
+    out.loglik_null[v] = null.loglik
+    if variation < _LEAST_VARIATION or signal < _LEAST_SIGNAL:
+        out.outcome[v] = MONOMORPHIC if variation < _LEAST_VARIATION else UNINFORMATIVE
+        return False
+    score_test(model, null, table, doses, doubts, out.metric[v], out.tests[v])
+    tested = 0
+    for j in range(len(doses)):
+        if out.metric[v, p + j, p + j] > 0:
+            tested += 1
+        else:
+            doses[j].fill(0.0)
+    out.outcome[v] = COLLINEAR if tested == 0 else TESTED
+    if n <= p + tested:
+        out.outcome[v] = TOO_FEW
+    return tested > 0 and n > p + tested
+
+
+@jit
 def _analyse(
     model: Regression,
     null: NullFit,
@@ -135,33 +170,36 @@ def _analyse(
 ) -> None:
     (n_states, n), p = weights.shape, len(model.design)
     doses, doubts = np.empty((len(coding), n)), np.empty((len(coding), n))
-    variation = signal = 0.0
     for j in range(len(coding)):
         moments(weights, coding[j], doses[j], doubts[j])
-        total, squares, doubt = sums_of_squares(doses[j], doubts[j])
-        if p == 0 or model.design[0, 0] != 1:  # without a free intercept, the level informs too
-            squares += total * total / n
-        variation, signal = variation + squares + doubt, signal + squares
-    out.loglik_null[v] = null.loglik
-    if variation < _LEAST_VARIATION or signal < _LEAST_SIGNAL:
-        out.outcome[v] = MONOMORPHIC if variation < _LEAST_VARIATION else UNINFORMATIVE
+    if not _test(model, null, table, doses, doubts, out, v) or method == SCORE_ONLY:
         return
-    score_test(model, null, table, doses, doubts, out.metric[v], out.tests[v])
-    own_coding, tested = np.zeros((len(coding), n_states)), 0
+    own_coding = np.zeros((len(coding), n_states))
     for j in range(len(coding)):
         if out.metric[v, p + j, p + j] > 0:
             assign(own_coding[j], coding[j, :n_states])
-            tested += 1
-        else:
-            doses[j].fill(0.0)
-    out.outcome[v] = COLLINEAR if tested == 0 else TESTED
-    if n <= p + tested:
-        out.outcome[v] = TOO_FEW
-    if out.outcome[v] != TESTED or method == SCORE_ONLY:
-        return
     if method == DOSAGE:
         model, weights, own_coding = on_dosages(model, doses)
     _fit(model, null, weights, own_coding, out, v)
+
+
+@jit
+def fit_doses(
+    model: Regression,
+    null: NullFit,
+    table: np.ndarray,
+    doses: np.ndarray,
+    doubts: np.ndarray,
+    method: int,
+    out: Fits,
+    first: int,
+) -> None:
+    """As ``fit_block``, for (variants, effects, samples) predictors and their variances."""
+    for local in range(len(doses)):
+        own, v = doses[local].copy(), first + local
+        if _test(model, null, table, own, doubts[local], out, v) and method != SCORE_ONLY:
+            plain, weights, coding = on_dosages(model, own)
+            _fit(plain, null, weights, coding, out, v)
 
 
 @jit
@@ -198,7 +236,8 @@ def fit_block(
                 out.outcome[v] = TOO_FEW if count <= len(model.design) + 1 else CONSTANT_TRAIT
                 continue
             design = take_columns(model.design, present)
-            own_model = Regression(model.family, y, design, model.offset, model.sigma)
+            offset = take_columns(model.offset.reshape(1, n), present)[0]
+            own_model = Regression(model.family, y, design, offset, model.sigma)
             own_null, out.outcome[v] = fit_null(own_model, null.theta, shape)
             if out.outcome[v] == STUCK:
                 continue
