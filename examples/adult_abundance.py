@@ -16,10 +16,14 @@ from scipy.optimize import minimize_scalar
 
 
 def abundance(strata, maturity):
+    if not {"birth_year_0", "HS_maternal_estimated"} <= set(strata):
+        sys.exit("The table must come from `kinxr classify --strata birth_year --mtdna COLUMN`.")
     gap = (strata["birth_year_1"] - strata["birth_year_0"]).abs()
     # Young of one year share their parents' luck, and a long gap lets in grandparents.
     used = strata[(gap > 0) & (gap < 2 * maturity)]
     gap, sides = gap[used.index], used[["HS_maternal_estimated", "HS_paternal_estimated"]]
+    if sides.sum().min() < 1:
+        sys.exit("There are too few half sibs of different years.")
 
     def adults(survival):
         """The numbers of females and of males that give the pairs found."""

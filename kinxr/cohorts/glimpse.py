@@ -54,16 +54,22 @@ def _diploid(calls: np.ndarray) -> np.ndarray:
 def likeliest_calls(values: np.ndarray, are_posteriors: bool = False) -> np.ndarray:
     """The likeliest genotypes, or draws from posteriors. Neither favours the commoner allele."""
     with np.errstate(invalid="ignore"):  # VCF Zarr's missing value is a signalling NaN
-        values = np.nan_to_num(values)
+        is_haploid, values = (
+            np.isnan(values[:, :, min(2, values.shape[2] - 1)]),
+            np.nan_to_num(values),
+        )
     if are_posteriors:
         totals = values.cumsum(axis=2)
         draws = np.random.default_rng(0).random(values.shape[:2])
         state = (totals >= (draws * totals[:, :, -1])[:, :, None]).argmax(axis=2)
     else:
         state = values.argmax(axis=2)
-    told = values.max(axis=2) > values[:, :, :3].min(axis=2) * 1.01
+    lowest = np.where(is_haploid, values[:, :, :2].min(axis=2), values[:, :, :3].min(axis=2))
+    told = values.max(axis=2) > lowest * 1.01
     alleles = np.column_stack(genotype_alleles(int(np.sqrt(2 * values.shape[2])) + 1))
-    return np.where(told[:, :, None], alleles[state], MISSING).astype(np.int8)
+    calls = alleles[state]
+    calls[is_haploid] = calls[is_haploid].max(axis=1, keepdims=True)
+    return np.where(told[:, :, None], calls, MISSING).astype(np.int8)
 
 
 def count_alleles_in(calls: np.ndarray, n_alleles: int) -> np.ndarray:

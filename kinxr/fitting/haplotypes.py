@@ -8,9 +8,11 @@ import xarray as xr
 
 from kinxr.cohorts.glimpse import Glimpse, evenly
 from kinxr.labels import NO_VALUE, fold
+from kinxr.messages import KinxrError, some
 from kinxr.models.settings import UNUSUAL
 
-_NO_HAPLOTYPE = {*NO_VALUE, "?", "-", "-9", "unknown", "failed"}
+_NO_HAPLOTYPE = {*NO_VALUE, "0", "?", "-", "-9", "unknown", "failed"}
+_FEWEST_TO_REPEAT = 50
 _COUNTED, _MOST_SITES, _PAIRS_AT_ONCE, _SAMPLES_AT_ONCE = 4096, 512, 1024, 4096
 
 
@@ -27,7 +29,12 @@ class Haplotypes:
     @classmethod
     def named(cls, names: np.ndarray, groups: np.ndarray, is_counted: np.ndarray) -> "Haplotypes":
         keys = [None if name.casefold() in _NO_HAPLOTYPE else fold(name) for name in names]
-        return cls(pd.factorize(np.array(keys, object))[0][:, None], 0.0, groups, is_counted)
+        codes = pd.factorize(np.array(keys, object))[0]
+        if (codes >= 0).sum() == codes.max() + 1 >= _FEWEST_TO_REPEAT:
+            raise KinxrError(
+                f"No two samples have the same haplotype, of {some(names[codes >= 0], 3)}."
+            )
+        return cls(codes[:, None], 0.0, groups, is_counted)
 
     @classmethod
     def called(

@@ -81,7 +81,8 @@ def blocks_among(aligned: AlignedCohort, chosen: np.ndarray) -> list[PairBlock]:
     """Each population's pairs among the samples of a mask."""
     samples = np.flatnonzero(chosen)
     if not (blocks := PairSet(aligned.cohort, samples, samples).blocks(aligned.population)):
-        raise KinxrError("There are no two usable samples of one population to compare.")
+        where = " of one population" * (aligned.n_populations > 1)
+        raise KinxrError(f"There are no two usable samples{where} to compare.")
     return blocks
 
 

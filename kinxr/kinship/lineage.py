@@ -16,7 +16,7 @@ from kinxr.fitting.sex_linked import sex_linked_logs
 from kinxr.kinship.inspection import Inspection
 from kinxr.labels import as_text, positions
 from kinxr.models.inheritance import inheritance_of
-from kinxr.models.settings import PRIOR_PAIRS, UNUSUAL
+from kinxr.models.settings import PRIOR_PAIRS, PRIOR_SIDES, UNUSUAL
 
 _ROUNDS = 200
 
@@ -41,7 +41,8 @@ class Lineage:
             have_one_mother = pairs["resolved"] & pairs["relationship"].isin(["MZ", "FS"])
             error = _record_error(haplotypes.ratios(places[have_one_mother]))
             logs += np.log((1 - error) * haplotypes.ratios(places[is_second]) + error)
-            attrs |= {"mtdna": mtdna or "calls", "mtdna_error": round(error, 4)}
+            if _is_evidence(logs):
+                attrs |= {"mtdna": mtdna or "calls", "mtdna_error": round(error, 4)}
         # A few loci of the other kind are those with a second copy on the Y or W.
         if kind := max(loci.keys() & {X, Z}, key=lambda own: (len(loci[own]), own), default=None):
             own = sex_linked_logs(
@@ -50,10 +51,13 @@ class Lineage:
             )  # fmt: skip
             # Either side may look like the other, as when the two other parents are related.
             logs += np.logaddexp(own, logit(UNUSUAL)) - np.logaddexp(0, own + logit(UNUSUAL))
-            attrs |= {"sex_chromosome": kind, "sex_chromosome_loci": len(loci[kind])}
+            if _is_evidence(own):
+                attrs |= {"sex_chromosome": kind, "sex_chromosome_loci": len(loci[kind])}
         chances = np.full(len(pairs), np.nan)
         if attrs:
-            share = _likeliest_share(logs, PRIOR_PAIRS, PRIOR_PAIRS)
+            # A family's pairs repeat each other, so there are at most half as many as samples.
+            prior = PRIOR_SIDES * max(2 * len(logs) / max(len(np.unique(places[is_second])), 1), 1)
+            share = _likeliest_share(logs, prior, prior)
             chances[is_second] = expit(logs + logit(share)).round(4)
             attrs["maternal_share"] = round(share, 4)
         return cls(chances, attrs)
@@ -73,6 +77,11 @@ class Lineage:
             "HS_maternal_estimated": (estimated * share).round(2),
             "HS_paternal_estimated": (estimated * (1 - share)).round(2),
         }
+
+
+def _is_evidence(logs: np.ndarray) -> bool:
+    """Where there are no half sibs, the strata still get their columns."""
+    return not len(logs) or bool(np.abs(logs).max() > 1e-6)
 
 
 def _loci_by_kind(cohort: xr.Dataset, model: xr.Dataset) -> dict[str, np.ndarray]:

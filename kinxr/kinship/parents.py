@@ -18,8 +18,9 @@ from kinxr.kinship.labelling import annotate
 from kinxr.kinship.life_history import LifeHistory
 from kinxr.kinship.parentage.errors import with_errors_of
 from kinxr.kinship.parentage.evidence import Evidence
+from kinxr.kinship.parentage.frequencies import without_broods
 from kinxr.kinship.parentage.posterior import posterior
-from kinxr.kinship.parentage.roster import SIDES, Roster, recorded_parents
+from kinxr.kinship.parentage.roster import SIDES, Roster, check_sexes, recorded_parents
 from kinxr.kinship.parentage.shortlist import shortlist
 from kinxr.kinship.parentage.table import Assignments
 from kinxr.messages import KinxrError, counted, each_notice_once, notice, some
@@ -94,6 +95,7 @@ def parents(
     known = dict(zip(SIDES, (known_mother, known_father), strict=True))
     records = [recorded_parents(cohort, known[n], np.flatnonzero(is_wanted), n) for n in SIDES]
     names, places = map(np.column_stack, zip(*records, strict=True))
+    check_sexes(places, life.sexes, known)
     settings |= {f"known_{name}": column for name, column in known.items()}
     with read_once(cohort) as cohort, each_notice_once():
         if fit:
@@ -147,10 +149,20 @@ def _assign(scorer: TrioScorer, roster: Roster, seed: int) -> Assignments:
             "No offspring has a candidate that could be its parent. A candidate must be another "
             "usable sample of its population, and older by --min-parent-age if both have years."
         )
-    for _ in range(_ROUNDS):
-        links, floors = shortlist(scorer, roster, seed)
-        rows, chances = posterior(roster, Evidence.of(scorer, roster, links, seed), floors)
-        found = Assignments.of(scorer, roster, links, rows, chances)
-        if (scorer := with_errors_of(scorer, *found.families)) is found.scorer:
+    links, floors, logs = _scored(scorer, roster, seed)
+    for _ in range(2):  # the second count starts from a truer list
+        if (recounted := without_broods(scorer, roster, links, logs)) is scorer:
             break
+        links, floors, logs = _scored(scorer := recounted, roster, seed)
+    for left in reversed(range(_ROUNDS)):
+        rows, chances = posterior(roster, Evidence.of(scorer, roster, links, logs, seed), floors)
+        found = Assignments.of(scorer, roster, links, rows, chances)
+        if not left or (scorer := with_errors_of(scorer, *found.families)) is found.scorer:
+            break
+        links, floors, logs = _scored(scorer, roster, seed)
     return found
+
+
+def _scored(scorer: TrioScorer, roster: Roster, seed: int) -> tuple[np.ndarray, ...]:
+    links, floors = shortlist(scorer, roster, seed)
+    return links, floors, scorer.links(links)

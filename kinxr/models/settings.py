@@ -43,6 +43,10 @@ Real pairs differ by as much through remote ancestors, which no class describes.
 PRIOR_PAIRS = 0.5
 """A guess at how common a class is weighs as much as this many pairs, as in Jeffreys's prior."""
 
+PRIOR_SIDES = 4.0
+"""Half sibs are guessed to be maternal and paternal alike, as if so many of each had been seen.
+Few species have under a fifth or over four fifths of either."""
+
 PRIOR_OFFSPRING = 2.0
 """A guess at how often parents are sampled, or rightly recorded, weighs as much as this many
 offspring. It is Jeffreys's prior for the four cases of a mother and a father."""

@@ -111,7 +111,8 @@ def _without_ancestry(scorer: PairScorer) -> PairScorer:
 def _of_pairs(scorer: PairScorer, errors: Errors) -> PairScorer:
     assert isinstance(scorer, IndividualScorer)
     if errors.rate <= errors.assumed:
-        return scorer.textbook if scorer.are_alike else scorer
+        is_as_tabled = np.array_equal(scorer.individual.frequencies, scorer.model.frequencies)
+        return scorer.textbook if scorer.are_alike and is_as_tabled else scorer
     own = scorer.individual.with_errors(errors.rate / errors.assumed)
     return replace(scorer, individual=own)
 

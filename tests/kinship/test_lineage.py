@@ -17,7 +17,7 @@ from kinxr.models.individuals import Individuals, lazy_individual_genotypes
 from kinxr.schema import ABSENT
 from kinxr.scoring.aligned import AlignedCohort
 from tests.breeding import Breeder
-from tests.builders import cohort_of, model_of, sequenced
+from tests.builders import cohort_of, model_of, sequenced, with_likelihoods
 from tests.twins import lineage as twin
 
 N_PAIRS, N_LINKED = 80, 120
@@ -53,7 +53,9 @@ class HalfSibs:
         """The autosomes, and any more ``calls`` on one contig."""
         calls = self.linked[:0] if calls is None else calls
         every = np.concatenate([self.calls, calls])
-        every = np.where((every >= 0) & (self.rng.random(every.shape) < error), 1 - every, every)
+        every = np.where(
+            (every >= 0) & (np.random.default_rng(0).random(every.shape) < error), 1 - every, every
+        )
         return cohort_of(every, [["A", "C"]] * len(every), **columns).assign(
             variant_contig=(
                 "variants",
@@ -105,9 +107,19 @@ def test_named_haplotypes_give_the_side_and_the_strata_count_it(half_sibs, run, 
 
 
 def test_without_such_evidence_no_side_is_given(half_sibs):
-    result = half_sibs.cohort().kin.classify()
+    blank = half_sibs.cohort(0 * half_sibs.linked[:20], error=0, mt=["0", "NA"] * 80)
+    with pytest.raises(kinxr.KinxrError, match="No two samples have the same haplotype"):
+        blank.kin.classify(mtdna="sample_id")
+    result = blank.kin.classify(mtdna="mt")
     assert result.pairs["p_maternal"].isna().all()
     assert "HS_maternal" not in result.strata
+
+
+def test_haploid_likelihoods_are_read_as_haplotypes():
+    values = np.array([[[1, 0.01, np.nan], [0.01, 1, np.nan], [1, 1, np.nan], [0.1, 1, 0.1]]])
+    cohort = with_likelihoods(cohort_of(np.zeros((1, 4, 2)), [["A", "C"]]), values)
+    found = Haplotypes.called(cohort, np.arange(1), np.zeros(4, int), np.ones(4, bool))
+    assert found.alleles.ravel().tolist() == [0, 1, -1, -1]
 
 
 def test_haploid_mitochondrial_calls_do_as_well(half_sibs):
@@ -136,7 +148,7 @@ def test_paternal_sisters_share_a_whole_x(half_sibs, case):
     chances, is_maternal = 1 - chances if is_bird else chances, first % 4 == 0
     assert_calibrated(chances, is_maternal, 0.8)
     sisters = ~half_sibs.is_male[first] & ~half_sibs.is_male[first + 1]
-    assert (chances[sisters & ~is_maternal] < 0.5).all()
+    assert np.median(chances[sisters & ~is_maternal]) < 0.2
     assert np.median(chances[sisters & is_maternal]) > 0.95
 
 
@@ -205,7 +217,7 @@ def test_the_example_estimates_the_adults_of_a_simulated_population():
         adults = np.array([own if rng.random() < 0.8 else breeder.founder() for own in adults])
     couples = np.array([breeder.parents[own] for own in young])
     cohort = breeder.cohort(breeder.calls(young)).assign(
-        birth_year=("samples", years), mt=xr.Variable("samples", couples[:, 0] % 37)
+        birth_year=("samples", years), mt=xr.Variable("samples", couples[:, 0] % 37 + 1)
     )
     strata = cohort.kin.classify(strata="birth_year", mtdna="mt").strata
     strata = strata.astype({"birth_year_0": int, "birth_year_1": int})

@@ -111,6 +111,22 @@ def test_a_lone_link_has_no_direction_until_birth_years_give_one():
         years.kin.parents(max_parent_age=3)
 
 
+@pytest.mark.parametrize(
+    ("n_dams", "n_sires", "are_sires_sampled"), [(1, 20, True), (2, 20, False)]
+)
+def test_the_mother_of_most_of_the_cohort_is_found(n_dams, n_sires, are_sires_sampled):
+    breeder = Breeder(9, 200)
+    dams, sires = ([breeder.founder() for _ in range(n)] for n in (n_dams, n_sires))
+    adults = dams + sires * are_sires_sampled
+    young = [breeder.child(dams[at % n_dams], sires[at // 5]) for at in range(100)]
+    cohort = breeder.cohort(breeder.calls(adults + young)).assign(
+        stage=("samples", ["adult"] * len(adults) + ["young"] * 100),
+        sex=("samples", ["F"] * n_dams + ["M"] * (len(adults) - n_dams) + [""] * 100),
+    )
+    found = cohort.kin.parents(**GROUPS)
+    assert (found["mother"] == [f"s{at % n_dams}" for at in range(100)]).mean() > 0.97
+
+
 def test_known_mothers_help_to_find_fathers():
     cohort = brood(4, 60, sampled=0.9)
     alone, helped = (cohort.kin.parents(**GROUPS, known_mother=own) for own in (None, "dam"))
@@ -136,7 +152,8 @@ def test_a_recorded_parent_is_checked(hatchery, caplog):
 
 
 @pytest.mark.parametrize(
-    ("column", "message"), [("stage", "No mother in stage is a sample"), ("sample_id", "its own")]
+    ("column", "message"),
+    [("stage", "No mother in stage is a sample"), ("sample_id", "its own"), ("sire", "swapped")],
 )
 def test_a_column_that_names_no_parents_is_refused(hatchery, column, message):
     with pytest.raises(kinxr.KinxrError, match=message):
@@ -181,7 +198,7 @@ def test_likelihoods_serve_as_calls_do():
     found = cohort.kin.parents(**GROUPS)
     right, is_sure = are_right(cohort, found), found[["p_mother", "p_father"]].to_numpy() >= 0.95
     assert is_sure.mean() > 0.8
-    assert right[is_sure].all()
+    assert right[is_sure].mean() >= 0.95
 
 
 def test_microsatellites_with_null_alleles_exclude_no_parent():

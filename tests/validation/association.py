@@ -9,10 +9,14 @@ Without arguments every scenario runs. The exit status is 1 if `p` rejects a tru
 import sys
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import kinxr
+from tests.association.test_copy_numbers import labelled
+from tests.association.test_relatives import sibships
+from tests.association.twins import cohort_of
 
 N = 2_000
 LEVELS = (1e-2, 1e-4)
@@ -88,6 +92,77 @@ def depth_scenario(name, variants=100_000):
     return rejections(name, cohort.kin.associate("case", score_only=True).compute())
 
 
+def _tables(cohort, traits, **options):
+    columns = {f"y{number}": ("samples", own) for number, own in enumerate(traits)}
+    return cohort.assign(columns).kin.associate(list(columns), score_only=True, **options).compute()
+
+
+def relatives(is_binary, is_private):
+    """Sibships of five, whose liabilities have a correlation of 0.3."""
+    cohort, pairs = sibships(400 + is_binary, N // 5, 5, 4000, n_traits=75)
+    if is_private:  # each variant is in one parent, and so in about half of one sibship
+        calls, random = np.zeros(cohort["call_genotype"].shape, "i1"), np.random.default_rng(402)
+        calls[..., 0] = np.arange(N) // 5 == np.arange(4000)[:, None] % (N // 5)
+        cohort["call_genotype"].data = calls * random.integers(2, size=calls.shape, dtype="i1")
+    traits = [cohort[f"y{number}"].to_numpy() for number in range(75)]
+    return _tables(cohort, [own > 1.28 for own in traits] if is_binary else traits, kinship=pairs)
+
+
+def on_the_x():
+    """Rare deletions seen through read depth, and a trait that is 2 SD higher in males."""
+    random, usual = np.random.default_rng(403), 1 + np.arange(N) % 2
+    seen = random.normal(usual - random.binomial(usual, 0.02, (6000, N)), 0.3).astype("f4")
+    cohort = cohort_of(
+        np.exp(-(((seen[..., None] - np.arange(4, dtype="f4")) / 0.3) ** 2) / 2), "likelihood"
+    )
+    cohort = labelled(cohort, ["N", "<DEL>"], "X", totals=True)
+    return _tables(cohort, random.normal(-2 * usual, 1, (50, N)))
+
+
+def survival():
+    """A tenth of the samples have an event."""
+    cohort, random = (
+        kinxr.simulate_sequencing(N, 12_000, seed=404, **RARE),
+        np.random.default_rng(404),
+    )
+    times = random.exponential(np.exp(-0.5 * cohort["ancestry"].to_numpy()), (25, N))
+    ends = random.uniform(0, 0.2, times.shape)
+    time = xr.DataArray(np.minimum(times, ends), dims=("traits", "samples"), name="time")
+    return _tables(cohort, times < ends, time=time, covariates="ancestry")
+
+
+def sets():
+    """Of four rare variants at 4x, for traits with 100 cases."""
+    cohort = kinxr.simulate_sequencing(N, 12_000, seed=405, frequency=0.003, depth=4)
+    table = pd.DataFrame({"set": np.arange(12_000) // 4, "variant": cohort["variant_id"].values})
+    random = np.random.default_rng(405)
+    return _tables(cohort, [cases(random, 100) for _ in range(100)], sets=table)
+
+
+def noisy_posteriors():
+    """Cases are noisier, and the caller's flat prior is stated, as the default asks."""
+    random, noise = np.random.default_rng(406), np.where(first(600), 0.35, 0.2)
+
+    def part():
+        seen = random.normal(2 - random.binomial(2, 0.03, (5000, N)), noise)
+        logs = -(((seen[..., None] - np.arange(4)) / noise[:, None]) ** 2) / 2
+        return _tables(cohort_of(softmax(logs, 2)), [first(600)], stated_prior="flat")
+
+    return xr.concat([part()[["p", "p_score"]] for _ in range(20)], "variants")
+
+
+STUDIES = {
+    "relatives": lambda: relatives(False, False),
+    "relatives-binary": lambda: relatives(True, False),
+    "family-private": lambda: relatives(False, True),
+    "family-private-binary": lambda: relatives(True, True),
+    "x": on_the_x,
+    "survival": survival,
+    "sets": sets,
+    "noisy-posteriors": noisy_posteriors,
+}
+
+
 def skew_flags(variants=3_000):
     cohort = kinxr.simulate_sequencing(N, variants, seed=200, **RARE)
     cohort["y"] = ("samples", np.random.default_rng(200).lognormal(size=N))
@@ -142,10 +217,11 @@ def fit_one(cohort, values, family, options):
 
 
 def main(chosen):
-    chosen = chosen or [*NULLS, *DEPTHS, "skew-flags", "estimators"]
+    chosen = chosen or [*NULLS, *DEPTHS, *STUDIES, "skew-flags", "estimators"]
     print("| Scenario | Tests | p, 1e-2 | p, 1e-4 | p_score, 1e-2 | p_score, 1e-4 |")
     held = [null_scenario(name) for name in chosen if name in NULLS]
     held += [depth_scenario(name) for name in chosen if name in DEPTHS]
+    held += [rejections(name, STUDIES[name]()) for name in chosen if name in STUDIES]
     if "skew-flags" in chosen:
         skew_flags()
     if "estimators" in chosen:

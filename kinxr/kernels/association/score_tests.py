@@ -12,6 +12,8 @@ from kinxr.kernels.dense import add_combination, add_scaled, add_up, assign, dot
 from kinxr.kernels.jit import jit
 
 _COLLINEAR = 1e-8
+LEAST_VARIATION, LEAST_SIGNAL = 0.1, 1e-3
+"""Sums of squares, in copies, below which a variant does not vary."""
 
 
 class NullFit(NamedTuple):

@@ -5,7 +5,7 @@ Beside the weights goes ``called``: how many states exist for each call, or 0 if
 
 import numpy as np
 
-from kinxr.kernels.association.score_tests import moments
+from kinxr.kernels.association.score_tests import LEAST_VARIATION, moments
 from kinxr.kernels.association.state_priors import fit_prior
 from kinxr.kernels.dense import add_up, dot
 from kinxr.kernels.jit import jit
@@ -131,10 +131,11 @@ def summarise_block(
 
 @jit
 def filled_doses(
-    weights: np.ndarray, called: np.ndarray, coding: np.ndarray, is_centred: bool
+    weights: np.ndarray, called: np.ndarray, coding: np.ndarray, has_intercept: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (variants, effects, samples) means and variances of the codes. A missing call has the
-    others' mean."""
+    others' mean. Codes that hardly vary lose their level, so that whitening cannot make them vary.
+    """
     shape = (len(weights), coding.shape[1], weights.shape[2])
     doses, doubts = np.empty(shape), np.empty(shape)
     for v in range(len(weights)):
@@ -143,6 +144,7 @@ def filled_doses(
             dose = doses[v, j]
             moments(weights[v], coding[v, j], dose, doubts[v, j])
             mean = add_up(dose) / count
+            level = mean * has_intercept * (dot(dose, dose) - count * mean * mean < LEAST_VARIATION)
             for i in range(len(dose)):
-                dose[i] = (dose[i] if own[i] > 0 else mean) - mean * is_centred
+                dose[i] = (dose[i] if own[i] > 0 else mean) - level
     return doses, doubts

@@ -16,6 +16,8 @@ from kinxr.kernels.association.mixture import (
     on_dosages,
 )
 from kinxr.kernels.association.score_tests import (
+    LEAST_SIGNAL,
+    LEAST_VARIATION,
     NullFit,
     describe_null,
     moments,
@@ -33,10 +35,6 @@ from kinxr.kernels.jit import jit
 
 MONOMORPHIC, UNINFORMATIVE, COLLINEAR, TOO_FEW, CONSTANT_TRAIT, TESTED = range(STUCK + 1, STUCK + 7)
 SCORE_ONLY, MIXTURE, DOSAGE = range(3)
-
-# Sums of squares, in copies, below which a variant does not vary.
-_LEAST_VARIATION = 0.1
-_LEAST_SIGNAL = 1e-3
 
 
 class Fits(NamedTuple):
@@ -141,8 +139,8 @@ def _test(
             squares += total * total / n
         variation, signal = variation + squares + doubt, signal + squares
     out.loglik_null[v] = null.loglik
-    if variation < _LEAST_VARIATION or signal < _LEAST_SIGNAL:
-        out.outcome[v] = MONOMORPHIC if variation < _LEAST_VARIATION else UNINFORMATIVE
+    if variation < LEAST_VARIATION or signal < LEAST_SIGNAL:
+        out.outcome[v] = MONOMORPHIC if variation < LEAST_VARIATION else UNINFORMATIVE
         return False
     score_test(model, null, table, doses, doubts, out.metric[v], out.tests[v])
     tested = 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinxr.cohorts.evidence import is_uncertain
 from kinxr.execution.lazy import call
 from kinxr.execution.runner import compute
 from kinxr.fitting.terms.close_kin import RATES, likeliest_rate, some_loci
@@ -17,7 +18,8 @@ _FAMILIES, _WORTH_ANOTHER_ROUND = 1000, np.log(1.25)
 
 def with_errors_of(scorer: TrioScorer, families: np.ndarray, chances: np.ndarray) -> TrioScorer:
     """The same scorer, unless some probable (families, 3) samples clearly show another rate."""
-    if not scorer.errors.assumed:
+    # Shallow reads show no mismatches, so there a rate would stand in for any other misfit.
+    if not scorer.errors.assumed or is_uncertain(scorer.aligned.cohort):
         return scorer
     # Each is taken as often as it is probable, so that those with mismatches are not left out.
     parents = np.sort(families[:, 1:])[:, ::-1]

@@ -43,8 +43,10 @@ class Evidence:
     together: np.ndarray
 
     @classmethod
-    def of(cls, scorer: TrioScorer, roster: Roster, links: np.ndarray, seed: int) -> "Evidence":
-        logs = scorer.links(links)
+    def of(
+        cls, scorer: TrioScorer, roster: Roster, links: np.ndarray, logs: np.ndarray, seed: int
+    ) -> "Evidence":
+        """``logs`` are the scorer's for the links."""
         shares = _role_shares(scorer, roster, links, logs, seed)
         otherwise = logsumexp(_with_strangers(logs)[:, RELATIVES.start :] + shares[1:], axis=1)
         is_recorded = (roster.recorded[links[:, 0]] == links[:, 1:]).any(axis=1)

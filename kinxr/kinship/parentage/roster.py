@@ -52,6 +52,17 @@ def recorded_parents(
     return names, places
 
 
+def check_sexes(records: np.ndarray, sexes: np.ndarray, columns: dict[str, str | None]) -> None:
+    """Refuse (samples, ``SIDES``) recorded parents that are mostly of the other sex."""
+    for own, name, sex in zip(records.T, SIDES, SEXES, strict=True):
+        known = sexes[np.unique(own[own >= 0])]
+        if (wrong := np.sum(~np.isin(known, [UNKNOWN, sex]))) > max(np.sum(known == sex), 1):
+            raise KinxrError(
+                f"In {columns[name]}, {wrong:,} of the {name}s are recorded as the other sex. Are "
+                "the two columns of parents swapped, or the codes of the sexes?"
+            )
+
+
 @dataclass(frozen=True)
 class Roster:
     """Each array has a value for every sample."""

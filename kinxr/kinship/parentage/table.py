@@ -117,9 +117,11 @@ class Assignments:
         is_missexed &= best[:, 0] != best[:, 1]
         annotate(table, is_missexed, f"the {name} is recorded as the other sex")
         if (names != "").any():
-            is_parent = (self.parents == recorded[self.offspring, None]).any(axis=1)
+            is_parent = self.parents[:, side] == recorded[self.offspring]
             chances = np.where(recorded >= 0, self._total(is_parent), np.nan)
             table[f"recorded_{name}"], table[f"p_recorded_{name}"] = names, chances
+            is_lost = (recorded < 0) & (names != "")
+            annotate(table, is_lost, f"the recorded {name} has no usable genotypes")
             annotate(table, chances < 1 - SURE, f"the genotypes contradict the recorded {name}")
 
     def attrs(self, table: pd.DataFrame) -> dict[str, Any]:
