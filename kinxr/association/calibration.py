@@ -4,8 +4,8 @@
 
 1. Its tail is a saddlepoint approximation, from ``Calibration.cumulants``.
 2. Each residual has a scale of its own: ``_residual_shape``.
-3. The variance rises where large residuals have firmer calls. That depends on each variant's
-   weights, so the kernel applies it, from the ``excess`` that those scales leave in the fit.
+3. The variance follows the firmness of the calls that have large residuals. That depends on each
+   variant's weights, so the kernel applies it, from the ``excess`` that those scales leave.
 4. Curvature of the trait along the covariates joins the null model: ``Calibration.curved``.
 
 All four assume independent samples. Among relatives they are applied to whitened residuals.
@@ -24,7 +24,7 @@ from kinxr.association.null_model import Design, NullModel, fit_null_model
 from kinxr.association.phenotypes import Trait
 from kinxr.kernels.association.maximise import CONVERGED
 from kinxr.kernels.association.mixture import COUNT, Regression
-from kinxr.kernels.association.saddlepoint import tabulate_cumulants
+from kinxr.kernels.association.saddlepoint import BERNOULLI, POISSON, tabulate_cumulants
 from kinxr.kernels.association.variant_fits import Fits, fit_null
 from kinxr.messages import KinxrError
 
@@ -37,7 +37,7 @@ class Calibration:
 
     null: NullModel
     cumulants: np.ndarray
-    """A table of the residuals' cumulants. Empty means each sample's Bernoulli distribution."""
+    """A table of the residuals' cumulants, or ``BERNOULLI`` or ``POISSON``."""
     curved: "Calibration | None" = None
     """The model behind ``p``, where the trait plainly curves along this one's predictor."""
     whitening: Whitening | None = None
@@ -85,6 +85,8 @@ def among_relatives(plain: Calibration, families: Families, design: Design) -> C
     """The calibration of the whitened residuals, or None if relatives are no more alike."""
     null, is_normal = plain.null, isinstance(plain.null.family, Normal)
     spreads = np.ones(len(null.model.y)) if is_normal else null.fit.spread
+    if null.risk_sets:  # a hazard is part of its sample's outcome, so it cannot weigh the doses
+        spreads = np.sqrt(_expected(null.model.y, design.for_prior) * null.model.y.mean())
     residuals = null.model.y if is_normal else null.fit.pull / spreads
     unit = 1.0 if is_normal else float(np.sqrt(np.mean(spreads**2)))
     if not (whitening := Whitening.of(families, residuals, null.model.design, spreads / unit)):
@@ -136,9 +138,9 @@ def log_chi2_tail(statistic: np.ndarray, df: np.ndarray) -> np.ndarray:
 
 
 def _from_residuals(null: NullModel, design: Design) -> Calibration:
-    if null.family.is_bernoulli:
-        return Calibration(null, np.empty((0, 5)))
-    shape = _residual_shape(null.fit.pull, null.family.spreads(null.fit.bend), design.for_prior)
+    if null.family.is_bernoulli or null.risk_sets:
+        return Calibration(null, (POISSON if null.risk_sets else BERNOULLI).copy())
+    shape = _residual_shape(null.fit.pull, np.sqrt(null.fit.bend), design.for_prior)
     fit, _ = fit_null(null.model, null.fit.theta, shape)
     return Calibration(replace(null, fit=fit), tabulate_cumulants(fit.pull / shape))
 
@@ -150,13 +152,16 @@ def _residual_shape(residuals: np.ndarray, shape: np.ndarray, design: np.ndarray
     explained = np.sum((design @ (sizes - 1)) ** 2) / len(sizes)
     if not len(design) or explained <= sizes.var() * special.chdtri(len(design), 0.01):
         return shape
-    rows = np.vstack([np.ones(len(sizes)), design])
+    return shape * _expected(sizes, design)
+
+
+def _expected(sizes: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """What the covariates predict of some positive values, over their mean."""
     ones = np.ones(len(sizes))
-    fit, outcome = fit_null(
-        Regression(COUNT, sizes, rows, 0 * ones, 1.0), np.zeros(len(rows)), ones
-    )
+    model = Regression(COUNT, sizes / sizes.mean(), np.vstack([ones, design]), 0 * ones, 1.0)
+    fit, outcome = fit_null(model, np.zeros(len(design) + 1), ones)
     # The floor keeps a category of one sample, whose residual is zero, from being divided by it.
-    return shape * np.maximum(fit.mean, 0.02) if outcome == CONVERGED else shape
+    return np.maximum(fit.mean, 0.02) if outcome == CONVERGED else ones
 
 
 def _curvature(null: NullModel) -> np.ndarray:

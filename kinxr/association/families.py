@@ -47,10 +47,6 @@ class Family(ABC):
     def constants(self, y: np.ndarray) -> np.ndarray:
         """Each sample's share of log f that holds no parameter, which the kernels leave out."""
 
-    def spreads(self, bends: np.ndarray) -> np.ndarray:
-        """The residuals' standard deviations, up to a factor, from each sample's information."""
-        return np.sqrt(bends)
-
     def impossible(self, values: np.ndarray) -> np.ndarray:
         """Which values such a trait cannot take. A missing one is not among them."""
         return np.zeros(len(values), dtype=bool)
@@ -147,11 +143,8 @@ class Count(Family):
 class Survival(Count):
     """Whether an event happened is a count, whose offset is the log of the baseline hazard."""
 
-    name, has_cases, can_separate = "survival", True, False
-
-    def spreads(self, bends: np.ndarray) -> np.ndarray:
-        """A sample's hazard is part of its outcome, so it says nothing of the residual's spread."""
-        return np.full(len(bends), np.sqrt(bends.mean()))
+    name, code = "survival", mixture.EVENTS
+    has_cases, can_separate = True, False
 
 
 NORMAL, BINARY, SURVIVAL = Normal(), Binary(), Survival()

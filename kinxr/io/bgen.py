@@ -18,6 +18,7 @@ from kinxr.cohorts.scales import Encoding
 from kinxr.io.evidence import describe_sites, evidence_cohort
 from kinxr.io.files import Source, locate
 from kinxr.io.sample_files import sample_labels
+from kinxr.kernels.evidence.probabilities import decode_diploids
 from kinxr.messages import KinxrError
 
 _CHUNK_BYTES = 2**23
@@ -146,6 +147,12 @@ def _decode_variant(data: bytes, out: np.ndarray) -> None:
     n, n_alleles, lowest, highest = struct.unpack_from("<IHBB", data)
     flags = np.frombuffer(data, np.uint8, n, 8)
     ploidy, phased, bits = flags & 63, data[8 + n], data[9 + n]
+    if (n_alleles, lowest, highest, phased) == (2, 2, 2, 0) and bits in (8, 16):
+        stored = np.frombuffer(data, f"<u{bits // 8}", 2 * n, 10 + n)
+        if n != len(out):
+            raise ValueError
+        decode_diploids(stored, flags, 2**bits - 1, out)
+        return
     per_ploidy = np.array(
         [
             copies * (n_alleles - 1) if phased else math.comb(n_alleles + copies - 1, copies) - 1

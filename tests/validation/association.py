@@ -119,10 +119,10 @@ def on_the_x():
     return _tables(cohort, random.normal(-2 * usual, 1, (50, N)))
 
 
-def survival():
+def survival(design):
     """A tenth of the samples have an event."""
     cohort, random = (
-        kinxr.simulate_sequencing(N, 12_000, seed=404, **RARE),
+        kinxr.simulate_sequencing(N, 12_000, seed=404, **design),
         np.random.default_rng(404),
     )
     times = random.exponential(np.exp(-0.5 * cohort["ancestry"].to_numpy()), (25, N))
@@ -157,7 +157,8 @@ STUDIES = {
     "family-private": lambda: relatives(False, True),
     "family-private-binary": lambda: relatives(True, True),
     "x": on_the_x,
-    "survival": survival,
+    "survival": lambda: survival(RARE),
+    "survival-structure": lambda: survival(STRUCTURED),
     "sets": sets,
     "noisy-posteriors": noisy_posteriors,
 }

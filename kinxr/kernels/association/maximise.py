@@ -30,7 +30,7 @@ def _climb_at(
     model: Regression, weights: np.ndarray, coding: np.ndarray, theta: np.ndarray, at: Evaluation
 ) -> tuple[float, np.ndarray, bool]:
     """As ``evaluate``, by the additive routines where they apply, and whether they did."""
-    if model.family != COUNT and coding.shape == (1, 3) and _is_additive(coding[0]):
+    if model.family < COUNT and coding.shape == (1, 3) and _is_additive(coding[0]):
         p, gradient = len(model.design), np.zeros(len(theta))
         additive.set_levels(at.scratch[0], model.offset, theta, model.design)
         if model.family == BINARY:

@@ -22,7 +22,8 @@ from kinxr.kernels.dense import (
 )
 from kinxr.kernels.jit import jit
 
-NORMAL, BINARY, COUNT = range(3)
+NORMAL, BINARY, COUNT, EVENTS = range(4)
+"""The last is a count of 0 or 1 whose offset is a cumulative hazard."""
 _FAR = 300.0  # the largest log whose odds can be multiplied by others without overflow
 
 
@@ -79,7 +80,7 @@ def on_dosages(model: Regression, doses: np.ndarray) -> tuple[Regression, np.nda
 @jit
 def _far_density(family: int, y: float, linear: float) -> tuple[float, float]:
     """log f and the residual, where odds or rates are too extreme to be multiplied."""
-    if family == COUNT:
+    if family >= COUNT:
         mean = math.exp(min(linear, 2 * _FAR))
         return y * linear - mean, y - mean
     sign = 2 * y - 1

@@ -9,6 +9,8 @@ from kinxr.kernels.jit import jit
 
 _NODES_PER_SIDE = 512
 _MOST_ATOMS = 2048
+BERNOULLI, POISSON = np.empty((0, 5)), np.zeros((1, 5))
+"""In place of a table: each sample has this distribution, at its own mean."""
 
 
 def tabulate_cumulants(residuals: np.ndarray) -> np.ndarray:
@@ -41,9 +43,15 @@ def cumulants(
 ) -> tuple[float, float, float]:
     """The score's cumulant generating function at t, and its first two derivatives.
 
-    Residuals follow ``table`` or, if that is empty, are those of cases that occur with ``risks``.
+    Residuals follow ``table``, or the distribution that it names at the means ``risks``.
     """
     value = slope = bend = 0.0
+    if len(table) == 1:
+        for i in range(len(loadings)):
+            a, grown = loadings[i], exp(min(loadings[i] * t, 300.0))
+            value += risks[i] * (grown - 1 - a * t)
+            slope, bend = slope + risks[i] * a * (grown - 1), bend + risks[i] * a * a * grown
+        return value, slope, bend
     if len(table):
         for a in loadings:
             u = a * t

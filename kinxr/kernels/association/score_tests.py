@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kinxr.kernels.association.cholesky import solve
-from kinxr.kernels.association.mixture import BINARY, Evaluation, Regression, curvature, variance_of
+from kinxr.kernels.association.mixture import (
+    BINARY,
+    EVENTS,
+    Evaluation,
+    Regression,
+    curvature,
+    variance_of,
+)
 from kinxr.kernels.association.saddlepoint import cumulants, log_two_sided
 from kinxr.kernels.dense import add_combination, add_scaled, add_up, assign, dot, project
 from kinxr.kernels.jit import jit
@@ -35,6 +42,12 @@ class NullFit(NamedTuple):
 
 
 @jit
+def _is_settled(model: Regression) -> bool:
+    """Whether a sample's mean gives its whole distribution."""
+    return model.family in (BINARY, EVENTS)
+
+
+@jit
 def describe_null(
     model: Regression,
     theta: np.ndarray,
@@ -45,7 +58,7 @@ def describe_null(
 ) -> NullFit:
     """Gather what score tests need, just after the null model was evaluated at its maximum.
 
-    Unless the trait is binary, the residuals' standard deviations are proportional to ``shape``.
+    Unless the means settle them, the residuals' standard deviations are proportional to ``shape``.
     """
     n, p, precision = len(model.y), len(model.design), 1 / variance_of(model, theta)
     pull, bend, mean, spread, excess = (
@@ -59,7 +72,7 @@ def describe_null(
         spread[i] = pull[i] / shape[i]
     scale = math.sqrt(dot(spread, spread) / max(n - p, 1))
     for i in range(n):
-        spread[i] = math.sqrt(bend[i]) if model.family == BINARY else scale * shape[i]
+        spread[i] = math.sqrt(bend[i]) if _is_settled(model) else scale * shape[i]
         excess[i] = pull[i] ** 2 - spread[i] ** 2
     own_factor = np.zeros((p, p))
     for j in range(p):
@@ -94,14 +107,16 @@ def _variance_from_depth(null: NullFit, doubt: np.ndarray, firmness: np.ndarray)
     """What the score's variance gains when samples with large residuals have firmer calls.
 
     A dosage's variance is the genotype's less the call's own. The gain counts only where it
-    exceeds its standard error, so it is zero for certain calls and small at even depth.
+    exceeds its standard error, so it is zero for certain calls and small at even depth. Where they
+    have looser calls it is a loss, of which only what is beyond doubt counts.
     """
     mean_doubt = max(add_up(doubt), 0.0) / len(doubt)
     for i in range(len(doubt)):
         firmness[i] = mean_doubt - doubt[i]
     gain, noise = dot(null.excess, firmness), dot(firmness, firmness)
     fourth = dot(null.excess, null.excess)
-    return gain if gain > math.sqrt(noise * fourth / len(doubt)) + 1e-9 else 0.0
+    error = math.sqrt(noise * fourth / len(doubt)) + 1e-9
+    return gain if gain > error else min(gain + 3 * error, 0.0)
 
 
 @jit
@@ -148,12 +163,12 @@ def score_test(
         tests[j, 0] = score / row[p + j]
         gain = _variance_from_depth(null, doubts[j], weighted)
         # Fitted risks lie too near their outcomes; other families' spreads allow for that already.
-        overfit = n / max(n - p, 1) if model.family == BINARY else 1.0
-        z = score / math.sqrt((variance + gain) * overfit)
+        overfit = n / max(n - p, 1) if _is_settled(model) else 1.0
+        z = score / math.sqrt(max(variance + gain, variance / 10) * overfit)
         if abs(z) > 2 or len(doses) > 1:
             unit = 1 / math.sqrt(variance)
             for i in range(n):
-                weighted[i] = own[i] * unit * (1.0 if model.family == BINARY else null.spread[i])
+                weighted[i] = own[i] * unit * (1.0 if _is_settled(model) else null.spread[i])
         tests[j, 1] = log_two_sided(z, weighted, null.mean, table)
         tests[j, 2] = _tail_weight(weighted, null.mean, table) if len(doses) > 1 else 1.0
 
