@@ -37,7 +37,7 @@ TEST_COLUMNS = {
     "status": Column("status of the fit", "S24"),
     "minus_log10_p": Column("-log10 of the calibrated p-value"),
     "df": Column("degrees of freedom", "i8"),
-    "frequency": Column("frequency of non-reference alleles, or of other copy numbers"),
+    "frequency": Column("frequency of the effect allele, or of carriers"),
     "mean_copies": Column("mean dosage"),
     "info": Column("variance of dosages over that of genotypes"),
     "weights": Column("source of the weights", "S104"),

@@ -107,16 +107,15 @@ def _variance_from_depth(null: NullFit, doubt: np.ndarray, firmness: np.ndarray)
     """What the score's variance gains when samples with large residuals have firmer calls.
 
     A dosage's variance is the genotype's less the call's own. The gain counts only where it
-    exceeds its standard error, so it is zero for certain calls and small at even depth. Where they
-    have looser calls it is a loss, of which only what is beyond doubt counts.
+    exceeds its standard error, so it is zero for certain calls and small at even depth. A loss is
+    not taken: carriers have looser calls, so it would come with every large score.
     """
     mean_doubt = max(add_up(doubt), 0.0) / len(doubt)
     for i in range(len(doubt)):
         firmness[i] = mean_doubt - doubt[i]
     gain, noise = dot(null.excess, firmness), dot(firmness, firmness)
     fourth = dot(null.excess, null.excess)
-    error = math.sqrt(noise * fourth / len(doubt)) + 1e-9
-    return gain if gain > error else min(gain + 3 * error, 0.0)
+    return gain if gain > math.sqrt(noise * fourth / len(doubt)) + 1e-9 else 0.0
 
 
 @jit
@@ -164,7 +163,7 @@ def score_test(
         gain = _variance_from_depth(null, doubts[j], weighted)
         # Fitted risks lie too near their outcomes; other families' spreads allow for that already.
         overfit = n / max(n - p, 1) if _is_settled(model) else 1.0
-        z = score / math.sqrt(max(variance + gain, variance / 10) * overfit)
+        z = score / math.sqrt((variance + gain) * overfit)
         if abs(z) > 2 or len(doses) > 1:
             unit = 1 / math.sqrt(variance)
             for i in range(n):
