@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
@@ -14,6 +15,7 @@ import kinxr
 from kinxr.execution.checkpoint import Checkpoint
 from kinxr.execution.runner import lazy_tasks, run_tasks
 from kinxr.io import spool, staging
+from tests.kinship.test_parents import GROUPS, brood
 from tests.scale.test_object_store import options  # noqa: F401
 
 
@@ -119,3 +121,23 @@ def test_work_on_a_temporary_copy_resumes(copy, tmp_path, monkeypatch, caplog):
     with kinxr.checkpoint(tmp_path / "work", []):
         xr.testing.assert_identical(scan(), first)
     assert ("temporary copy" in caplog.text) == (copy == "rechunked")
+
+
+def test_parentage_and_a_scan_of_sets_among_relatives_resume(tmp_path, monkeypatch):
+    cohort = brood(1, 200, sampled=0.7, n_young=60)
+    cohort["y"] = ("samples", np.random.default_rng(0).normal(size=cohort.sizes["samples"]))
+    pedigree = cohort[["sample_id", "dam", "sire"]].to_pandas()
+    sets = pd.DataFrame({"set": list("aab"), "variant": ["v0", "v1", "v2"]})
+
+    def work():
+        path = tmp_path / "scan.csv"
+        scan = cohort.kin.write_scan("y", path, kinship=pedigree, sets=sets, overwrite=True)
+        return cohort.kin.parents(**GROUPS), scan
+
+    with interrupted(tmp_path / "work"):
+        parents, scan = work()
+    monkeypatch.setattr(Checkpoint, "keep", lambda *_: pytest.fail("a task was repeated"))
+    with kinxr.checkpoint(tmp_path / "work", []):
+        again = work()
+    pd.testing.assert_frame_equal(again[0], parents)
+    xr.testing.assert_identical(again[1], scan)
