@@ -4,7 +4,7 @@
 
 1. Its tail is a saddlepoint approximation, from ``Calibration.cumulants``.
 2. Each residual has a scale of its own: ``_residual_shape``.
-3. The variance rises where large residuals have firmer calls. That depends on each
+3. The variance follows the firmness of large residuals' calls. That depends on each
    variant's weights, so the kernel applies it, from the ``excess`` that those scales leave.
 4. Curvature of the trait along the covariates joins the null model: ``Calibration.curved``.
 

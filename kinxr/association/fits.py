@@ -55,10 +55,15 @@ _LARGEST_PLAIN_EFFECT = 5.0
 class _Tests:
     """The fits of one calibration, and those of its curved model."""
 
-    def __init__(self, calibration: Calibration, n_variants: int, n_effects: int) -> None:
+    def __init__(
+        self, calibration: Calibration, n_variants: int, n_effects: int, is_loosened: bool = False
+    ) -> None:
         self.calibration = calibration
-        self.fits = new_fits(n_variants, n_effects, len(calibration.null.fit.theta) + n_effects)
-        self.curved = calibration.curved and _Tests(calibration.curved, n_variants, n_effects)
+        size = len(calibration.null.fit.theta) + n_effects
+        self.fits = new_fits(n_variants, n_effects, size)._replace(is_loosened=is_loosened)
+        self.curved = calibration.curved and _Tests(
+            calibration.curved, n_variants, n_effects, is_loosened
+        )
 
     def add(self, strip: Strip, coding: np.ndarray, doses: Doses | None, method: int) -> None:
         """``doses`` are needed only among relatives."""
@@ -93,8 +98,9 @@ class TraitFits:
         related: Calibration | None,
         n_variants: int,
         moderator: np.ndarray | None,
+        is_loosened: bool,
     ) -> None:
-        self._tests = _Tests(related or plain, n_variants, study.n_effects)
+        self._tests = _Tests(related or plain, n_variants, study.n_effects, is_loosened)
         self._estimates = self._tests
         if related and plain.null.family is not NORMAL:
             self._estimates = _Tests(replace(plain, curved=None), n_variants, study.n_effects)

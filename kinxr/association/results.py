@@ -13,6 +13,7 @@ from scipy import special
 from kinxr.association.scales import Alleles
 from kinxr.checks import as_names
 from kinxr.cohorts.cohort import contig_names
+from kinxr.cohorts.regions import spans_of
 from kinxr.execution.reader import read_small, read_text
 from kinxr.messages import KinxrError, counted
 
@@ -107,7 +108,7 @@ def variant_labels(cohort: xr.Dataset, alleles: Alleles) -> xr.Dataset:
     if "variant_position" in cohort:
         labels["position"] = read_small(cohort["variant_position"])
         if types.any() and "variant_length" in cohort:
-            labels["end"] = labels["position"] + read_small(cohort["variant_length"]) - 1
+            labels["end"] = spans_of(cohort)["end"].to_numpy()
     if types.any():
         labels["svtype"] = types
     if "variant_allele" in cohort:

@@ -14,9 +14,9 @@ import xarray as xr
 from kinxr.association import results
 from kinxr.association.calibration import Calibration, among_relatives, calibrate
 from kinxr.association.codings import Coding, coding_matrices, free_means
-from kinxr.association.confounding import check_posteriors
 from kinxr.association.fits import Columns, TraitFits
 from kinxr.association.mixed_model import Families
+from kinxr.association.noise import Noise, first_variants
 from kinxr.association.null_model import fit_null_model
 from kinxr.association.phenotypes import Phenotype, Phenotypes
 from kinxr.association.relatives import KinshipSource, relationship_matrix
@@ -325,16 +325,33 @@ class ScanModel:
     """The columns of one variant and trait."""
 
     def groups_for(self, variants: np.ndarray) -> list[FittedGroup]:
-        _ = self._is_checked
         return self.with_sex if self.study.evidence.is_sex_linked(variants)[0] else self.groups
 
     @functools.cached_property
-    def _is_checked(self) -> bool:
-        """Once in each process, and not before the scan is computed."""
+    def loosened(self) -> set[str]:
+        """The traits whose large residuals have noisy calls. The evidence is read and checked once
+        in each process, and not before the scan is computed."""
+        evidence, found = self.study.of_variants, set[str]()
+        if (block := first_variants(evidence, self.samples)) is None:
+            return found
         for group in self.groups:
             nulls = {name: own.null for name, own in group.calibrations.items()}
-            check_posteriors(self.study.of_variants, group.samples, nulls)
-        return True
+            design = next(iter(nulls.values())).model.design
+            noise = Noise.of(evidence, self.part(block, group), group.samples, design)
+            for name, null in nulls.items():
+                noise.check(name, null)
+            found |= {name for name, null in nulls.items() if noise.loosens(null)}
+        return found
+
+    @functools.cached_property
+    def samples(self) -> np.ndarray:
+        return np.unique(np.concatenate([group.samples for group in self.groups]))
+
+    def part(self, block: EvidenceBlock, group: FittedGroup) -> EvidenceBlock:
+        """A group's part of the evidence of all the ``samples``."""
+        if len(group.samples) == len(self.samples):
+            return block
+        return block._replace(values=block.values.take(self.samples.searchsorted(group.samples), 1))
 
     def __dask_tokenize__(self) -> Study:
         # Not the null fits, whose last digits depend on how many threads BLAS has.
@@ -369,18 +386,15 @@ def fit_groups(study: Study, with_sex: bool = False) -> tuple[list[FittedGroup],
 def scan_block(model: ScanModel, variants: np.ndarray) -> np.ndarray:
     """The (variants, traits) records of one block. Its evidence is read once for all traits."""
     traits = [own.name for own in model.study.traits]
-    samples = np.unique(np.concatenate([group.samples for group in model.groups]))
-    block = model.study.evidence.read(variants, samples)
+    block = model.study.evidence.read(variants, model.samples)
     records = np.zeros((len(variants), len(traits)), model.record)
     for name in model.record.names or ():
         if model.record[name].base.kind == "f":
             records[name] = np.nan
     for group in model.groups_for(variants):
-        own = block
-        if len(group.samples) < len(samples):
-            own = block._replace(values=block.values.take(samples.searchsorted(group.samples), 1))
+        own = model.part(block, group)
         terms = [model.terms.index(term) for term in group.terms if term in model.terms]
-        for trait, columns in _scan_group(model.study, group, own):
+        for trait, columns in _scan_group(model.study, group, own, model.loosened):
             for name, values in columns.items():
                 target = records[name][:, traits.index(trait)]
                 if name.startswith("gamma"):
@@ -391,7 +405,7 @@ def scan_block(model: ScanModel, variants: np.ndarray) -> np.ndarray:
 
 
 def _scan_group(
-    study: Study, group: FittedGroup, block: EvidenceBlock
+    study: Study, group: FittedGroup, block: EvidenceBlock, loosened: set[str]
 ) -> Iterator[tuple[str, Columns]]:
     evidence, n_variants = study.evidence, len(block.variants)
     sums = np.empty((n_variants, 5))
@@ -400,7 +414,9 @@ def _scan_group(
     settled, n = np.empty(n_variants, dtype=bool), np.empty(n_variants, np.int64)
     moderator = None if study.moderator is None else study.moderator[group.samples]
     fits = {
-        trait: TraitFits(study, own, group.related.get(trait), n_variants, moderator)
+        trait: TraitFits(
+            study, own, group.related.get(trait), n_variants, moderator, trait in loosened
+        )
         for trait, own in group.calibrations.items()
     }
     for strip in evidence.strips(block, group.samples, group.prior_design):

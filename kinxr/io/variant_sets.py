@@ -8,7 +8,7 @@ import pandas as pd
 from kinxr.cohorts.regions import Overlaps
 from kinxr.io.files import TableSource
 from kinxr.io.tables.table import Table, read_table
-from kinxr.labels import positions
+from kinxr.labels import NO_VALUE, fold, positions
 from kinxr.messages import KinxrError, counted, notice, some
 
 _VARIANT = ("variant", "variant id", "id", "snp", "rsid", "locus", "marker")
@@ -40,13 +40,16 @@ def read_sets(source: TableSource, ids: np.ndarray, spans: pd.DataFrame) -> dict
     else:
         contigs, *columns = map(table.require, _REGION)
         starts, ends = (table.numbers(own, usually_whole=True) for own in columns)
-        if (odd := ~(starts <= ends)).any():
-            raise table.fault(int(odd.argmax()), "the region needs a start, and an end after it")
+        on = np.array(list(map(fold, table.cells[:, contigs])), object)
+        if (odd := ~(starts <= ends) | np.isin(on, list(NO_VALUE))).any():
+            raise table.fault(
+                int(odd.argmax()), "the region needs a contig, a start and a later end"
+            )
         # BED counts its starts from 0.
         is_bed = (
             isinstance(source, str | os.PathLike) and ".bed" in os.fspath(source).casefold()[-7:]
         )
-        rows = list(map(Overlaps(spans).rows, table.cells[:, contigs], starts + is_bed, ends))
+        rows = list(map(Overlaps(spans).rows, on, starts + is_bed, ends))
     sets: dict[str, list[np.ndarray]] = {}
     for name, own in zip(names, rows, strict=True):
         sets.setdefault(name, []).append(own)

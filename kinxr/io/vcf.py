@@ -76,6 +76,7 @@ def read_vcf(source: Source, encoding: Encoding) -> xr.Dataset:
     if (failed := fails(np.array(filters, dtype=object))).any():
         cohort[FILTERED] = ("variants", failed)
     has_ends = block_lengths(cohort).any() or max(lengths, default=0) > _LONGEST_PLAIN_RECORD
+    has_ends |= (cohort["variant_allele"].to_numpy().astype("U1") == "<").any()
     return cohort if has_ends else cohort.drop_vars("variant_length")
 
 

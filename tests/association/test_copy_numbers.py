@@ -124,6 +124,14 @@ def test_posteriors_that_are_noisier_in_cases_need_their_prior():
     assert kinxr.genomic_inflation(scan(right)) < 1.3
 
 
+def test_a_few_shallow_cases_do_not_make_p_timid():
+    case = np.arange(1000) < 150
+    depth = np.where(case, 1, 10)
+    cohort = kinxr.simulate_sequencing(1000, 1500, depth=depth, frequency=0.1, seed=0)
+    found = scan(cohort.assign(y=("samples", case)), score_only=True)
+    assert kinxr.genomic_inflation(found.p_score) < 0.55 < kinxr.genomic_inflation(found) < 1.15
+
+
 def test_a_skewed_trait_gets_the_estimates_of_least_squares():
     random = np.random.default_rng(5)
     weights = blurred(random, random.binomial(2, 0.02, (40, 1000)))

@@ -56,7 +56,7 @@ def test_traits_share_one_pass_and_do_not_affect_each_other(cohort):
     values = cohort.call_genotype_likelihood.chunk(variants=10)
     watched = values.copy(data=values.data.map_blocks(counted, meta=values.data._meta))
     together = scan(cohort.assign(call_genotype_likelihood=watched), TRAITS)
-    assert len(reads) == 4
+    assert len(reads) == 2 * 4  # the first variants, here all, are also read for their noise
     for trait in TRAITS:
         alone = scan(cohort, trait)
         xr.testing.assert_equal(together.sel(traits=trait, drop=True)[list(alone)], alone)

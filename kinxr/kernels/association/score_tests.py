@@ -103,19 +103,23 @@ def sums_of_squares(mean: np.ndarray, variance: np.ndarray) -> tuple[float, floa
 
 
 @jit
-def _variance_from_depth(null: NullFit, doubt: np.ndarray, firmness: np.ndarray) -> float:
+def _variance_from_depth(
+    null: NullFit, doubt: np.ndarray, is_loosened: bool, firmness: np.ndarray
+) -> float:
     """What the score's variance gains when samples with large residuals have firmer calls.
 
     A dosage's variance is the genotype's less the call's own. The gain counts only where it
-    exceeds its standard error, so it is zero for certain calls and small at even depth. A loss is
-    not taken: carriers have looser calls, so it would come with every large score.
+    exceeds its standard error, so it is zero for certain calls and small at even depth.
+    Carriers have looser calls, so a loss comes with any large score. It counts only if other
+    variants show one too, and then only as far as it is beyond doubt.
     """
     mean_doubt = max(add_up(doubt), 0.0) / len(doubt)
     for i in range(len(doubt)):
         firmness[i] = mean_doubt - doubt[i]
     gain, noise = dot(null.excess, firmness), dot(firmness, firmness)
     fourth = dot(null.excess, null.excess)
-    return gain if gain > math.sqrt(noise * fourth / len(doubt)) + 1e-9 else 0.0
+    error = math.sqrt(noise * fourth / len(doubt)) + 1e-9
+    return gain if gain > error else min(gain + 3 * error, 0.0) * is_loosened
 
 
 @jit
@@ -125,6 +129,7 @@ def score_test(
     table: np.ndarray,
     doses: np.ndarray,
     doubts: np.ndarray,
+    is_loosened: bool,
     metric: np.ndarray,
     tests: np.ndarray,
 ) -> None:
@@ -160,10 +165,10 @@ def score_test(
             continue
         row[p + j] = math.sqrt(bend)
         tests[j, 0] = score / row[p + j]
-        gain = _variance_from_depth(null, doubts[j], weighted)
+        gain = _variance_from_depth(null, doubts[j], is_loosened, weighted)
         # Fitted risks lie too near their outcomes; other families' spreads allow for that already.
         overfit = n / max(n - p, 1) if _is_settled(model) else 1.0
-        z = score / math.sqrt((variance + gain) * overfit)
+        z = score / math.sqrt(max(variance + gain, variance / 10) * overfit)
         if abs(z) > 2 or len(doses) > 1:
             unit = 1 / math.sqrt(variance)
             for i in range(n):

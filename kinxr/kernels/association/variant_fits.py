@@ -50,6 +50,8 @@ class Fits(NamedTuple):
     theta: np.ndarray
     covariance: np.ndarray
     dispersion: np.ndarray
+    is_loosened: bool = False
+    """It is given, and says that large residuals have noisy calls at variants in general."""
 
 
 def new_fits(n_variants: int, n_codes: int, n_parameters: int) -> Fits:
@@ -142,7 +144,7 @@ def _test(
     if variation < LEAST_VARIATION or signal < LEAST_SIGNAL:
         out.outcome[v] = MONOMORPHIC if variation < LEAST_VARIATION else UNINFORMATIVE
         return False
-    score_test(model, null, table, doses, doubts, out.metric[v], out.tests[v])
+    score_test(model, null, table, doses, doubts, out.is_loosened, out.metric[v], out.tests[v])
     tested = 0
     for j in range(len(doses)):
         if out.metric[v, p + j, p + j] > 0:
