@@ -17,7 +17,7 @@ from kinxr.association.interactions import Interactions
 from kinxr.association.likelihood import VariantLikelihood
 from kinxr.association.null_model import NullModel
 from kinxr.association.study import Study
-from kinxr.association.weights import Strip
+from kinxr.association.weights import Strip, doubt_of_scale
 from kinxr.kernels.association import variant_fits
 from kinxr.kernels.association.maximise import CONVERGED, STUCK
 from kinxr.kernels.association.state_weights import filled_doses
@@ -114,6 +114,7 @@ class TraitFits:
         self._interactions = (
             None if moderator is None else Interactions(related or plain, moderator, n_variants)
         )
+        self._design, self._doubts = plain.null.model.design, np.zeros(n_variants)
         p = len(self._null.model.design)
         self._effects = slice(p, p + study.n_effects)
 
@@ -129,6 +130,14 @@ class TraitFits:
         if whitening and doses and self._tests is not self._estimates:
             self._tests.add(strip, coding, doses, SCORE_ONLY)
             self._inflation[strip.rows] = 1 if study.score_only else whitening.inflation(doses[0])
+        if not (study.score_only or study.genotypic or study.method == "hard-call"):
+            # That doubt is a small share of the effect, so it shows only beside a clear one.
+            is_clear = np.abs(self._fits.tests[strip.rows, 0, 0]) > 2
+            for local in np.flatnonzero(strip.is_fitted & is_clear).tolist():
+                present = strip.called[local] > 0
+                self._doubts[strip.rows.start + local] = doubt_of_scale(
+                    strip.weights[local][:, present], coding[local, 0], self._design[:, present]
+                )
         if self._interactions and doses:
             self._interactions.add(strip.rows.start, *doses)
         if self._calibration.whitening:
@@ -191,16 +200,15 @@ class TraitFits:
         fitted = np.isin(status, ["ok", "separation_firth"])
         theta = np.where(fitted[:, None], fits.theta, np.nan)
         covariance = np.where(fitted[:, None, None], np.nan_to_num(fits.covariance), np.nan)
-        widths = np.ones(theta.shape)
-        widths[:, effects] = np.sqrt(self._inflation)[:, None]
-        covariance *= widths[:, None] * widths[..., None]
+        covariance = self._widened(theta, covariance, slice(None))
         wald = _wald(theta[:, effects], covariance[:, effects, effects], tested & fitted[:, None])
         ratio = np.maximum(2 * (loglik - fits.loglik_null), 0) / self._inflation
         log_p_lrt, log_p_wald = log_chi2_tail(ratio, df), log_chi2_tail(wald, df)
         is_skewed = self._calibration.skewed(fits, log_p, np.fmin(log_p_lrt, log_p_wald), df)
         status[is_skewed := fitted & is_skewed] = "skew"
         if is_skewed.any():  # least squares hold for residuals of any shape
-            theta[is_skewed], covariance[is_skewed] = _on_dosages(self._null, fits, is_skewed)
+            theta[is_skewed], plain = _on_dosages(self._null, fits, is_skewed)
+            covariance[is_skewed] = self._widened(theta[is_skewed], plain, is_skewed)
         status[is_wide := (status == "ok") & overdispersed(fits, n)] = "overdispersed"
         covariance[is_wide] *= fits.dispersion[is_wide, None, None]
         per_state = (totals, references) if self._study.genotypic else None
@@ -213,6 +221,16 @@ class TraitFits:
             "chi2_wald": wald,
             "p_wald": np.exp(log_p_wald),
         }
+
+    def _widened(
+        self, theta: np.ndarray, covariance: np.ndarray, rows: np.ndarray | slice
+    ) -> np.ndarray:
+        """For relatives, and for the doubt about a fitted prior."""
+        widths, first = np.ones(theta.shape), self._effects.start
+        widths[:, self._effects] = np.sqrt(self._inflation[rows, None])
+        covariance = covariance * widths[:, None] * widths[..., None]
+        covariance[:, first, first] += self._doubts[rows] * theta[:, first] ** 2
+        return covariance
 
     def _ran_away(self, rows: slice) -> np.ndarray:
         """Which fits found the likelihood rising, or level, out to an effect of no finite size."""

@@ -99,7 +99,7 @@ class Sets:
             weights, called = np.array([[lacks, 1 - lacks]]) * is_called, 2 * is_called[None]
             yield Strip(
                 slice(row, row + 1), weights, called.astype(np.int16), np.ones(1, bool), False,
-                self.scales(block)[:1],
+                self.scales(block)[:1], np.zeros(1, bool),
             )  # fmt: skip
 
     def _chance_of_none(

@@ -55,6 +55,8 @@ class Strip(NamedTuple):
     """Whether only the weights' means are known, so that only those may be tested."""
     scales: np.ndarray
     """Each variant's ``Scale``."""
+    is_fitted: np.ndarray
+    """Whether its prior was fitted."""
 
 
 @dataclass(frozen=True)
@@ -207,7 +209,10 @@ class StateWeights:
                     _swap_alleles(*own)
                 if chromosome[at] >= 0:
                     _count_twice(*own, is_single, Scale(scales[at]).reference)
-            yield Strip(rows, weights, called, settled, bool(are_dosages[start]), scales[rows])
+            is_fitted = np.array(list(map(self._fits_prior, kinds.tolist())))
+            yield Strip(
+                rows, weights, called, settled, bool(are_dosages[start]), scales[rows], is_fitted
+            )
 
     def _fits_prior(self, kind: int) -> bool:
         lacks_prior = kind == Kind.LIKELIHOODS or (kind == Kind.POSTERIORS and self.replaces_prior)
@@ -231,6 +236,20 @@ class StateWeights:
                 weights, called, states + REFERENCE_COPIES * is_summed, n_alleles * are_likelihoods
             )
             called[:] = np.where(called > n_alleles, 3, np.minimum(called, 2))
+
+
+def doubt_of_scale(weights: np.ndarray, codes: np.ndarray, design: np.ndarray) -> float:
+    """The relative variance that an effect has from its prior's being fitted, by Murphy and Topel.
+
+    An error in a state's prior moves the doubtful doses, and so changes the scale of them all.
+    """
+    doses = codes @ weights
+    rows = np.vstack([weights, doses])
+    rows -= np.linalg.lstsq(design.T, rows.T)[0].T @ design
+    scores, adjusted = rows[:-1], rows[-1]
+    slopes = (weights * (codes[:, None] - doses)) @ adjusted / (adjusted @ adjusted)
+    # A state that hardly any sample has is held by the prior's penalty, as by about one sample.
+    return float(slopes @ np.linalg.solve(scores @ scores.T + np.eye(len(codes)), slopes))
 
 
 def harden(strip: Strip) -> None:

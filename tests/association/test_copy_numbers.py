@@ -132,6 +132,14 @@ def test_a_few_shallow_cases_do_not_make_p_timid():
     assert kinxr.genomic_inflation(found.p_score) < 0.55 < kinxr.genomic_inflation(found) < 1.15
 
 
+def test_the_error_of_an_effect_allows_for_its_fitted_prior():
+    cohort = kinxr.simulate_sequencing(400, 60, depth=1, frequency=0.2, seed=1).compute()
+    traits = np.random.default_rng(1).normal(0.8 * cohort["true_copies"].values, 1)
+    found = scan(cohort.assign({f"y{n}": ("samples", own) for n, own in enumerate(traits)}), "y*")
+    beta, se = (np.diag(found[name].transpose("variants", "traits")) for name in ("beta", "se"))
+    assert 0.7 < np.mean(((beta - 0.8) / se) ** 2) < 1.3
+
+
 def test_a_skewed_trait_gets_the_estimates_of_least_squares():
     random = np.random.default_rng(5)
     weights = blurred(random, random.binomial(2, 0.02, (40, 1000)))

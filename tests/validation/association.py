@@ -176,7 +176,7 @@ def skew_flags(variants=3_000):
     )
 
 
-def estimators(replicates=300):
+def estimators(replicates=1000):
     """Bias and coverage with an effect of 0.5, at 1x depth and with ancestry in both models."""
     fits = {
         "mixture": {},
