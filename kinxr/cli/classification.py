@@ -56,10 +56,12 @@ def _run(
     options |= {"fit": modelling.fit, "ancestry": modelling.ancestry}
     result = getattr(kinxr, name)(cohort, modelling.stated(cohort), **checks, **options)
     result.attrs.update(command_settings())
-    click.echo("\n".join(kinxr.findings(result)))
+    lines = kinxr.findings(result)
     if path is not None:
+        # First, since a reader of the findings such as `head` may end the command.
         kinxr.write_results(result, path, overwrite=overwrite)
-        click.echo(f"\nThe report is {inside(path, 'report.html')}.")
+        lines = [*lines, f"\nThe report is {inside(path, 'report.html')}."]
+    click.echo("\n".join(lines))
 
 
 @command
