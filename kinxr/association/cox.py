@@ -30,14 +30,16 @@ class RiskSets:
     design: np.ndarray
     time: np.ndarray
     """Each one's place among the distinct times."""
+    ends: np.ndarray
+    """The last sample of each distinct time."""
 
     @classmethod
     def of(
         cls, times: np.ndarray, events: np.ndarray, offset: np.ndarray, design: np.ndarray
     ) -> "RiskSets":
         order = np.argsort(-times, kind="stable")
-        places = np.unique(-times[order], return_inverse=True)[1]
-        return cls(order, events[order], offset[order], design[:, order], places)
+        _, places, ties = np.unique(-times[order], return_inverse=True, return_counts=True)
+        return cls(order, events[order], offset[order], design[:, order], places, ties.cumsum() - 1)
 
     def fit(self, start: np.ndarray, weights: np.ndarray, codes: np.ndarray) -> CoxFit | None:
         """``weights`` are (states, samples), and all 0 for one that is left out. ``codes`` are
@@ -83,8 +85,7 @@ class RiskSets:
 
     def _at_risk(self, values: np.ndarray) -> np.ndarray:
         """For each time, the sum over the samples that last until it."""
-        ends = np.append(np.flatnonzero(np.diff(self.time)), len(self.time) - 1)
-        return values.cumsum(axis=-1)[..., ends] + 1e-300
+        return values.cumsum(axis=-1)[..., self.ends] + 1e-300
 
     def _until(self, values: np.ndarray) -> np.ndarray:
         """For each sample, the sum over the times up to its own."""

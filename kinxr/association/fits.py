@@ -139,7 +139,7 @@ class TraitFits:
                     strip.weights[local][:, present], coding[local, 0], self._design[:, present]
                 )
         if self._interactions and doses:
-            self._interactions.add(strip.rows.start, *doses)
+            self._interactions.add(strip.rows.start, doses[0])
         if self._calibration.whitening:
             self._fits.outcome[strip.rows][n <= self._effects.stop] = variant_fits.TOO_FEW
             return

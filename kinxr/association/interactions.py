@@ -16,9 +16,9 @@ class Interactions:
         self._moderator = (moderator - moderator.mean()) / self._spread
         self._fits = new_fits(n_variants, 1, len(calibration.null.fit.theta) + 2)
 
-    def add(self, first: int, doses: np.ndarray, doubts: np.ndarray) -> None:
+    def add(self, first: int, doses: np.ndarray) -> None:
         null, table = self._calibration.null, self._calibration.cumulants
-        products, doubts = doses * self._moderator, np.zeros_like(doubts)
+        products, doubts = doses * self._moderator, np.zeros_like(doses)
         if whitening := self._calibration.whitening:
             doses, products = map(whitening.of_predictors, (doses, products))
         start = np.insert(null.fit.theta, len(null.model.design), 0.0)

@@ -37,17 +37,15 @@ def related_pairs(cohort: xr.Dataset, source: KinshipSource | None) -> np.ndarra
 
         found = classify(cohort, sex="none", birth_year="none")
         source = _with_duplicates(found.pairs, found.qc.duplicates)
-    table = read_kinships(source)
+    table, samples = read_kinships(source), SampleNames(cohort)
     if isinstance(table, dict):
-        found_at = SampleNames(cohort).find(np.array(list(table), object))
-        places = {name: own[0] for name, own in zip(table, found_at, strict=True) if own}
-        absent = {name for both in table.values() for name in both if name and name not in table}
-        found_at = SampleNames(cohort).find(np.array(founders := sorted(absent), object))
-        places |= {name: own[0] for name, own in zip(founders, found_at, strict=True) if own}
+        members = _members(table)
+        found_at = samples.find(np.array(members, object))
+        places = {name: own[0] for name, own in zip(members, found_at, strict=True) if own}
         _require_samples(cohort, len(places), list(table))
         return _of_pedigree(table, places)
     names, kinships = table
-    sides = [SampleNames(cohort).find(*names[:, side::2].T) for side in range(2)]
+    sides = [samples.find(*names[:, side::2].T) for side in range(2)]
     pairs = np.array([[own[0] if own else -1 for own in side] for side in sides], int).T
     if len(pairs):
         _require_samples(cohort, int((pairs >= 0).sum()), names[:, 0].tolist())
@@ -101,6 +99,11 @@ def _recorded(cohort: xr.Dataset) -> np.ndarray:
     return found
 
 
+def _members(parents: Mapping[str, Sequence[str | None]]) -> list[str]:
+    """A pedigree's offspring, and then those that it names only as parents."""
+    return list(dict.fromkeys([*parents, *filter(None, itertools.chain(*parents.values()))]))
+
+
 def _of_pedigree(
     parents: Mapping[str, Sequence[str | None]], places: Mapping[str, int]
 ) -> np.ndarray:
@@ -109,9 +112,7 @@ def _of_pedigree(
         return np.empty(0, PAIR)
     from scipy import sparse  # slow to load
 
-    names = pd.Index(
-        list(dict.fromkeys([*parents, *filter(None, itertools.chain(*parents.values()))]))
-    )
+    names = pd.Index(_members(parents))
     both = np.full((len(names), 2), -1)
     both[: len(parents)] = names.get_indexer(
         pd.Index(np.ravel(np.array(list(parents.values()), object)))

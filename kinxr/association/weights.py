@@ -196,7 +196,8 @@ class StateWeights:
             for v in np.flatnonzero(needs_more[rows]).tolist():
                 own, at = (weights[v], called[v]), start + v
                 fits_prior = self._fits_prior(kinds[v])
-                is_single = called[v] <= self.reader.n_alleles[variants[v]]
+                if chromosome[at] >= 0:
+                    is_single = called[v] <= self.reader.n_alleles[variants[v]]
                 if kinds[v] <= Kind.POSTERIORS or summed[at]:
                     self._pool(variants[v], *own, summed[at], fits_prior)
                 if chromosome[at] >= 0 and scales[at] >= Scale.TOTAL and not summed[at]:

@@ -12,11 +12,11 @@ import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from kinxr.cohorts.contigs import bare_name, bare_names
-from kinxr.cohorts.glimpse import Glimpse, evenly
+from kinxr.cohorts.glimpse import Glimpse, count_alleles_in, evenly
 from kinxr.cohorts.many_tests import discoveries, usual_spread
 from kinxr.messages import KinxrError, counted, notice, some
 
-AUTOSOMAL, X, Y, Z, W, MITOCHONDRIAL, OTHER = KINDS = (
+AUTOSOMAL, X, Y, Z, W, MITOCHONDRIAL, OTHER = (
     "autosomal", "X", "Y", "Z", "W", "mitochondrial", "other",
 )  # fmt: skip
 """The last is a plastid, or a locus that goes with sex in no plain way."""
@@ -108,10 +108,8 @@ class Zygosity(NamedTuple):
         for loci in contigs:
             calls = glimpse.read(evenly(loci, _MOST_LOCI), samples)
             is_called = calls[..., 0] >= 0
-            copies = np.array(
-                [(calls == n).sum(axis=(1, 2)) for n in range(max(calls.max(), 0) + 1)]
-            )
-            squares = (copies**2).sum(axis=0) / copies.sum(axis=0).clip(1) ** 2
+            copies = count_alleles_in(calls, max(calls.max(), 0) + 1)
+            squares = (copies**2).sum(axis=1) / copies.sum(axis=1).clip(1) ** 2
             expected = (1 - squares) @ is_called.sum(axis=1) / max(is_called.sum(), 1)
             rows.append(
                 (is_called.sum(axis=0), (calls[..., 0] != calls[..., 1]).sum(axis=0), expected)

@@ -46,12 +46,12 @@ def close_pairs(residuals: Residuals, links: np.ndarray, usable: np.ndarray) -> 
     return pairs[(deviates > outlying(len(links) ** 2)) & usable[pairs].all(axis=1)]
 
 
-def evenly(values: np.ndarray, most: int) -> np.ndarray:
+def _evenly(values: np.ndarray, most: int) -> np.ndarray:
     return values[:: len(values) // most + 1]
 
 
 def some_loci(source: IndividualGenotypes) -> IndividualGenotypes:
-    return source.only(evenly(np.arange(len(source.n_alleles)), _SOME_LOCI))
+    return source.only(_evenly(np.arange(len(source.n_alleles)), _SOME_LOCI))
 
 
 def _logs(source: IndividualGenotypes, pairs: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ def find_causes(source: IndividualGenotypes, pairs: np.ndarray, causes: Causes) 
         return causes
     pairs = pairs[np.argsort(-lacking[pairs].max(axis=1), kind="stable")]
     most, rest = np.split(pairs, [_SOME_PAIRS // 2])
-    source, pairs = some_loci(source), np.vstack([most, evenly(rest, _SOME_PAIRS // 2)])
+    source, pairs = some_loci(source), np.vstack([most, _evenly(rest, _SOME_PAIRS // 2)])
     # There may be a level of dropout that all have, and inbreeding on top of it.
     levels = {0.0, round(float(np.median(lacking)), 3)}
     tried = [
@@ -106,7 +106,7 @@ def estimate_error(
     source: IndividualGenotypes, pairs: np.ndarray, assumed: float
 ) -> tuple[ErrorEstimate, np.ndarray | None]:
     """The rate; and one for each locus, if they are clearly higher than the ``assumed`` one."""
-    some, pairs = some_loci(source), evenly(pairs, _MANY_PAIRS)
+    some, pairs = some_loci(source), _evenly(pairs, _MANY_PAIRS)
     if len(pairs) < 2 or not assumed:
         return ErrorEstimate(), None
     logs = _logs(some.with_errors(max(_GENEROUS / assumed, 1)), pairs)
@@ -119,7 +119,7 @@ def estimate_error(
     counts = int((kinds == _DUPLICATE).sum()), int((kinds == _PARENT).sum())
     if len(pairs) < 2:
         return ErrorEstimate(np.nan, np.nan, *counts), None
-    rows = evenly(np.arange(len(pairs)), _SOME_PAIRS)
+    rows = _evenly(np.arange(len(pairs)), _SOME_PAIRS)
     logs = _by_locus(some, assumed, pairs[rows], kinds[rows]).sum(axis=1)
     rate, se, differs = likeliest_rate(logs, assumed)
     estimate = ErrorEstimate(rate, se, *counts)
